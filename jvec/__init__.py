@@ -1,0 +1,54 @@
+"""Reinforcement-learning environments as pure JAX functions."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from jvec import _checkout, random, wrappers
+from jvec._core.batch import action_mask, global_state, observe, reset, reset_where, step
+from jvec._core.env import Env
+from jvec._core.parameters import parameter
+from jvec._core.policy import Policy, random_policy
+from jvec._core.registry import list_envs, make, register
+from jvec._core.rollout import rollout
+from jvec._core.spaces import Box, Discrete
+from jvec._core.state import State, Step
+from jvec.wrappers import Randomize, Wrapper
+
+if TYPE_CHECKING:
+    from jvec import envs, testing
+
+__version__ = "0.1.0"
+__all__ = [
+    "Box",
+    "Discrete",
+    "Env",
+    "Policy",
+    "Randomize",
+    "State",
+    "Step",
+    "Wrapper",
+    "action_mask",
+    "envs",
+    "global_state",
+    "list_envs",
+    "make",
+    "observe",
+    "parameter",
+    "random",
+    "random_policy",
+    "register",
+    "reset",
+    "reset_where",
+    "rollout",
+    "step",
+    "testing",
+    "wrappers",
+]
+
+_checkout.find_envs_beside_package()
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("envs", "testing"):  # imported on first use
+        return importlib.import_module(f"jvec.{name}")
+    raise AttributeError(f"module 'jvec' has no attribute {name!r}")

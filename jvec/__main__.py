@@ -1,0 +1,6 @@
+"""`python -m jvec`."""
+
+from jvec._cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The core, in reading order: env, spaces, state, policy, transition, batch, rollout."""

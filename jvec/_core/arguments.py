@@ -1,0 +1,78 @@
+"""Checks of plain arguments: sizes, shapes, keys and names."""
+
+import difflib
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+Shape = tuple[int, ...]
+
+
+def is_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def is_key(x: Any) -> bool:
+    return hasattr(x, "dtype") and jnp.issubdtype(x.dtype, jax.dtypes.prng_key)
+
+
+def as_count(name: str, value: Any, minimum: int = 1) -> int:
+    if is_traced(value):
+        raise TypeError(f"{name} sets a shape, so it cannot be traced; pass a static integer")
+    try:
+        count = operator.index(value)
+    except TypeError:
+        count = None
+    if count is None or isinstance(value, bool):
+        raise TypeError(f"{name} must be an integer, got {value!r}")
+    if count < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, got {count}")
+    return count
+
+
+def as_shape(name: str, value: Any, minimum: int = 1) -> Shape:
+    if isinstance(value, tuple | list):
+        return tuple(as_count(f"each size in {name}", size, minimum) for size in value)
+    return (as_count(name, value, minimum),)
+
+
+def as_keys(key: Any) -> Array:
+    """Typed keys from typed keys, legacy `PRNGKey`s or one integer seed."""
+    if is_key(key):
+        return key
+    shape, dtype = getattr(key, "shape", ()), getattr(key, "dtype", None)
+    if dtype == np.uint32 and shape[-1:] == (2,):
+        return jax.random.wrap_key_data(jnp.asarray(key), impl="threefry2x32")
+    is_integer = type(key) is int or (dtype is not None and jnp.issubdtype(dtype, jnp.integer))
+    if not is_integer or shape != ():
+        raise TypeError(
+            f"key must be a jax.random.key, a PRNGKey or one integer, got {key!r}. "
+            "For several seeds, pass jax.vmap(jax.random.key)(seeds)."
+        )
+    if not is_traced(key):
+        check_seed(int(key))
+    return jax.random.key(key)
+
+
+def check_seed(seed: int) -> None:
+    """Refuse a seed whose high bits `jax.random.key` would drop."""
+    low, high = (-(2**63), 2**63) if jax.enable_x64.value else (-(2**31), 2**32)
+    if not low <= seed < high:
+        raise ValueError(
+            f"seed {seed} is outside [{low}, {high}), so JAX would take it for another seed"
+        )
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the closest known names, or else all of them."""
+    by_lowercase = {option.lower(): option for option in known}
+    close = difflib.get_close_matches(name.lower(), by_lowercase, n=3)
+    close += [option for option in by_lowercase if name.lower() in option and option not in close]
+    if close:
+        return f"Did you mean {' or '.join(repr(by_lowercase[option]) for option in close[:3])}?"
+    return f"Choose from: {', '.join(by_lowercase.values())}."

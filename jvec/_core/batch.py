@@ -1,0 +1,190 @@
+"""`reset`, `observe` and `step` over any batch shape."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.experimental import checkify
+
+from jvec._core import checks, limits, transition
+from jvec._core.arguments import Shape, as_keys, as_shape, is_traced
+from jvec._core.env import Env, as_arrays, name_of
+from jvec._core.parameters import prepare
+from jvec._core.state import State, Step, select
+
+
+def reset(
+    env: Env, key: Any, batch_shape: int | Shape | None = None, *, memory: Any = None
+) -> State:
+    """Start a batch of worlds.
+
+    `key` is a typed key, a legacy `PRNGKey` or an integer seed. With `batch_shape`, the worlds get
+    `jax.random.split(key, batch_shape)`; without it, the keys' own shape is the batch shape.
+    `memory` is one world's initial policy memory.
+    """
+    env, key = prepare(env), as_keys(key)
+    if batch_shape is not None:
+        batch_shape = as_shape("batch_shape", batch_shape)
+        if key.shape != ():
+            raise ValueError(
+                f"batch_shape={batch_shape} needs one key, got keys of shape {key.shape}; "
+                "leave batch_shape out to start a world from each key"
+            )
+    elif key.size == 0:
+        raise ValueError(f"keys of shape {key.shape} start no worlds")
+    try:
+        return _reset(env, key, memory, batch_shape)
+    except Exception as error:
+        if "trace" in str(error).lower():
+            error.add_note(checks.TRACING_ADVICE)
+        raise
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _reset(env: Env, key: Array, memory: Any, batch_shape: Shape | None) -> State:
+    keys = key if batch_shape is None else jax.random.split(key, batch_shape)
+    state = over_batch(lambda key: transition.start(env, key, memory), keys.ndim)(keys)
+    limits.check_fits(state, f"A batch of {keys.size:,} worlds", "Use a smaller batch_shape.")
+    return state
+
+
+def observe(env: Env, state: State) -> Any:
+    """What the agents see now: `[*batch, agent, ...]`."""
+    return _look(prepare(env), check_owner(env, state), "observe")
+
+
+def action_mask(env: Env, state: State) -> Any:
+    """Which actions are legal now: `[*batch, agent, n]`, or None if the environment has no mask."""
+    return _look(prepare(env), check_owner(env, state), "action_mask")
+
+
+def global_state(env: Env, state: State) -> Any:
+    """What a centralised critic sees now: `[*batch, ...]`."""
+    return _look(prepare(env), check_owner(env, state), "global_state")
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _look(env: Env, state: State, method: str) -> Any:
+    def look(state: State) -> Any:
+        return as_arrays(getattr(env, method)(state.world))
+
+    return over_batch(look, len(state.batch_shape))(conform_state(env, state))
+
+
+def step(
+    env: Env, state: State, action: Any, *, auto_reset: bool = True, checked: bool = False
+) -> tuple[State, Step]:
+    """Take one step in every world. A world whose episode ends starts its next one at once.
+
+    With `auto_reset=False` such a world stays as it ended, `done` and paying nothing, until
+    `reset_where` restarts it. With `checked=True` an invalid action raises instead of making the
+    reward NaN; under `jit`, that needs `checkify.checkify` around the outermost function.
+    """
+    env, state = prepare(env), check_owner(env, state)
+    after, result, invalid = _step(env, state, _as_action(env, action), auto_reset, checked)
+    if checked:
+        raise_if_invalid(env, invalid[None], state.t[None])
+    return after, result
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4))
+def _step(env: Env, state: State, action: Any, auto_reset: bool, checked: bool) -> Any:
+    def step_world(state: State, action: Any) -> tuple[State, Step, Array | None]:
+        after, result, invalid = transition.advance(env, state, action)
+        if auto_reset:
+            after = transition.restart_if(env, after, result.done)
+        else:
+            after = select(state.done, state, after)
+            result = result.replace(next_obs=select(state.done, result.obs, result.next_obs))
+        return after, result, invalid if checked else None
+
+    action = checks.check_action(env, action, state.batch_shape)
+    return over_batch(step_world, len(state.batch_shape))(conform_state(env, state), action)
+
+
+def reset_where(env: Env, state: State, mask: Any) -> State:
+    """Start the next episode in the worlds where `mask`, of the batch shape, is true."""
+    mask = jnp.asarray(mask) if isinstance(mask, list) else mask
+    return _reset_where(prepare(env), check_owner(env, state), mask)
+
+
+@jax.jit
+def _reset_where(env: Env, state: State, mask: Array) -> State:
+    flag, fix = jax.ShapeDtypeStruct((), bool), "Pass one boolean for each world."
+    mask = checks.conform(name_of(env), "mask", flag, mask, fix, state.batch_shape)
+    restart = over_batch(functools.partial(transition.restart_if, env), mask.ndim)
+    return restart(conform_state(env, state), mask)
+
+
+def over_batch(function: Callable[..., Any], rank: int, out_axes: Any = 0) -> Callable[..., Any]:
+    """Map a function of one world over `rank` leading axes."""
+    for _ in range(rank):
+        function = jax.vmap(function, out_axes=out_axes)
+    return function
+
+
+def check_owner(env: Env, state: Any) -> State:
+    if not isinstance(state, State):
+        raise TypeError(
+            f"{name_of(env)}: state must be the State that jvec.reset returns, "
+            f"got a {type(state).__name__}"
+        )
+    if state.env_name != name_of(env):
+        raise ValueError(
+            f"this state is from another environment: it was made for {state.env_name}, "
+            f"not {name_of(env)}. Start one with jvec.reset(env, key)."
+        )
+    return state
+
+
+def conform_state(env: Env, state: State) -> State:
+    """Check the parts of a state that callers may replace: the world and the memory."""
+    where, batch = name_of(env), state.batch_shape
+    like = jax.eval_shape(lambda: env.reset(jax.random.key(0)))
+    fix = (
+        f"It must hold this environment's worlds in the batch shape {batch}; "
+        "a state made with other shape-setting parameters does not fit."
+    )
+    world = checks.conform(where, "state.world", like, state.world, fix, batch, cast=True)
+    fix = "Give one world's initial memory to jvec.reset(..., memory=)."
+    memory = checks.conform(
+        where, "state.memory", state.initial_memory, state.memory, fix, cast=True
+    )
+    return state.replace(world=world, memory=memory)
+
+
+def raise_if_invalid(env: Env, invalid: Array, t: Array) -> None:
+    """Raise for the first invalid action in `[time, *batch]`."""
+    first = jnp.argmax(invalid.ravel())
+    time, *world = jnp.unravel_index(first, invalid.shape)
+    checkify.check(
+        ~invalid.any(),
+        f"{name_of(env)}: invalid action (NaN, infinite or out of range) in world "
+        f"[{', '.join('{}' for _ in world)}] at step {{}} of this call (step {{}} of its episode)",
+        *world,
+        time,
+        t.ravel()[first],
+    )
+
+
+def _as_action(env: Env, action: Any) -> Any:
+    """Arrays from lists. NumPy's int64 is narrowed here, because `jit` would wrap it around."""
+
+    def convert(_: Any, leaf: Any) -> Any:
+        if isinstance(leaf, list | tuple) and is_traced(leaf):
+            return jnp.asarray(leaf)
+        if not isinstance(leaf, list | tuple | int | float | np.ndarray | np.generic):
+            return leaf
+        leaf = np.asarray(leaf)
+        return checks.saturating_cast(leaf, jax.dtypes.canonicalize_dtype(leaf.dtype))
+
+    if all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(action)):
+        return action
+    try:
+        return jax.tree.map(convert, env.action_space, action)
+    except ValueError:
+        return action  # the wrong structure, which check_action explains

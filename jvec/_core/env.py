@@ -1,0 +1,133 @@
+"""The base class of environments."""
+
+import dataclasses
+import inspect
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+from jax.typing import ArrayLike
+
+from jvec._core.arguments import suggest
+from jvec._core.node import Node
+from jvec._core.spaces import widest_box
+
+
+class Env(Node):
+    """One world's rules. The library owns time, keys, resets, batching and devices.
+
+    Fields are parameters. They are traced, so they can be vmapped, differentiated and changed
+    without a recompile; declare those that set a shape with `jvec.parameter(..., static=True)`.
+    Make derived quantities properties, never fields.
+    """
+
+    max_steps: int | None = struct.field(default=None, kw_only=True)
+    """Steps after which an episode is truncated. None means no limit."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        _declare_overridden_fields(cls)
+        super().__init_subclass__(**kwargs)
+
+    @property
+    def action_space(self) -> Any:
+        """A `Discrete`, a `Box` or a pytree of them."""
+        raise NotImplementedError(f"{type(self).__name__} must define the action_space property")
+
+    @property
+    def observation_space(self) -> Any:
+        """By default, unbounded boxes with the shapes and dtypes that `observe` returns."""
+        obs = jax.eval_shape(lambda: self.observe(as_arrays(self.reset(jax.random.key(0)))))
+        return jax.tree.map(widest_box, obs)
+
+    def reset(self, key: Array) -> Any:
+        """Draw a starting world: any pytree of arrays."""
+        raise NotImplementedError(f"{type(self).__name__} must define reset(key)")
+
+    def step(self, key: Array, world: Any, action: Any) -> tuple[Any, Any, Any]:
+        """Return `world, reward, terminated`. One `terminated` flag may stand for all agents."""
+        raise NotImplementedError(f"{type(self).__name__} must define step(key, world, action)")
+
+    def observe(self, world: Any) -> Any:
+        """What the agents see: any pytree of arrays."""
+        raise NotImplementedError(f"{type(self).__name__} must define observe(world)")
+
+    # Optional hooks.
+
+    def info(self, world: Any) -> Any:
+        """Diagnostics of the world after a step, before any reset. They become `Step.info`."""
+        return None
+
+    def action_mask(self, world: Any) -> Any:
+        """Which actions are legal: booleans `[*space.shape, n]` for each `Discrete`, or None."""
+        return None
+
+    def global_state(self, world: Any) -> Any:
+        """What a centralised critic sees. By default, every observation in one vector."""
+        return jnp.concatenate([jnp.ravel(leaf) for leaf in jax.tree.leaves(self.observe(world))])
+
+    def truncated(self, world: Any) -> ArrayLike:
+        """Whether to cut the episode off for a reason other than time."""
+        return False
+
+    def time_limit(self, world: Any) -> ArrayLike | None:
+        """This episode's limit in steps. Override it where the limit depends on the world."""
+        return self.max_steps
+
+    def render(self, world: Any) -> Any:
+        """A picture of one world: uint8 `[height, width, 3]`."""
+        raise NotImplementedError(f"{type(self).__name__} does not define render(world)")
+
+    def replace(self, **changes: Any) -> Any:
+        """A copy with other parameters."""
+        check_field_names(type(self), changes)
+        return dataclasses.replace(self, **changes)
+
+
+def as_arrays(tree: Any) -> Any:
+    """Strongly typed arrays. A weak type that turned strong would force a second compile."""
+    return jax.tree.map(_as_array, tree)
+
+
+def _as_array(leaf: Any) -> Array:
+    array = jnp.asarray(leaf)
+    return array.astype(array.dtype) if getattr(array, "weak_type", False) else array
+
+
+def name_of(env: Env) -> str:
+    """The class name, with those of any environments inside: `FrameStack(CartPole)`."""
+    values = (getattr(env, field.name) for field in dataclasses.fields(env))
+    inner = ", ".join(name_of(value) for value in values if isinstance(value, Env))
+    return f"{type(env).__name__}({inner})" if inner else type(env).__name__
+
+
+def check_field_names(cls: type[Env], names: Any) -> None:
+    known = [field.name for field in dataclasses.fields(cls)]
+    for name in names:
+        if name not in known:
+            raise TypeError(f"{cls.__name__} has no parameter {name!r}. {suggest(name, known)}")
+
+
+def _declare_overridden_fields(cls: type[Env]) -> None:
+    """Make a new default for an inherited field do what it looks like.
+
+    Dataclasses ignore `max_steps = 200` without an annotation, and forget that a redeclared field
+    was static or bounded.
+    """
+    annotations = inspect.get_annotations(cls)
+    for inherited in dataclasses.fields(cls):
+        name = inherited.name
+        if name not in vars(cls):
+            continue
+        if isinstance(vars(cls)[name], property):
+            annotations[name] = ClassVar  # derived, so no longer a field
+            continue
+        annotations.setdefault(name, inherited.type)
+        if not isinstance(vars(cls)[name], dataclasses.Field):
+            setattr(
+                cls, name, dataclasses.field(default=vars(cls)[name], metadata=inherited.metadata)
+            )
+        if name == "max_steps" and next(iter(annotations)) != name:
+            vars(cls)[name].kw_only = True  # it would otherwise take the first positional argument
+    cls.__annotations__ = annotations

@@ -1,0 +1,100 @@
+"""Declaring an environment's parameters, and refusing impossible values."""
+
+import dataclasses
+import operator
+from typing import Any
+
+import jax
+import numpy as np
+
+from jvec._core.arguments import is_traced
+from jvec._core.env import Env
+from jvec._core.node import is_static
+
+_BOUNDS = {"above": operator.gt, "at_least": operator.ge, "at_most": operator.le}
+_KINDS = {float: ("iuf", "a number"), int: ("iu", "an integer"), bool: ("b", "True or False")}
+
+
+def parameter(
+    default: Any = dataclasses.MISSING,
+    *,
+    above: float | str | None = None,
+    at_least: float | str | None = None,
+    at_most: float | str | None = None,
+    static: bool = False,
+) -> Any:
+    """Declare a field of an `Env` with bounds. It is traced unless it is `static`.
+
+    A bound is a number or the name of an earlier field. Bounds are checked where values are known,
+    which is outside `jit`. Make a field static if it sets a shape or is used in a Python `if`;
+    changing it recompiles.
+    """
+    bounds = {"above": above, "at_least": at_least, "at_most": at_most}
+    bounds = {name: bound for name, bound in bounds.items() if bound is not None}
+    return dataclasses.field(
+        default=default, metadata={"pytree_node": not static, "bounds": bounds}
+    )
+
+
+def prepare(env: Any, *, may_be_batched: bool = False) -> Env:
+    """Check the concrete parameters, and give each scalar its annotated Python type.
+
+    To `jit`, 2, 2.0, `np.float32(2)` and `jnp.float32(2)` are different signatures.
+    """
+    if not isinstance(env, Env):
+        hint = ""
+        if isinstance(env, str):
+            hint = f"; use jvec.make({env!r})"
+        elif isinstance(env, type) and issubclass(env, Env):
+            hint = f"; make an instance with {env.__name__}()"
+        raise TypeError(f"env must be a jvec.Env, got {env!r:.200}{hint}")
+    changes: dict[str, Any] = {}
+    for field in dataclasses.fields(env):
+        value = getattr(env, field.name)
+        if isinstance(value, Env):
+            prepared = prepare(value, may_be_batched=may_be_batched)
+        else:
+            prepared = _prepare_field(env, field, value, may_be_batched)
+        if prepared is not value:
+            changes[field.name] = prepared
+    return dataclasses.replace(env, **changes) if changes else env
+
+
+def _prepare_field(
+    env: Env, field: dataclasses.Field[Any], value: Any, may_be_batched: bool
+) -> Any:
+    def refuse(error: type[Exception], wanted: str) -> Exception:
+        return error(f"{type(env).__name__}: {field.name} must be {wanted}, got {value!r}")
+
+    kind, bounds = _annotated_kind(field), field.metadata.get("bounds", {})
+    if value is None and (kind is None or field.default is None or field.name == "max_steps"):
+        return None
+    if field.name == "max_steps":
+        kind, bounds = int, {"at_least": 1, "at_most": 2**31 - 1}
+    if is_static(field) and is_traced(value):
+        raise refuse(TypeError, "a constant, as it is static")
+    if kind is None and not is_static(field) and not all(map(is_numeric, jax.tree.leaves(value))):
+        raise refuse(TypeError, "numeric, or else declared with jvec.parameter(..., static=True)")
+    if kind and not may_be_batched and np.ndim(value) > 0:
+        raise refuse(ValueError, "a scalar (for one value per world, use jax.vmap or Randomize)")
+    if is_traced(value) or (kind is None and not bounds):
+        return value
+
+    array = np.asarray(value)
+    dtype_kinds, wanted = _KINDS[kind or float]
+    if array.dtype.kind not in dtype_kinds or np.isnan(array).any():
+        raise refuse(ValueError if array.dtype.kind in dtype_kinds else TypeError, wanted)
+    for name, bound in bounds.items():
+        limit = getattr(env, bound) if isinstance(bound, str) else bound
+        if not is_traced(limit) and not _BOUNDS[name](array, limit).all():
+            shown = f"{bound} ({limit})" if isinstance(bound, str) else bound
+            raise refuse(ValueError, f"{name.replace('_', ' ')} {shown}")
+    return kind(value) if kind and array.ndim == 0 else value
+
+
+def _annotated_kind(field: dataclasses.Field[Any]) -> type | None:
+    return next((kind for kind in _KINDS if field.type in (kind, kind.__name__)), None)
+
+
+def is_numeric(leaf: Any) -> bool:
+    return isinstance(leaf, int | float | complex | np.ndarray | np.generic | jax.Array)

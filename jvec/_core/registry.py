@@ -1,0 +1,59 @@
+"""Environments by id."""
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from jvec._core.arguments import suggest
+from jvec._core.env import Env, check_field_names
+from jvec._core.parameters import prepare
+
+Factory = Callable[..., Env]
+
+# Built-ins are named, not imported: environments depend on the core, never the reverse.
+_entries: dict[str, tuple[Factory | str, dict[str, Any]]] = {
+    "Acrobot-v1": ("jvec.envs:Acrobot", {}),
+    "CartPole-v1": ("jvec.envs:CartPole", {}),
+    "MountainCar-v0": ("jvec.envs:MountainCar", {}),
+    "MountainCarContinuous-v0": ("jvec.envs:MountainCarContinuous", {}),
+    "Pendulum-v1": ("jvec.envs:Pendulum", {}),
+    "MPE/simple_spread_v4": ("jvec.envs:SimpleSpread", {}),
+}
+
+
+def register(id: str, factory: Factory | str, /, **defaults: Any) -> None:
+    """Give an environment an id.
+
+    `factory` is an `Env` subclass, a function that returns an environment, or `"module:name"` of
+    either, which is imported on first use. `defaults` are options that `make` can override.
+    """
+    if not isinstance(id, str) or not id:
+        raise TypeError(f"an environment id must be a non-empty string, got {id!r}")
+    if not callable(factory) and not (isinstance(factory, str) and ":" in factory):
+        raise TypeError(
+            f"{id}: the factory must be an Env subclass, a function or 'module:name', "
+            f"got {factory!r:.200}"
+        )
+    if _entries.setdefault(id, (factory, defaults)) != (factory, defaults):
+        raise ValueError(f"{id!r} is already registered; choose another id or version")
+
+
+def make(id: str, /, **options: Any) -> Env:
+    """Build a registered environment. `options` set its parameters."""
+    if not isinstance(id, str):
+        raise TypeError(f"an environment id must be a string, got {id!r:.200}")
+    if id not in _entries:
+        raise ValueError(f"there is no environment {id!r}. {suggest(id, list_envs())}")
+    factory, defaults = _entries[id]
+    build: Any = factory
+    if isinstance(factory, str):
+        module, name = factory.split(":")
+        build = getattr(importlib.import_module(module), name)
+    if isinstance(build, type) and issubclass(build, Env):
+        check_field_names(build, defaults | options)
+    return prepare(build(**(defaults | options)), may_be_batched=True)
+
+
+def list_envs() -> list[str]:
+    """Every registered id, sorted."""
+    return sorted(_entries)

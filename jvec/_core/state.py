@@ -1,0 +1,96 @@
+"""What a rollout carries (`State`) and what it produces (`Step`)."""
+
+import functools
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from jvec._core.arguments import Shape
+from jvec._core.streams import Streams
+
+
+class State(struct.PyTreeNode):
+    """Everything needed to go on. Every leaf starts with the batch axes."""
+
+    world: Any
+    t: Array
+    """Steps taken in this episode."""
+    episode: Array
+    """Index of this episode in its world."""
+    episode_return: Any
+    terminated: Any
+    """Per agent: it has ended by the rules in this episode."""
+    truncated: Array
+    """The episode was cut off and, with auto-reset switched off, waits for `reset_where`."""
+    memory: Any
+    initial_memory: Any
+    streams: Streams
+    env_name: str = struct.field(pytree_node=False)
+
+    @property
+    def batch_shape(self) -> Shape:
+        return self.t.shape
+
+    @property
+    def done(self) -> Array:
+        """Per world: the episode is over. Never true after a step with auto-reset."""
+        return self.truncated | all_agents(self.terminated, self.t.ndim)
+
+
+class Step(struct.PyTreeNode):
+    """One transition, `[*batch, agent, ...]`, or a trajectory, `[time, *batch, agent, ...]`."""
+
+    obs: Any
+    action: Any
+    reward: Any
+    next_obs: Any
+    """The true successor of `obs`, before any reset."""
+    terminated: Any
+    """Per agent: ended by the rules, on this step or before it. Do not bootstrap."""
+    truncated: Array
+    """Per world: cut off without having terminated. Bootstrap from `next_obs`."""
+    done: Array
+    """Per world: the episode ended."""
+    alive: Any
+    """Per agent: it was active when it acted."""
+    t: Array
+    """Index of the step in its episode, from 0."""
+    episode: Array
+    """Index of the episode in its world, from 0."""
+    episode_return: Any
+    """Per agent: the return so far, this step included."""
+    info: Any
+    """What `Env.info` returned."""
+    extras: Any
+    """What the policy returned beside its action."""
+
+    @property
+    def num_frames(self) -> int:
+        """Time x batch. Agents are not frames."""
+        return math.prod(self.done.shape)
+
+
+def all_agents(flags: Any, leading_axes: int = 0) -> Array:
+    """Whether a per-agent flag holds for every agent of every group."""
+    groups = (jnp.all(x, tuple(range(leading_axes, x.ndim))) for x in jax.tree.leaves(flags))
+    return functools.reduce(jnp.logical_and, groups)
+
+
+def any_agent(flags: Any, leading_axes: int = 0) -> Array:
+    return ~all_agents(jax.tree.map(jnp.logical_not, flags), leading_axes)
+
+
+def select(mask: Array, if_true: Any, if_false: Any) -> Any:
+    """`where` over pytrees, with `mask` on the *leading* axes of every leaf."""
+
+    def choose(a: Array, b: Array) -> Array:
+        if a is b:
+            return a
+        trailing = max(jnp.ndim(a), jnp.ndim(b)) - mask.ndim
+        return jnp.where(mask.reshape(mask.shape + (1,) * trailing), a, b)
+
+    return jax.tree.map(choose, if_true, if_false)

@@ -1,0 +1,154 @@
+"""The life of one world: start, act, advance, restart. Everything else vmaps these."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jvec._core import checks, spaces, streams
+from jvec._core.env import Env, as_arrays, name_of
+from jvec._core.policy import Policy
+from jvec._core.state import State, Step, all_agents, select
+
+_MAX_T = np.iinfo(np.int32).max
+
+
+def agents_of(env: Env) -> Any:
+    """The shapes of one step's rewards, which say who the agents are."""
+
+    def try_step() -> Any:
+        world = as_arrays(env.reset(jax.random.key(0)))
+        action = jax.tree.map(spaces.neutral, checks.action_space_of(env))
+        return checks.call_step(env, jax.random.key(0), world, action)[1]
+
+    reward = jax.eval_shape(try_step)
+    checks.check_agents(env, reward)
+    return reward
+
+
+def start(env: Env, key: Array, memory: Any) -> State:
+    """The first episode of the world that `key` names."""
+    keys = streams.Streams.from_key(key)
+    world = as_arrays(env.reset(keys.key(streams.RESET)))
+    reward = agents_of(env)
+    return State(
+        world=world,
+        t=jnp.zeros((), jnp.int32),
+        episode=jnp.zeros((), jnp.int32),
+        episode_return=jax.tree.map(lambda r: jnp.zeros(r.shape, r.dtype), reward),
+        terminated=jax.tree.map(lambda r: jnp.zeros(r.shape, bool), reward),
+        truncated=jnp.zeros((), bool),
+        memory=as_arrays(memory),
+        initial_memory=as_arrays(memory),
+        streams=keys,
+        env_name=name_of(env),
+    )
+
+
+def restart_if(env: Env, state: State, mask: Array) -> State:
+    """Begin the next episode if `mask` is true, by masked select."""
+    # t stops at its maximum; from then on, the streams move instead so that no key repeats.
+    keys = state.streams.advance(mask | (state.t == _MAX_T))
+    fresh = state.replace(
+        world=as_arrays(env.reset(keys.key(streams.RESET))),
+        t=jnp.zeros_like(state.t),
+        episode=state.episode + 1,
+        episode_return=jax.tree.map(jnp.zeros_like, state.episode_return),
+        terminated=jax.tree.map(jnp.zeros_like, state.terminated),
+        truncated=jnp.zeros_like(state.truncated),
+        memory=state.initial_memory,
+    )
+    return select(mask, fresh, state).replace(streams=keys)
+
+
+def advance(env: Env, state: State, action: Any) -> tuple[State, Step, Array]:
+    """Take one step, with no reset. Also return whether the action was invalid."""
+    was_done = state.done  # only where auto-reset was switched off: the step then pays nothing
+    alive = jax.tree.map(lambda dead: ~dead & ~was_done, state.terminated)
+    action = checks.check_action(env, action)
+    usable, invalid = screen(env.action_space, action, alive)
+    key = state.streams.key(streams.STEP, state.t)
+    world, reward, terminated = checks.call_step(env, key, state.world, usable)
+
+    reward = jax.tree.map(lambda r: jnp.where(invalid, np.nan, jnp.where(was_done, 0, r)), reward)
+    episode_return = jax.tree.map(_accumulate, state.episode_return, reward)
+    terminated = jax.tree.map(lambda a, b, c: a | (b & c), state.terminated, terminated, alive)
+    t = state.t + (~was_done & (state.t < _MAX_T))
+    truncated = (state.truncated | is_cut_off(env, world, t)) & ~all_agents(terminated)
+
+    after = state.replace(
+        world=world, t=t, episode_return=episode_return, terminated=terminated, truncated=truncated
+    )
+    step = Step(
+        obs=as_arrays(env.observe(state.world)),
+        action=action,
+        reward=reward,
+        next_obs=as_arrays(env.observe(world)),
+        terminated=terminated,
+        truncated=truncated,
+        done=after.done,
+        alive=alive,
+        t=state.t,
+        episode=state.episode,
+        episode_return=episode_return,
+        info=as_arrays(env.info(world)),
+        extras=None,
+    )
+    return after, step, invalid
+
+
+def play(env: Env, policy: Policy, state: State) -> tuple[State, Step, Array]:
+    """`advance` by the policy's action."""
+    name = f"{type(policy).__name__}.act"
+    key = state.streams.key(streams.POLICY, state.t)
+    try:
+        result = policy.act(key, as_arrays(env.observe(state.world)), state.memory)
+    except Exception as error:
+        error.add_note(
+            "jvec calls a policy for one world: obs has no batch axes."
+            + " Memory is None unless jvec.reset is given memory=." * (state.memory is None)
+        )
+        raise
+    if not isinstance(result, tuple) or len(result) != 3:
+        raise TypeError(f"{name} must return (action, memory, extras), got {result!r:.200}")
+    action, memory, extras = result
+    fix = "Give jvec.reset one world's initial memory=, and return its like from act."
+    memory = checks.conform(name, "memory", state.memory, memory, fix)
+    action = checks.check_action(env, action, name="the policy's action")
+    after, step, invalid = advance(env, state, action)
+    return after.replace(memory=memory), step.replace(extras=as_arrays(extras)), invalid
+
+
+def screen(space: Any, action: Any, alive: Any) -> tuple[Any, Array]:
+    """Put a neutral action in place of dead agents' and invalid ones, so that they harm nothing.
+
+    Also return whether any live agent's action was NaN, infinite or a choice out of range.
+    """
+    invalid = []
+
+    def screen_leaf(alive: Array, part: spaces.Space, x: Array) -> Array:
+        alive = alive.reshape(alive.shape + (1,) * (x.ndim - alive.ndim))
+        valid = (x >= 0) & (x < part.n) if isinstance(part, spaces.Discrete) else jnp.isfinite(x)
+        invalid.append(jnp.any(alive & ~valid))
+        return jnp.where(alive & valid, x, spaces.neutral(part))
+
+    def screen_group(alive: Array, group_space: Any, group_action: Any) -> Any:
+        return jax.tree.map(functools.partial(screen_leaf, alive), group_space, group_action)
+
+    usable = jax.tree.map(screen_group, alive, space, action)
+    return usable, functools.reduce(jnp.logical_or, invalid)
+
+
+def _accumulate(total: Array, reward: Array) -> Array:
+    return total + reward.astype(total.dtype)
+
+
+def is_cut_off(env: Env, world: Any, t: Array) -> Array:
+    """Whether time has run out after `t` steps, or the environment truncates for its own reason."""
+    flag, fix = jax.ShapeDtypeStruct((), bool), "Return one boolean for the whole world."
+    cut_off = checks.conform(name_of(env), "truncated(world)", flag, env.truncated(world), fix)
+    limit = env.time_limit(world)
+    return cut_off if limit is None else cut_off | (t >= limit)

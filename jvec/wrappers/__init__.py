@@ -1,0 +1,34 @@
+"""Environments that hold an environment.
+
+Wrappers sit inside the auto-reset, so they compose in any order and also transform `next_obs`.
+"""
+
+from jvec.wrappers._actions import ClipAction, FlattenAction, RescaleAction, TransformAction
+from jvec.wrappers._base import Wrapper
+from jvec.wrappers._observations import (
+    AugmentObservation,
+    ClipObservation,
+    FlattenObservation,
+    TransformObservation,
+)
+from jvec.wrappers._randomize import Randomize
+from jvec.wrappers._rewards import ClipReward, TransformReward
+from jvec.wrappers._time import ActionRepeat, FrameStack, StickyActions
+
+__all__ = [
+    "ActionRepeat",
+    "AugmentObservation",
+    "ClipAction",
+    "ClipObservation",
+    "ClipReward",
+    "FlattenAction",
+    "FlattenObservation",
+    "FrameStack",
+    "Randomize",
+    "RescaleAction",
+    "StickyActions",
+    "TransformAction",
+    "TransformObservation",
+    "TransformReward",
+    "Wrapper",
+]

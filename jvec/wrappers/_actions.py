@@ -1,0 +1,144 @@
+"""Wrappers that change how agents act."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jvec._core.arguments import Shape, is_traced
+from jvec._core.checks import check_action
+from jvec._core.env import name_of
+from jvec._core.parameters import parameter
+from jvec._core.spaces import Box, Discrete, Space
+from jvec._core.transition import agents_of, screen
+from jvec.wrappers._base import Wrapper, map_groups
+
+
+class TransformAction(Wrapper):
+    """Take actions from `space`, by default the inner one, and pass on `function(action)`.
+
+    An invalid result makes the reward NaN. The inner action mask is dropped: it no longer applies.
+    """
+
+    function: Callable[[Any], Any] = parameter(static=True)
+    space: Any = parameter(None, static=True)
+
+    @property
+    def action_space(self) -> Any:
+        return self.env.action_space if self.space is None else self.space
+
+    def step(self, key: Array, world: Any, action: Any) -> tuple[Any, Any, Any]:
+        action = check_action(self.env, self.function(action), name="the transformed action")
+        everyone = jax.tree.map(lambda r: jnp.ones(r.shape, bool), agents_of(self.env))
+        action, invalid = screen(self.env.action_space, action, everyone)
+        world, reward, terminated = super().step(key, world, action)
+        return world, jax.tree.map(lambda r: jnp.where(invalid, np.nan, r), reward), terminated
+
+    def action_mask(self, world: Any) -> None:
+        return None
+
+
+class ClipAction(Wrapper):
+    """Clip every `Box` action to its bounds."""
+
+    def step(self, key: Array, world: Any, action: Any) -> tuple[Any, Any, Any]:
+        def clip(space: Space, x: Array) -> Array:
+            return jnp.clip(x, space.low, space.high) if isinstance(space, Box) else x
+
+        return super().step(key, world, jax.tree.map(clip, self.env.action_space, action))
+
+
+class RescaleAction(Wrapper):
+    """Take continuous actions from `[low, high]`, and map them linearly onto the inner bounds."""
+
+    low: float = -1.0
+    high: float = parameter(1.0, above="low")
+
+    @property
+    def action_space(self) -> Any:
+        space = self.env.action_space
+        boxes = list(filter(_is_continuous, jax.tree.leaves(space)))
+        known = [bound for box in boxes for bound in (box.low, box.high) if not is_traced(bound)]
+        if not boxes or not all(np.isfinite(bound).all() for bound in known):
+            raise ValueError(
+                f"RescaleAction needs a bounded, continuous Box; {name_of(self.env)} has {space}"
+            )
+        return jax.tree.map(
+            lambda s: Box(self.low, self.high, s.shape, s.dtype) if _is_continuous(s) else s, space
+        )
+
+    def step(self, key: Array, world: Any, action: Any) -> tuple[Any, Any, Any]:
+        def rescale(space: Any, x: Array) -> Array:
+            if not _is_continuous(space):
+                return x
+            fraction = (x - self.low) / (self.high - self.low)
+            return space.low + fraction * (space.high - space.low)
+
+        return super().step(key, world, jax.tree.map(rescale, self.env.action_space, action))
+
+
+def _is_continuous(space: Space) -> bool:
+    return jnp.issubdtype(space.dtype, jnp.floating)
+
+
+class FlattenAction(Wrapper):
+    """Give each agent one action: its boxes as one vector, or its choices as one joint choice.
+
+    Parts go in key order. In a joint choice the first part varies slowest.
+    """
+
+    @property
+    def action_space(self) -> Any:
+        def flatten(agents: Shape, space: Any) -> Space:
+            parts = jax.tree.leaves(space)
+            if all(isinstance(part, Discrete) for part in parts):
+                joint = math.prod(part.n ** _size(agents, part) for part in parts)
+                if joint >= 2**31:
+                    raise ValueError(f"FlattenAction: {space} has too many joint choices for int32")
+                return Discrete(joint, agents)
+            if not all(map(_is_continuous, parts)):
+                raise ValueError(
+                    f"FlattenAction needs all Discrete or all continuous parts, got {space}; "
+                    "use TransformAction for a mixture"
+                )
+            low = jnp.concatenate([part.low.reshape(*agents, -1) for part in parts], -1)
+            high = jnp.concatenate([part.high.reshape(*agents, -1) for part in parts], -1)
+            return Box(low, high, dtype=low.dtype)
+
+        return map_groups(flatten, self.env, self.env.action_space)
+
+    def step(self, key: Array, world: Any, action: Any) -> tuple[Any, Any, Any]:
+        def unflatten(agents: Shape, space: Any, flat: Array) -> Any:
+            parts, structure = jax.tree.flatten(space)
+            if isinstance(parts[0], Discrete):
+                radices = [part.n for part in parts for _ in range(_size(agents, part))]
+                flat = jnp.stack(jnp.unravel_index(flat, radices), -1)
+            pieces = jnp.split(flat, np.cumsum([_size(agents, part) for part in parts])[:-1], -1)
+            pairs = zip(parts, pieces, strict=True)
+            return jax.tree.unflatten(
+                structure, [x.reshape(s.shape).astype(s.dtype) for s, x in pairs]
+            )
+
+        return super().step(
+            key, world, map_groups(unflatten, self.env, self.env.action_space, action)
+        )
+
+    def action_mask(self, world: Any) -> Any:
+        def join(agents: Shape, masks: Any) -> Array | None:
+            joint = jnp.ones((*agents, 1), bool)
+            for mask in jax.tree.leaves(masks):
+                for row in jnp.unstack(mask.reshape(*agents, -1, mask.shape[-1]), axis=-2):
+                    joint = (joint[..., None] & row[..., None, :]).reshape(*agents, -1)
+            return None if masks is None else joint
+
+        masks = super().action_mask(world)
+        return None if masks is None else map_groups(join, self.env, masks)
+
+
+def _size(agents: Shape, space: Space) -> int:
+    """Elements per agent."""
+    return math.prod(space.shape[len(agents) :])

@@ -1,0 +1,92 @@
+"""What all wrappers share."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax import Array
+from jax.typing import ArrayLike
+
+from jvec._core.checks import call_step
+from jvec._core.env import Env, as_arrays
+from jvec._core.transition import agents_of
+
+
+class Wrapper(Env):
+    """Passes everything on to `env`. Override what should differ.
+
+    A wrapper whose world holds more than the inner world overrides `reset`, `step` and `inner`.
+    """
+
+    env: Env
+
+    @property  # type: ignore[misc]
+    def max_steps(self) -> int | None:  # type: ignore[override]
+        return self.env.max_steps
+
+    @property
+    def unwrapped(self) -> Env:
+        return self.env.unwrapped if isinstance(self.env, Wrapper) else self.env
+
+    @property
+    def action_space(self) -> Any:
+        return self.env.action_space
+
+    @property
+    def observation_space(self) -> Any:
+        """The inner space, unless `observe` is overridden: it is then inferred."""
+        if type(self).observe is Wrapper.observe:
+            return self.env.observation_space
+        return super().observation_space
+
+    def inner(self, world: Any) -> tuple[Env, Any]:
+        """The wrapped environment and its world."""
+        return self.env, world
+
+    def reset(self, key: Array) -> Any:
+        return as_arrays(self.env.reset(key))
+
+    def step(self, key: Array, world: Any, action: Any) -> tuple[Any, Any, Any]:
+        """Step the inner environment. Rewards come back as float arrays, with flags to match."""
+        env, inner_world = self.inner(world)
+        return call_step(env, key, inner_world, action)
+
+    def observe(self, world: Any) -> Any:
+        return as_arrays(self._ask("observe", world))
+
+    def info(self, world: Any) -> Any:
+        return self._ask("info", world)
+
+    def action_mask(self, world: Any) -> Any:
+        return self._ask("action_mask", world)
+
+    def global_state(self, world: Any) -> Any:
+        return self._ask("global_state", world)
+
+    def truncated(self, world: Any) -> ArrayLike:
+        return self._ask("truncated", world)
+
+    def time_limit(self, world: Any) -> ArrayLike | None:
+        return self._ask("time_limit", world)
+
+    def render(self, world: Any) -> Any:
+        return self._ask("render", world)
+
+    def replace(self, **changes: Any) -> Any:
+        """A copy with other parameters. Those that are not the wrapper's go to `env`."""
+        own = {f.name: changes.pop(f.name) for f in dataclasses.fields(self) if f.name in changes}
+        if changes:
+            own["env"] = own.get("env", self.env).replace(**changes)
+        return dataclasses.replace(self, **own)
+
+    def _ask(self, method: str, world: Any) -> Any:
+        env, inner_world = self.inner(world)
+        return getattr(env, method)(inner_world)
+
+
+def map_groups(function: Callable[..., Any], env: Env, *trees: Any) -> Any:
+    """Call `function(agent_shape, *parts)` on each group of agents' part of `trees`."""
+    return jax.tree.map(
+        lambda reward, *parts: function(reward.shape, *parts), agents_of(env), *trees
+    )

@@ -1,0 +1,155 @@
+"""Wrappers that remember earlier steps, or take several at once."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jvec import random
+from jvec._core.arguments import Shape
+from jvec._core.checks import call_step
+from jvec._core.env import Env, as_arrays
+from jvec._core.parameters import parameter
+from jvec._core.spaces import Box, Discrete, Space, neutral
+from jvec._core.state import all_agents, select
+from jvec._core.transition import agents_of, is_cut_off, screen
+from jvec.wrappers._base import Wrapper, map_groups
+
+
+class _Extended(Wrapper):
+    """A wrapper that keeps the inner world in its own world's `inner` field."""
+
+    def inner(self, world: Any) -> tuple[Env, Any]:
+        return self.env, world.inner
+
+    def _no_agent(self) -> Any:
+        return jax.tree.map(lambda reward: jnp.zeros(reward.shape, bool), agents_of(self.env))
+
+
+class Stacked(NamedTuple):
+    inner: Any
+    frames: Any  # [agent, frame, ...]
+
+
+class FrameStack(_Extended):
+    """Show the last `size` observations, oldest first, on a new axis after the agent axis.
+
+    An episode starts with its first observation in every place.
+    """
+
+    size: int = parameter(at_least=1, static=True)
+
+    @property
+    def observation_space(self) -> Any:
+        def stack(agents: Shape, space: Space) -> Space:
+            if isinstance(space, Discrete):
+                return Discrete(space.n, (*agents, self.size, *space.shape[len(agents) :]))
+            return Box(
+                self._repeat(agents, space.low), self._repeat(agents, space.high), dtype=space.dtype
+            )
+
+        return self._map_leaves(stack, self.env.observation_space)
+
+    def reset(self, key: Array) -> Stacked:
+        inner = super().reset(key)
+        return Stacked(inner, self._map_leaves(self._repeat, as_arrays(self.env.observe(inner))))
+
+    def step(self, key: Array, world: Stacked, action: Any) -> tuple[Stacked, Any, Any]:
+        def push(agents: Shape, frames: Array, obs: Array) -> Array:
+            axis = len(agents)
+            kept = jax.lax.slice_in_dim(frames, 1, None, axis=axis)
+            return jnp.concatenate([kept, jnp.expand_dims(obs, axis)], axis)
+
+        inner, reward, terminated = super().step(key, world, action)
+        frames = self._map_leaves(push, world.frames, as_arrays(self.env.observe(inner)))
+        return Stacked(inner, frames), reward, terminated
+
+    def observe(self, world: Stacked) -> Any:
+        return world.frames
+
+    def _repeat(self, agents: Shape, x: Any) -> Array:
+        return jnp.repeat(jnp.expand_dims(x, len(agents)), self.size, len(agents))
+
+    def _map_leaves(self, function: Any, *trees: Any) -> Any:
+        def map_group(agents: Shape, *groups: Any) -> Any:
+            return jax.tree.map(lambda *leaves: function(agents, *leaves), *groups)
+
+        return map_groups(map_group, self.env, *trees)
+
+
+class Repeating(NamedTuple):
+    inner: Any
+    t: Array  # inner steps taken
+    terminated: Any
+
+
+class ActionRepeat(_Extended):
+    """Take each action `repeats` times and sum the rewards, stopping where the episode ends.
+
+    The inner time limit still counts inner steps; `max_steps` here counts this wrapper's.
+    """
+
+    repeats: int = parameter(at_least=1, static=True)
+
+    @property  # type: ignore[misc]
+    def max_steps(self) -> int | None:  # type: ignore[override]
+        return self._in_outer_steps(self.env.max_steps)
+
+    def time_limit(self, world: Repeating) -> Any:
+        return self._in_outer_steps(super().time_limit(world))
+
+    def reset(self, key: Array) -> Repeating:
+        return Repeating(super().reset(key), jnp.zeros((), jnp.int32), self._no_agent())
+
+    def step(self, key: Array, world: Repeating, action: Any) -> tuple[Repeating, Any, Any]:
+        def repeat(world: Repeating, turn: tuple[Array, Array]) -> tuple[Repeating, Any]:
+            key, index = turn
+            is_over = all_agents(world.terminated) | is_cut_off(self.env, world.inner, world.t)
+            is_over &= index > 0
+            alive = jax.tree.map(jnp.logical_not, world.terminated)
+            usable, _ = screen(self.env.action_space, action, alive)
+            inner, reward, terminated = call_step(self.env, key, world.inner, usable)
+            terminated = jax.tree.map(jnp.logical_or, world.terminated, terminated)
+            after = select(is_over, world, Repeating(inner, world.t + 1, terminated))
+            return after, jax.tree.map(lambda r: jnp.where(is_over, 0, r), reward)
+
+        turns = random.split(key, self.repeats), jnp.arange(self.repeats)
+        world, rewards = jax.lax.scan(repeat, world, turns)
+        return world, jax.tree.map(lambda r: r.sum(0), rewards), world.terminated
+
+    def _in_outer_steps(self, limit: Any) -> Any:
+        return None if limit is None else -(-limit // self.repeats)
+
+
+class Sticking(NamedTuple):
+    inner: Any
+    last_action: Any
+    can_stick: Any  # per agent: it has acted in this episode, and lives
+
+
+class StickyActions(_Extended):
+    """With `probability`, each agent repeats what it last did in this episode instead."""
+
+    probability: float = parameter(0.25, at_least=0, at_most=1)
+
+    def reset(self, key: Array) -> Sticking:
+        no_action = jax.tree.map(neutral, self.env.action_space)
+        return Sticking(super().reset(key), no_action, self._no_agent())
+
+    def step(self, key: Array, world: Sticking, action: Any) -> tuple[Sticking, Any, Any]:
+        groups, structure = jax.tree.flatten(world.can_stick)
+        step_key, *keys = random.split(key, 1 + len(groups))
+        sticks = [
+            can_stick & random.bernoulli(key, self.probability, can_stick.shape)
+            for can_stick, key in zip(groups, keys, strict=True)
+        ]
+        action = jax.tree.map(
+            select, jax.tree.unflatten(structure, sticks), world.last_action, action
+        )
+        inner, reward, terminated = super().step(step_key, world, action)
+        return (
+            Sticking(inner, action, jax.tree.map(jnp.logical_not, terminated)),
+            reward,
+            terminated,
+        )
