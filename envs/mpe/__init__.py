@@ -1,0 +1,1 @@
+"""Multi-agent particle worlds, equal to mpe2."""
