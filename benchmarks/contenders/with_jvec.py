@@ -1,0 +1,39 @@
+"""jvec, and the floor."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+import jvec
+
+from contenders import Work
+from contenders.compiled import compiled_work
+
+
+def _keep(step: jvec.Step) -> Any:
+    return step.obs, step.action, step.reward, step.terminated, step.truncated
+
+
+def rollout(id: str, worlds: int, length: int) -> Work:
+    def run(env: jvec.Env, state: jvec.State) -> Any:
+        return jvec.rollout(env, jvec.random_policy(env), state, length, record=_keep)
+
+    env = jvec.make(id)
+    return compiled_work(run, env, jvec.reset(env, 0, worlds))
+
+
+def floor(id: str, worlds: int, length: int) -> Work:
+    """A scan that computes nothing, and writes the bytes that `rollout` keeps."""
+    env = jvec.make(id)
+    _, kept = jvec.rollout(
+        env, jvec.random_policy(env), jvec.reset(env, 0, worlds), 1, record=_keep
+    )
+
+    def run(rows: Any, count: jax.Array) -> Any:
+        def write(count: jax.Array, _: None) -> Any:
+            return count + 1, jax.tree.map(lambda row: row + count.astype(row.dtype), rows)
+
+        return jax.lax.scan(write, count, length=length)
+
+    return compiled_work(run, jax.tree.map(lambda x: x[0], kept), jnp.zeros((), jnp.int32))

@@ -1,0 +1,115 @@
+"""Runs contenders side by side: each in its own process and Python environment, taking turns."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import statistics
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+PEERS = HERE.parent / "build" / "peers"
+
+# Peers pin one another out, so each has an environment of its own, with the JAX that jvec runs on.
+_SAME_JAX = [f"jax=={version('jax')}", f"jaxlib=={version('jaxlib')}"]
+REQUIREMENTS = {
+    "envpool": ["envpool==1.2.*"],
+    "gymnasium": ["gymnasium==1.4.*"],
+    "gymnax": ["gymnax==1.1.*", *_SAME_JAX],
+    "jaxmarl": ["jaxmarl==0.2.*", "six", *_SAME_JAX],
+}
+
+
+@dataclasses.dataclass
+class Contender:
+    """`function(**arguments)` in `contenders/` returns a `Work`. `peer` names its environment."""
+
+    name: str
+    function: str  # "module:name"
+    arguments: dict[str, Any]
+    peer: str | None = None
+    environment: dict[str, str] = dataclasses.field(default_factory=dict)
+    cores: int | None = None  # pin the process to this many
+
+
+@dataclasses.dataclass
+class Result:
+    seconds: list[float] = dataclasses.field(default_factory=list)
+    compile_seconds: list[float] = dataclasses.field(default_factory=list)
+    kept_bytes: int = 0
+    grown_bytes: int = 0  # how far resident memory rose during one run
+    peak_bytes: int = 0  # of the whole process
+
+
+def race(contenders: Sequence[Contender], rounds: int, compiles: int = 1) -> dict[str, Result]:
+    """Compile `compiles` times and run `rounds` times, one contender at a time, in turns."""
+    results = {contender.name: Result() for contender in contenders}
+    with contextlib.ExitStack() as stack:
+        workers = {c.name: stack.enter_context(_worker(c)) for c in contenders}
+        for _ in range(compiles):
+            for name, worker in workers.items():
+                results[name].compile_seconds.append(_ask(worker, "compile"))
+        for name, worker in workers.items():  # also the warm-up
+            results[name] = dataclasses.replace(results[name], **_ask(worker, "memory"))
+        for _ in range(rounds):
+            for name, worker in workers.items():
+                results[name].seconds.append(_ask(worker, "run"))
+    return results
+
+
+def median_ratio(numerators: Sequence[float], denominators: Sequence[float]) -> float:
+    """Pairing each turn with its neighbour in time cancels slow drift in the machine's speed."""
+    return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))
+
+
+def print_row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def print_heading(*headings: str) -> None:
+    print_row(*headings)
+    print_row(*["---"] * len(headings))
+
+
+def _python_of(peer: str | None) -> Path:
+    """The interpreter for a peer, installed from PyPI on first use."""
+    if peer is None:
+        return Path(sys.executable)
+    home, wanted = PEERS / peer, " ".join(REQUIREMENTS[peer])
+    python, stamp = home / "bin" / "python", home / "requirements.txt"
+    if not stamp.exists() or stamp.read_text() != wanted:
+        print(f"installing {wanted}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", "--clear", home], check=True)
+        install = [str(python), "-m", "pip", "install", "-qq", "--no-compile", *REQUIREMENTS[peer]]
+        subprocess.run(install, check=True)
+        stamp.write_text(wanted)
+    return python
+
+
+@contextlib.contextmanager
+def _worker(contender: Contender) -> Iterator[subprocess.Popen[str]]:
+    job = json.dumps([contender.function, contender.arguments, contender.cores])
+    with subprocess.Popen(
+        [_python_of(contender.peer), HERE / "worker.py", job],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        env=os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} | contender.environment,
+    ) as process:  # leaving closes its input, which ends it
+        _ask(process, "ready")
+        yield process
+
+
+def _ask(worker: subprocess.Popen[str], command: str) -> Any:
+    assert worker.stdin
+    assert worker.stdout
+    print(command, file=worker.stdin, flush=True)
+    answer = worker.stdout.readline()
+    if not answer:
+        raise RuntimeError(f"a benchmark worker failed: {worker.args!r}")
+    return json.loads(answer)
