@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 import jvec
+from jvec.envs.classic._angles import sin_cos
 
 
 class World(NamedTuple):
@@ -44,7 +45,7 @@ class CartPole(jvec.Env, kw_only=True):
 
     def step(self, key: Array, world: World, action: Array) -> tuple[World, Array, Array]:
         x, x_dot, theta, theta_dot = world
-        sin, cos = jnp.sin(theta), jnp.cos(theta)
+        sin, cos = sin_cos(theta)
         mass = self.masscart + self.masspole
         pole_share = self.masspole / mass
 

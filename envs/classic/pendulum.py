@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 import jvec
-from jvec.envs.classic._angles import wrap
+from jvec.envs.classic._angles import sin_cos, wrap
 
 
 class World(NamedTuple):
@@ -42,9 +42,11 @@ class Pendulum(jvec.Env, kw_only=True):
         theta, theta_dot = world
         torque = jnp.clip(action[0], -self.max_torque, self.max_torque)
         cost = wrap(theta) ** 2 + 0.1 * theta_dot**2 + 0.001 * torque**2
-        theta_acc = 1.5 * self.g / self.l * jnp.sin(theta) + 3 / (self.m * self.l**2) * torque
+        sin, _ = sin_cos(theta)
+        theta_acc = 1.5 * self.g / self.l * sin + 3 / (self.m * self.l**2) * torque
         theta_dot = jnp.clip(theta_dot + self.dt * theta_acc, -self.max_speed, self.max_speed)
         return World(theta + self.dt * theta_dot, theta_dot), -cost, False
 
     def observe(self, world: World) -> Array:
-        return jnp.stack([jnp.cos(world.theta), jnp.sin(world.theta), world.theta_dot])
+        sin, cos = sin_cos(world.theta)
+        return jnp.stack([cos, sin, world.theta_dot])

@@ -10,6 +10,7 @@ import pytest
 from scipy import stats
 
 import jvec
+from jvec.envs.classic._angles import sin_cos
 
 PI, ANGLE = math.pi, math.radians(12)
 
@@ -119,3 +120,12 @@ def test_spaces_and_limit(id):
             jvec.Discrete(space.n) if hasattr(space, "n") else jvec.Box(space.low, space.high)
         )
         assert getattr(env, name) == expected
+
+
+@pytest.mark.parametrize("largest", [1e-3, 4, 10_000])
+def test_the_polynomial_sine_and_cosine(largest):
+    angles = np.linspace(-largest, largest, 200_001, dtype=np.float32)
+    exact = np.sin(angles.astype(np.float64)), np.cos(angles.astype(np.float64))
+    np.testing.assert_allclose(jax.jit(sin_cos)(angles), exact, rtol=0, atol=4e-7)
+    slopes = jax.jit(lambda x: jax.jvp(sin_cos, [x], [np.ones_like(angles)])[1])(angles)
+    np.testing.assert_allclose(slopes, (exact[1], -exact[0]), rtol=0, atol=1e-3)
