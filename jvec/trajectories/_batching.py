@@ -1,0 +1,97 @@
+"""Rearranging the time and batch axes. Agent axes are never touched.
+
+Each function takes any pytree of `[time, *batch, ...]` arrays. The batch shape comes from a `Step`
+in it, or else from `batch_shape`.
+"""
+
+import functools
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jvec._core.arguments import Shape, as_count, as_keys
+from jvec.trajectories._axes import frame_shape
+
+
+def flatten(tree: Any, *, batch_shape: int | Shape | None = None) -> Any:
+    """`[time, *batch, ...]` to `[frame, ...]`. Without a `Step` in `tree`, give `batch_shape`."""
+    return _flatten(tree, frame_shape(tree, batch_shape))
+
+
+def batch_major(tree: Any, *, batch_shape: int | Shape | None = None) -> Any:
+    """`[time, *batch, ...]` to `[*batch, time, ...]`, for export: the other tools need time first.
+
+    Without a `Step` in `tree`, give `batch_shape`.
+    """
+    last = len(frame_shape(tree, batch_shape)) - 1
+    return jax.tree.map(lambda x: jnp.moveaxis(x, 0, last), tree)
+
+
+def minibatches(
+    key: Any, tree: Any, num_minibatches: int, *, batch_shape: int | Shape | None = None
+) -> Any:
+    """Shuffle the frames into `[num_minibatches, frame, agent, ...]`, each frame exactly once.
+
+    Without a `Step` in `tree`, give `batch_shape`.
+    """
+    shape = frame_shape(tree, batch_shape)
+    count = _as_divisor("num_minibatches", num_minibatches, math.prod(shape), "frames")
+    return _shuffle(_as_key(key), tree, shape, count, None)
+
+
+def sequence_minibatches(
+    key: Any,
+    tree: Any,
+    num_minibatches: int,
+    *,
+    length: int | None = None,
+    batch_shape: int | Shape | None = None,
+) -> Any:
+    """Shuffle runs of steps into `[num_minibatches, length, sequence, agent, ...]`.
+
+    A sequence is `length` consecutive steps of one world, by default the whole rollout, and may
+    cross the end of an episode. Without a `Step` in `tree`, give `batch_shape`.
+    """
+    shape = frame_shape(tree, batch_shape)
+    length = shape[0] if length is None else _as_divisor("length", length, shape[0], "time steps")
+    count = _as_divisor("num_minibatches", num_minibatches, math.prod(shape) // length, "sequences")
+    return _shuffle(_as_key(key), tree, shape, count, length)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+def _shuffle(key: Array, tree: Any, shape: Shape, count: int, length: int | None) -> Any:
+    frames, worlds = math.prod(shape), math.prod(shape[1:])
+    if length is None:
+        chosen = jax.random.permutation(key, frames).reshape(count, -1)
+    else:
+        sequence = jax.random.permutation(key, frames // length).reshape(count, 1, -1)
+        time = sequence // worlds * length + jnp.arange(length)[:, None]
+        chosen = time * worlds + sequence % worlds
+    return jax.tree.map(lambda x: x[chosen], _flatten(tree, shape))
+
+
+def _flatten(tree: Any, shape: Shape) -> Any:
+    return jax.tree.map(lambda x: x.reshape(math.prod(shape), *x.shape[len(shape) :]), tree)
+
+
+def _as_key(key: Any) -> Array:
+    key = as_keys(key)
+    if key.shape != ():
+        raise ValueError(f"a shuffle needs one key, got keys of shape {key.shape}")
+    return key
+
+
+def _as_divisor(name: str, value: Any, total: int, what: str) -> int:
+    count = as_count(name, value)
+    if total % count:
+        small = [n for n in range(1, math.isqrt(total) + 1) if total % n == 0]
+        divisors = {*small, *(total // n for n in small)}
+        nearest = sorted(sorted(divisors, key=lambda n: (abs(n - count), n))[:2])
+        raise ValueError(
+            f"{name}={count} does not divide the {total:,} {what}, so some would be left out; "
+            f"try {' or '.join(map(str, nearest))}"
+        )
+    return count

@@ -1,0 +1,117 @@
+"""Advantages and discounted returns."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jvec._core.arguments import is_traced
+from jvec._core.state import Step
+from jvec.trajectories._axes import breaks, check_step, expand
+
+# Masks select and never multiply, because 0 * NaN is NaN. They are applied to the inputs, before
+# any arithmetic, so that gradients stay clean too.
+
+
+def gae(
+    traj: Step, values: Any, next_values: Any, *, gamma: ArrayLike = 0.99, lam: ArrayLike = 0.95
+) -> tuple[Any, Any]:
+    """Generalised advantage estimates and value targets (advantages + values).
+
+    `values` is V(obs) and `next_values` is V(next_obs). They and the results are shaped like
+    `traj.reward`. A truncated step and the rollout's last step bootstrap from `next_values`; a
+    terminated step does not. Both results are 0 where an agent was not alive.
+    """
+    traj = _essentials(traj)
+    _check_values("values", values, traj.reward)
+    _check_values("next_values", next_values, traj.reward)
+    return _gae(traj, values, next_values, _as_rate("gamma", gamma), _as_rate("lam", lam))
+
+
+@jax.jit
+def _gae(traj: Step, values: Any, next_values: Any, gamma: Array, lam: Array) -> tuple[Any, Any]:
+    ends = breaks(traj.done, traj.episode)
+
+    def estimate(reward: Array, terminated: Array, alive: Array, now: Array, then: Array) -> Array:
+        error = reward + gamma * _masked(alive & ~terminated, then) - now
+        goes_on = alive & ~terminated & ~expand(ends, reward)
+        return _sum_backwards(error, goes_on, gamma * lam)
+
+    rewards = jax.tree.map(_masked, traj.alive, traj.reward)
+    values = jax.tree.map(_masked, traj.alive, values)
+    advantages = jax.tree.map(estimate, rewards, traj.terminated, traj.alive, values, next_values)
+    return advantages, jax.tree.map(jnp.add, advantages, values)
+
+
+def discounted_returns(traj: Step, next_values: Any = None, *, gamma: ArrayLike = 0.99) -> Any:
+    """The discounted sum of each agent's rewards from each step on, shaped like `traj.reward`.
+
+    Where a truncation or the rollout's end cuts the sum short, `next_values`, which is
+    V(next_obs), stands for the rest; without it the rest counts as 0. The result is 0 where an
+    agent was not alive.
+    """
+    traj = _essentials(traj)
+    if next_values is not None:
+        _check_values("next_values", next_values, traj.reward)
+    return _discounted_returns(traj, next_values, _as_rate("gamma", gamma))
+
+
+@jax.jit
+def _discounted_returns(traj: Step, next_values: Any, gamma: Array) -> Any:
+    ends = breaks(traj.done, traj.episode)
+
+    def total(reward: Array, terminated: Array, alive: Array, then: Array) -> Array:
+        survives, is_last = alive & ~terminated, expand(ends, reward)
+        gain = _masked(alive, reward) + gamma * _masked(survives & is_last, then)
+        return _sum_backwards(gain, survives & ~is_last, gamma)
+
+    if next_values is None:
+        next_values = jax.tree.map(jnp.zeros_like, traj.reward)
+    return jax.tree.map(total, traj.reward, traj.terminated, traj.alive, next_values)
+
+
+def _sum_backwards(terms: Array, goes_on: Array, decay: Array) -> Array:
+    """`sums[t] = terms[t] + decay * sums[t + 1]`, or just `terms[t]` where not `goes_on[t]`."""
+
+    def add(later: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+        total = row[0] + decay * jnp.where(row[1], later, 0)
+        return total, total
+
+    terms = terms.astype(jnp.result_type(terms, decay))
+    return jax.lax.scan(add, jnp.zeros_like(terms[0]), (terms, goes_on), reverse=True)[1]
+
+
+def _masked(mask: Array, x: Array) -> Array:
+    """`x` or 0, in at least float32: half precision loses a long sum."""
+    is_double = x.dtype == np.float64
+    return jnp.where(mask, x if is_double else x.astype(jnp.float32), 0)
+
+
+def _essentials(traj: Step) -> Step:
+    """Drop the large fields, so that they are not copied to the device or compiled against."""
+    check_step(traj, "reward", "terminated", "alive")
+    return traj.replace(obs=None, action=None, next_obs=None, info=None, extras=None)
+
+
+def _check_values(name: str, values: Any, reward: Any) -> None:
+    wanted, got = jax.tree.map(np.shape, (reward, values))
+    if got != wanted:
+        raise ValueError(
+            f"{name} must be shaped like traj.reward, {wanted}, got {got!r:.200}. "
+            "Give one value for each step, world and agent."
+        )
+
+
+def _as_rate(name: str, value: Any) -> Any:
+    if np.ndim(value) != 0:
+        raise ValueError(f"{name} must be a scalar, got shape {np.shape(value)}")
+    if is_traced(value):
+        return value
+    if np.asarray(value).dtype.kind not in "iuf":
+        raise TypeError(f"{name} must be a number, got {value!r}")
+    if not 0 <= float(value) <= 1:
+        raise ValueError(f"{name} must be between 0 and 1, got {value}")
+    return float(value)

@@ -1,0 +1,153 @@
+"""Statistics of the episodes that ended in a trajectory."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+
+from jvec._core.arguments import is_traced
+from jvec._core.state import Step, any_agent
+from jvec.trajectories._axes import check_step, expand
+
+
+class EpisodeStats(struct.PyTreeNode):
+    """Statistics of finished episodes; NaN if there are none. Combine them with `+` or `sum`.
+
+    Those of returns are per agent, shaped like one world's reward.
+    """
+
+    mean_return: Any
+    std_return: Any
+    """The population standard deviation."""
+    min_return: Any
+    max_return: Any
+    mean_length: Array
+    truncated_fraction: Array
+    """The share of episodes that were cut off."""
+    _count: Array
+    """uint32 `[2]`, the high and low words: a long run ends more than 2**32 episodes."""
+
+    @property
+    def count(self) -> Any:
+        """The number of episodes: an exact integer, or a float32 while it is traced."""
+        if is_traced(self._count):
+            return _as_float(self._count)
+        words = np.asarray(self._count).astype(np.int64)
+        count = (words[..., 0] << 32) + words[..., 1]
+        return int(count) if count.ndim == 0 else count
+
+    def pooled(self) -> "EpisodeStats":
+        """Combine statistics that `scan` or `vmap` has stacked, over all the stacked axes."""
+        return _pool(self)
+
+    def __add__(self, other: "EpisodeStats") -> "EpisodeStats":
+        if not isinstance(other, EpisodeStats):
+            return NotImplemented
+        mine, theirs = jax.tree.map(np.shape, (self.mean_return, other.mean_return))
+        if mine != theirs:
+            raise ValueError(f"statistics of returns shaped {mine} and {theirs} do not combine")
+        return _merge(self, other)
+
+    def __radd__(self, other: int) -> "EpisodeStats":
+        return self if isinstance(other, int) and other == 0 else NotImplemented  # sum's start
+
+    def __str__(self) -> str:
+        if is_traced(self) or np.ndim(self.mean_length) > 0:
+            return repr(self)
+        if self.count == 0:
+            return "0 episodes"
+        returns = ", ".join(
+            f"{jax.tree_util.keystr(path, simple=True, separator='.')} {_show(mean)}".strip()
+            for path, mean in jax.tree.leaves_with_path(self.mean_return)
+        )
+        return (
+            f"{self.count:,} episode{'s' * (self.count != 1)}: mean return {returns}, "
+            f"mean length {_show(self.mean_length)}, {self.truncated_fraction:.0%} truncated"
+        )
+
+
+def episode_stats(traj: Step) -> EpisodeStats:
+    """Statistics of the episodes that ended in `traj`, counting their steps in earlier calls too.
+
+    Short episodes end more often, so these suit a training log; `jvec.evaluate` has no such bias.
+    """
+    check_step(traj, "alive", "truncated", "t", "episode_return", needs_time=False)
+    return _episode_stats(traj.done, traj.alive, traj.truncated, traj.t, traj.episode_return)
+
+
+@jax.jit
+def _episode_stats(
+    done: Array, alive: Any, truncated: Array, t: Array, returns: Any
+) -> EpisodeStats:
+    # With auto-reset off, a finished world stays `done` while it waits, but nobody is alive in it.
+    ended = done & any_agent(alive, done.ndim)
+    frames, count = tuple(range(done.ndim)), ended.sum(dtype=jnp.uint32)
+
+    def mean(x: Array) -> Array:
+        return jnp.where(expand(ended, x), x, 0).sum(frames) / count.astype(x.dtype)  # 0/0 is NaN
+
+    def least(x: Array) -> Array:
+        lowest = jnp.min(x, frames, where=expand(ended, x), initial=np.inf)
+        return jnp.where(count > 0, lowest, np.nan)
+
+    returns = jax.tree.map(lambda x: x.astype(jnp.promote_types(x.dtype, jnp.float32)), returns)
+    return EpisodeStats(
+        mean_return=jax.tree.map(mean, returns),
+        std_return=jax.tree.map(lambda x: jnp.sqrt(mean((x - mean(x)) ** 2)), returns),
+        min_return=jax.tree.map(least, returns),
+        max_return=jax.tree.map(lambda x: -least(-x), returns),
+        mean_length=mean(t.astype(jnp.float32) + 1),
+        truncated_fraction=mean(truncated.astype(jnp.float32)),
+        _count=jnp.stack([jnp.zeros_like(count), count]),
+    )
+
+
+@jax.jit
+def _merge(a: EpisodeStats, b: EpisodeStats) -> EpisodeStats:
+    size_a, size_b = _as_float(a._count), _as_float(b._count)
+    share_a, share_b = size_a / (size_a + size_b), size_b / (size_a + size_b)
+
+    def mean(x: Array, y: Array) -> Array:
+        # Move from the larger side's mean, so that rounding does not build up over many merges.
+        from_a, from_b = x + expand(share_b, x) * (y - x), y + expand(share_a, x) * (x - y)
+        return jnp.where(expand(size_a >= size_b, x), from_a, from_b)
+
+    def std(x: Array, y: Array, mean_x: Array, mean_y: Array) -> Array:
+        between = expand(share_a * share_b, x) * (mean_x - mean_y) ** 2
+        return jnp.sqrt(mean(x**2, y**2) + between)
+
+    def unless_empty(both: Array, x: Array, y: Array) -> Array:
+        return jnp.where(expand(size_b == 0, x), x, jnp.where(expand(size_a == 0, x), y, both))
+
+    low = a._count[..., 1] + b._count[..., 1]
+    high = a._count[..., 0] + b._count[..., 0] + (low < a._count[..., 1])
+    both = EpisodeStats(
+        mean_return=jax.tree.map(mean, a.mean_return, b.mean_return),
+        std_return=jax.tree.map(std, a.std_return, b.std_return, a.mean_return, b.mean_return),
+        min_return=jax.tree.map(jnp.minimum, a.min_return, b.min_return),
+        max_return=jax.tree.map(jnp.maximum, a.max_return, b.max_return),
+        mean_length=mean(a.mean_length, b.mean_length),
+        truncated_fraction=mean(a.truncated_fraction, b.truncated_fraction),
+        _count=jnp.stack([high, low], axis=-1),
+    )
+    return jax.tree.map(unless_empty, both, a, b)
+
+
+@jax.jit
+def _pool(stats: EpisodeStats) -> EpisodeStats:
+    rank = stats.mean_length.ndim
+    rows = jax.tree.map(lambda x: x.reshape(stats.mean_length.size, *x.shape[rank:]), stats)
+    first, rest = jax.tree.map(lambda x: x[0], rows), jax.tree.map(lambda x: x[1:], rows)
+    return jax.lax.scan(lambda total, row: (_merge(total, row), None), first, rest)[0]
+
+
+def _as_float(words: Array) -> Array:
+    high, low = words[..., 0].astype(jnp.float32), words[..., 1].astype(jnp.float32)
+    return high * 2.0**32 + low
+
+
+def _show(x: Array) -> str:
+    return np.array2string(np.asarray(x), formatter={"float_kind": "{:.5g}".format}, threshold=8)
