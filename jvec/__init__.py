@@ -3,9 +3,12 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from jvec import _checkout, random, wrappers
+from jvec import _checkout, random, trajectories, wrappers
 from jvec._core.batch import action_mask, global_state, observe, reset, reset_where, step
+from jvec._core.collect import collect
 from jvec._core.env import Env
+from jvec._core.evaluate import compare, evaluate
+from jvec._core.evaluation import Comparison, Evaluation, Summary
 from jvec._core.parameters import parameter
 from jvec._core.policy import Policy, random_policy
 from jvec._core.registry import list_envs, make, register
@@ -20,15 +23,21 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Box",
+    "Comparison",
     "Discrete",
     "Env",
+    "Evaluation",
     "Policy",
     "Randomize",
     "State",
     "Step",
+    "Summary",
     "Wrapper",
     "action_mask",
+    "collect",
+    "compare",
     "envs",
+    "evaluate",
     "global_state",
     "list_envs",
     "make",
@@ -42,6 +51,7 @@ __all__ = [
     "rollout",
     "step",
     "testing",
+    "trajectories",
     "wrappers",
 ]
 

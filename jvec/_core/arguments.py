@@ -59,6 +59,34 @@ def as_keys(key: Any) -> Array:
     return jax.random.key(key)
 
 
+def as_seeds(seeds: Any) -> tuple[Array, Array]:
+    """From a sequence of integers or of keys: numbers that name them, and typed keys."""
+    if isinstance(seeds, list | tuple | range):
+        is_on_device = len(seeds) > 0 and isinstance(seeds[0], jax.Array)
+        seeds = jnp.stack(list(seeds)) if is_on_device else np.asarray(seeds)
+    shape, dtype = getattr(seeds, "shape", ()), getattr(seeds, "dtype", object)
+    if shape[:1] == (0,):
+        raise ValueError("there are no seeds to evaluate")
+    if dtype == np.uint32 and shape[1:] == (2,):
+        seeds = as_keys(seeds)
+    if is_key(seeds) and seeds.ndim == 1:
+        return jax.random.key_data(seeds), seeds
+    if len(shape) != 1 or not jnp.issubdtype(dtype, jnp.integer):
+        raise TypeError(
+            "seeds must be a flat list, range or array of integers or of keys, such as range(100); "
+            f"got {seeds!r:.200}"
+        )
+    if isinstance(seeds, np.ndarray):
+        check_seed(int(seeds.min()))
+        check_seed(int(seeds.max()))
+        narrow = np.uint32 if seeds.max() >= 2**31 else np.int32
+        seeds = seeds.astype(np.int64 if jax.enable_x64.value else narrow)
+    return jnp.asarray(seeds), _keys_of(seeds)
+
+
+_keys_of = jax.jit(jax.vmap(jax.random.key))
+
+
 def check_seed(seed: int) -> None:
     """Refuse a seed whose high bits `jax.random.key` would drop."""
     low, high = (-(2**63), 2**63) if jax.enable_x64.value else (-(2**31), 2**32)

@@ -23,5 +23,5 @@ def test_imports_have_no_side_effects(tmp_path):
 
 
 def test_every_exported_name_exists():
-    for module in (jvec, jvec.envs, jvec.random, jvec.testing, jvec.wrappers):
+    for module in (jvec, jvec.envs, jvec.random, jvec.testing, jvec.trajectories, jvec.wrappers):
         assert all(hasattr(module, name) for name in module.__all__)
