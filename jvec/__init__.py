@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from jvec import _checkout, random, trajectories, wrappers
 from jvec._core.batch import action_mask, global_state, observe, reset, reset_where, step
 from jvec._core.collect import collect
+from jvec._core.devices import use_cpu_cores
 from jvec._core.env import Env
 from jvec._core.evaluate import compare, evaluate
 from jvec._core.evaluation import Comparison, Evaluation, Summary
@@ -52,6 +53,7 @@ __all__ = [
     "step",
     "testing",
     "trajectories",
+    "use_cpu_cores",
     "wrappers",
 ]
 

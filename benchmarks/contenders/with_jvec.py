@@ -37,3 +37,21 @@ def floor(id: str, worlds: int, length: int) -> Work:
         return jax.lax.scan(write, count, length=length)
 
     return compiled_work(run, jax.tree.map(lambda x: x[0], kept), jnp.zeros((), jnp.int32))
+
+
+def scaled(id: str, worlds: int, devices: int, chunk_size: int | None, rewards_only: bool) -> Work:
+    """`rollout` as called from plain Python, on CPU devices."""
+    options: dict[str, Any] = {
+        "devices": jvec.use_cpu_cores(devices) if devices > 1 else None,
+        "chunk_size": chunk_size,
+        "record": (lambda step: step.reward) if rewards_only else _keep,
+    }
+    env = jvec.make(id)
+    state, policy = jvec.reset(env, 0, worlds), jvec.random_policy(env)
+
+    def run() -> list[jax.Array]:
+        nonlocal state
+        state, kept = jax.block_until_ready(jvec.rollout(env, policy, state, 128, **options))
+        return jax.tree.leaves(kept)
+
+    return Work(run)

@@ -17,7 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             args=arguments,
             config=(tyro.conf.FlagCreatePairsOff,),
         )
-    except (ValueError, TypeError, OSError, MemoryError) as error:
+    except (ValueError, TypeError, OSError, MemoryError, RuntimeError) as error:
         sys.exit(f"jvec: {' '.join(str(error).split())}")
     except KeyboardInterrupt:
         sys.exit(130)

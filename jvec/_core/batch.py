@@ -12,6 +12,7 @@ from jax.experimental import checkify
 
 from jvec._core import checks, limits, transition
 from jvec._core.arguments import Shape, as_keys, as_shape, is_traced
+from jvec._core.devices import layout_of, spread
 from jvec._core.env import Env, as_arrays, name_of
 from jvec._core.parameters import prepare
 from jvec._core.state import State, Step, select
@@ -120,11 +121,23 @@ def _reset_where(env: Env, state: State, mask: Array) -> State:
     return restart(conform_state(env, state), mask)
 
 
-def over_batch(function: Callable[..., Any], rank: int, out_axes: Any = 0) -> Callable[..., Any]:
-    """Map a function of one world over `rank` leading axes."""
+def over_batch(function: Callable[..., Any], rank: int) -> Callable[..., Any]:
+    """Map a function of one world, whose first argument is a state or a key, over `rank` axes."""
     for _ in range(rank):
-        function = jax.vmap(function, out_axes=out_axes)
-    return function
+        function = jax.vmap(function)
+
+    def run(first: Any, *others: Any) -> Any:
+        per_world = first.t if isinstance(first, State) else first
+        layout = layout_of(per_world)
+        if layout is None:
+            return function(first, *others)
+        # On explicit mesh axes, plain vmap would need sharding annotations in environments' code.
+        batch = first, *others
+        return spread(
+            lambda _, part: (function(*part), None), layout, None, batch, per_world.shape
+        )[0]
+
+    return run
 
 
 def check_owner(env: Env, state: Any) -> State:

@@ -10,6 +10,7 @@ import jax
 
 from jvec._core.arguments import as_count, is_traced
 from jvec._core.batch import check_owner
+from jvec._core.devices import Devices
 from jvec._core.env import Env
 from jvec._core.parameters import prepare
 from jvec._core.policy import PolicyLike, as_policy
@@ -28,13 +29,16 @@ def collect(
     frames_per_batch: int,
     total_frames: int,
     record: Record | None = None,
+    devices: Devices | None = None,
+    chunk_size: int | None = None,
     progress: bool = False,
 ) -> "Collector":
     """Yield `state, traj` in batches of `frames_per_batch` frames, until `total_frames`.
 
     A frame is one step of one world, however many agents it has. Budgets that do not divide into
     whole steps and whole batches are rounded up, with a warning. Episodes run on across batches.
-    Assign to the result's `policy` to change weights. `record` is as in `jvec.rollout`.
+    Assign to the result's `policy` to change weights. `record`, `devices` and `chunk_size` are
+    as in `jvec.rollout`.
     """
     env, state = prepare(env), check_owner(env, state)
     if is_traced((env, policy, state)):
@@ -46,7 +50,8 @@ def collect(
     length = -(-asked // worlds)
     size = length * worlds
     batches = -(-total // size)
-    collector = Collector(env, policy, state, length, batches, record, progress)
+    options = {"record": record, "devices": devices, "chunk_size": chunk_size}
+    collector = Collector(env, policy, state, length, batches, options, progress)
 
     rounded = []
     if size != asked:
@@ -68,10 +73,10 @@ class Collector:
         state: State,
         length: int,
         batches: int,
-        record: Record | None,
+        options: dict[str, Any],
         progress: bool,
     ) -> None:
-        self._env, self._state, self._record = env, state, record
+        self._env, self._state, self._options = env, state, options
         self._length, self._batches, self._spent = length, batches, 0
         self.policy = policy
         # Trace now, so that a bad policy or record fails at the call. `jit` reuses the trace.
@@ -140,7 +145,7 @@ class Collector:
 
     def _next_batch(self) -> tuple[State, Any]:
         policy = self._checked_policy
-        return rollout(self._env, policy, self._state, self._length, record=self._record)
+        return rollout(self._env, policy, self._state, self._length, **self._options)
 
     def _until_loop_ends(self, bar: "Progress") -> Iterator[tuple[State, Any]]:
         """A generator is closed by `break` or an exception, which a plain iterator never sees."""

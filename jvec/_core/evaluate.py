@@ -10,6 +10,7 @@ from jax import Array
 
 from jvec._core import checks, limits, transition
 from jvec._core.arguments import as_count, as_seeds, is_traced
+from jvec._core.devices import Devices, Layout, choose_layout, layout_of, place, spread, vary_like
 from jvec._core.env import Env, as_arrays, name_of
 from jvec._core.evaluation import Comparison, Evaluation
 from jvec._core.parameters import prepare
@@ -27,6 +28,7 @@ def evaluate(
     *,
     num_envs: int | None = None,
     memory: Any = None,
+    devices: Devices | None = None,
     worlds: Any = None,
     step_cap: int | None = None,
 ) -> Evaluation:
@@ -36,13 +38,18 @@ def evaluate(
     (at most 4,096 by default), which changes no result. `memory` is one world's initial memory.
     `worlds`, one for each seed, replace the drawn starts. An episode still going after `step_cap`
     steps is reported as unfinished; the default is 10,000 if there is no time limit, else no cap.
+    `devices`, a list or a `Mesh`, each take an equal share of the seeds and of `num_envs`.
     """
     env, policy, (seeds, keys) = prepare(env), as_policy(policy), as_seeds(seeds)
     num_envs = DEFAULT_NUM_ENVS if num_envs is None else as_count("num_envs", num_envs)
     step_cap = None if step_cap is None else as_count("step_cap", step_cap)
-    outcomes = _evaluate(env, policy, keys, worlds, memory, step_cap, num_envs)
+    shared, layout = (env, policy, memory, step_cap), layout_of(keys)
+    if devices is not None:
+        layout = choose_layout(devices, keys.shape)
+        shared, (seeds, keys) = place(layout, shared, (seeds, keys))
+    outcomes = _evaluate(shared, keys, worlds, num_envs, layout)
     result = Evaluation(seeds=seeds, **outcomes)
-    if not is_traced(result):
+    if not is_traced(result) and result.lengths.is_fully_addressable:
         for caveat in result.caveats():
             warnings.warn(f"{name_of(env)}: {caveat}", stacklevel=2)
     return result
@@ -59,17 +66,26 @@ def compare(
     return ours.compare(theirs)
 
 
-@functools.partial(jax.jit, static_argnums=6)
+@functools.partial(jax.jit, static_argnums=(3, 4))
 def _evaluate(
-    env: Env, policy: Policy, keys: Array, worlds: Any, memory: Any, step_cap: Any, num_envs: int
+    shared: Any, keys: Array, worlds: Any, num_envs: int, layout: Layout | None
 ) -> dict[str, Any]:
+    env, policy, memory, step_cap = shared
     like = jax.eval_shape(lambda: as_arrays(env.reset(jax.random.key(0))))
     if worlds is not None:
         fix = "Pass one world for each seed, stacked as in state.world."
         worlds = checks.conform(name_of(env), "worlds", like, worlds, fix, keys.shape, cast=True)
     if step_cap is None and jax.eval_shape(env.time_limit, like) is None:
         step_cap = DEFAULT_STEP_CAP
-    return _play_queue(env, policy, keys, worlds, memory, step_cap, min(num_envs, len(keys)))
+
+    def on_device(shared: Any, starts: tuple[Array, Any]) -> tuple[Any, None]:
+        width = -(-num_envs * len(starts[0]) // len(keys))  # this device's share of num_envs
+        return _play_queue(*shared, *starts, min(width, len(starts[0]))), None
+
+    arguments = (env, policy, memory, step_cap), (keys, worlds)
+    if layout is None:
+        return on_device(*arguments)[0]
+    return spread(on_device, layout, *arguments, keys.shape)[0]
 
 
 class _Slot(NamedTuple):
@@ -82,7 +98,7 @@ class _Slot(NamedTuple):
 
 
 def _play_queue(
-    env: Env, policy: Policy, keys: Array, worlds: Any, memory: Any, step_cap: Any, width: int
+    env: Env, policy: Policy, memory: Any, step_cap: Any, keys: Array, worlds: Any, width: int
 ) -> dict[str, Any]:
     """Play every key in `width` slots. Loops go around the vmap, so no slot waits for another."""
     count = len(keys)
@@ -139,4 +155,5 @@ def _play_queue(
         is_free=jnp.ones(width, bool), seed_index=jnp.full(width, count, jnp.int32)
     )
     carry = slots, jnp.zeros((), jnp.int32), blank(jax.eval_shape(outcome, slot), count)
+    carry = vary_like(carry, env, policy, memory, keys, worlds)
     return jax.lax.while_loop(lambda carry: carry[1] < count, play_round, carry)[2]

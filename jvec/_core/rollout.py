@@ -2,13 +2,25 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
 from jvec._core import limits, transition
 from jvec._core.arguments import as_count, is_traced
 from jvec._core.batch import check_owner, conform_state, over_batch, raise_if_invalid
+from jvec._core.chunks import in_chunks
+from jvec._core.devices import (
+    Devices,
+    Layout,
+    choose_layout,
+    even_share,
+    layout_of,
+    pad,
+    place,
+    spread,
+    vary_like,
+)
 from jvec._core.env import Env, as_arrays
 from jvec._core.parameters import prepare
 from jvec._core.policy import Policy, PolicyLike, as_policy
@@ -24,47 +36,85 @@ def rollout(
     length: int,
     *,
     record: Record | None = None,
+    devices: Devices | None = None,
+    chunk_size: int | None = None,
     checked: bool = False,
 ) -> tuple[State, Any]:
     """Run `length` steps with auto-reset. Return the last state and `[time, *batch, ...]` steps.
 
     `record(step)` sees one world's step, and its results are stacked in place of the steps; what
     it drops is never computed. Like a policy function, define it once: a new function recompiles.
-    `checked` is as in `jvec.step`.
+    `devices`, a list or a `Mesh`, share the worlds, and each runs `chunk_size` of them at a time;
+    neither changes the results. `checked` is as in `jvec.step`.
     """
     env, policy, state = prepare(env), as_policy(policy), check_owner(env, state)
     if record is not None and not callable(record):
         raise TypeError(f"record must be a function of one Step, got {record!r:.200}")
-    length, is_outermost = as_count("length", length), not is_traced((env, policy, state))
-    state, trajectory, audit = _rollout(env, policy, state, length, record, checked, is_outermost)
+    if devices is None:
+        layout = layout_of(state.t)
+    else:
+        layout = choose_layout(devices, state.batch_shape)
+        (env, policy), state = place(layout, (env, policy), state)
+    if chunk_size is not None:
+        chunk_size = as_count("chunk_size", chunk_size)
+    is_outermost = not is_traced((env, policy, state))
+    plan = _Plan(as_count("length", length), record, layout, chunk_size, checked, is_outermost)
+    state, trajectory, audit = _rollout(env, policy, state, plan)
     if checked:
         raise_if_invalid(env, *audit)
     return state, trajectory
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4, 5, 6))
-def _rollout(
-    env: Env,
-    policy: Policy,
-    state: State,
-    length: int,
-    record: Record | None,
-    checked: bool,
-    is_outermost: bool,
-) -> tuple[State, Any, Any]:
+class _Plan(NamedTuple):
+    """All that is fixed at compile time."""
+
+    length: int
+    record: Record | None
+    layout: Layout | None
+    chunk_size: int | None
+    checked: bool
+    is_outermost: bool  # no caller's jit can drop a part of the trajectory
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _rollout(env: Env, policy: Policy, state: State, plan: _Plan) -> tuple[State, Any, Any]:
+    def on_device(shared: tuple[Env, Policy], state: State) -> tuple[State, Any]:
+        return in_chunks(functools.partial(_scan, *shared, plan), state, plan.chunk_size)
+
+    state = vary_like(conform_state(env, state), env, policy)
+    if plan.layout is None:
+        state, (trajectory, audit) = on_device((env, policy), state)
+    else:
+        state, (trajectory, audit) = spread(
+            on_device, plan.layout, (env, policy), state, state.batch_shape
+        )
+    limits.check_fits(
+        trajectory,
+        f"A trajectory of {plan.length:,} steps of {state.t.size:,} worlds",
+        "Keep less with record=, take fewer steps at a time (jvec.collect), or use fewer worlds.",
+        certain=plan.is_outermost,
+    )
+    return state, trajectory, audit
+
+
+def _scan(env: Env, policy: Policy, plan: _Plan, state: State) -> tuple[State, Any]:
     def step_world(state: State) -> tuple[State, Any]:
         state, step, invalid = transition.play(env, policy, state)
-        kept = step if record is None else as_arrays(record(step))
-        audit = (invalid, step.t) if checked else None
+        kept = step if plan.record is None else as_arrays(plan.record(step))
+        audit = (invalid, step.t) if plan.checked else None
         return transition.restart_if(env, state, step.done), (kept, audit)
 
     step_batch = over_batch(step_world, len(state.batch_shape))
-    state = conform_state(env, state)
-    state, (trajectory, audit) = jax.lax.scan(lambda s, _: step_batch(s), state, length=length)
-    limits.check_fits(
-        trajectory,
-        f"A trajectory of {length:,} steps of {state.t.size:,} worlds",
-        "Keep less with record=, take fewer steps in each call, or use fewer worlds.",
-        certain=is_outermost,
-    )
-    return state, trajectory, audit
+    count = state.t.size
+    if state.t.ndim != 1 or count == even_share(count):
+        return jax.lax.scan(lambda state, _: step_batch(state), state, length=plan.length)
+
+    def trim(tree: Any) -> Any:
+        return jax.tree.map(lambda x: x[:count], tree)
+
+    def step_padded(state: State, _: None) -> tuple[State, Any]:
+        state, kept = step_batch(state)
+        return state, trim(kept)  # here, so that the trajectory is never copied
+
+    state, series = jax.lax.scan(step_padded, pad(state, even_share(count)), length=plan.length)
+    return trim(state), series

@@ -34,7 +34,7 @@ def start(env: Env, key: Array, memory: Any) -> State:
     keys = streams.Streams.from_key(key)
     world = as_arrays(env.reset(keys.key(streams.RESET)))
     reward = agents_of(env)
-    return State(
+    state = State(
         world=world,
         t=jnp.zeros((), jnp.int32),
         episode=jnp.zeros((), jnp.int32),
@@ -46,6 +46,8 @@ def start(env: Env, key: Array, memory: Any) -> State:
         streams=keys,
         env_name=name_of(env),
     )
+    # This changes no value. It ties the constant leaves to the key, so that they are sharded alike.
+    return jax.tree.map(lambda leaf: jnp.where(keys.low == 0, leaf, leaf), state)
 
 
 def restart_if(env: Env, state: State, mask: Array) -> State:

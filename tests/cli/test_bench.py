@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -18,6 +20,14 @@ def test_json(capsys):
     assert huge["error"].startswith("out of memory")
 
 
+def test_devices_and_chunks():
+    flags = "--cpu-cores --devices 3 --chunk-size 2 --batch-sizes 7 12 --length 4 --json"
+    command = [sys.executable, "-m", "jvec", "bench", "CartPole-v1", *flags.split()]
+    report = json.loads(subprocess.check_output(command, timeout=200))
+    assert report["device_count"] == 3
+    assert [row["kept_bytes"] for row in report["results"]] == [7 * 4 * 26, 12 * 4 * 26]
+
+
 def test_table(capsys):
     main(["bench", "Pendulum-v1", "MountainCar-v0", "--batch-sizes", "2", "--length", "2"])
     lines = capsys.readouterr().out.splitlines()
@@ -34,6 +44,9 @@ def test_table(capsys):
     [
         (["CartPol-v1"], "Did you mean 'CartPole-v1'"),
         (["CartPole-v1", "--batch-sizes", "0"], "--batch-sizes must be at least 1"),
+        (["CartPole-v1", "--devices", "99"], "add --cpu-cores"),
+        (["CartPole-v1", "--chunk-size", "0"], "chunk_size must be at least 1"),
+        (["CartPole-v1", "--cpu-cores", "--devices", "3"], "too late"),
         (["CartPole-v1", "--length", "-3"], "--length must be at least 1"),
     ],
 )
