@@ -80,7 +80,7 @@ def _evaluate(
 
     def on_device(shared: Any, starts: tuple[Array, Any]) -> tuple[Any, None]:
         width = -(-num_envs * len(starts[0]) // len(keys))  # this device's share of num_envs
-        return _play_queue(*shared, *starts, min(width, len(starts[0]))), None
+        return _play_queue(shared, *starts, min(width, len(starts[0]))), None
 
     arguments = (env, policy, memory, step_cap), (keys, worlds)
     if layout is None:
@@ -97,11 +97,9 @@ class _Slot(NamedTuple):
     seed_index: Array  # past the end if it has none
 
 
-def _play_queue(
-    env: Env, policy: Policy, memory: Any, step_cap: Any, keys: Array, worlds: Any, width: int
-) -> dict[str, Any]:
+def _play_queue(shared: Any, keys: Array, worlds: Any, width: int) -> dict[str, Any]:
     """Play every key in `width` slots. Loops go around the vmap, so no slot waits for another."""
-    count = len(keys)
+    (env, policy, memory, step_cap), count = shared, len(keys)
 
     def begin(index: Array) -> _Slot:
         state = transition.start(env, keys[index], memory)
@@ -155,5 +153,5 @@ def _play_queue(
         is_free=jnp.ones(width, bool), seed_index=jnp.full(width, count, jnp.int32)
     )
     carry = slots, jnp.zeros((), jnp.int32), blank(jax.eval_shape(outcome, slot), count)
-    carry = vary_like(carry, env, policy, memory, keys, worlds)
+    carry = vary_like(carry, shared, keys, worlds)
     return jax.lax.while_loop(lambda carry: carry[1] < count, play_round, carry)[2]
