@@ -5,7 +5,6 @@ from jvec.envs.classic.cartpole import CartPole
 from jvec.envs.classic.mountain_car import MountainCar
 from jvec.envs.classic.mountain_car_continuous import MountainCarContinuous
 from jvec.envs.classic.pendulum import Pendulum
-from jvec.envs.mpe.simple_spread import SimpleSpread
 
 __all__ = [
     "Acrobot",

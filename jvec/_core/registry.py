@@ -5,20 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from jvec._core.arguments import suggest
+from jvec._core.built_ins import BUILT_INS
 from jvec._core.env import Env, check_field_names
 from jvec._core.parameters import prepare
 
 Factory = Callable[..., Env]
 
-# Built-ins are named, not imported: environments depend on the core, never the reverse.
-_entries: dict[str, tuple[Factory | str, dict[str, Any]]] = {
-    "Acrobot-v1": ("jvec.envs:Acrobot", {}),
-    "CartPole-v1": ("jvec.envs:CartPole", {}),
-    "MountainCar-v0": ("jvec.envs:MountainCar", {}),
-    "MountainCarContinuous-v0": ("jvec.envs:MountainCarContinuous", {}),
-    "Pendulum-v1": ("jvec.envs:Pendulum", {}),
-    "MPE/simple_spread_v4": ("jvec.envs:SimpleSpread", {}),
-}
+_entries: dict[str, tuple[Factory | str, dict[str, Any]]] = dict(BUILT_INS)
 
 
 def register(id: str, factory: Factory | str, /, **defaults: Any) -> None:

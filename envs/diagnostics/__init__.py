@@ -1,0 +1,1 @@
+"""Tasks that each test one ability, after bsuite."""

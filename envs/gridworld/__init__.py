@@ -1,0 +1,1 @@
+"""Partly seen mazes, equal to MiniGrid."""

@@ -1,0 +1,1 @@
+"""Small arcade games with the rules of MinAtar."""

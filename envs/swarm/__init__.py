@@ -1,0 +1,1 @@
+"""Many alike agents under continuous control."""

@@ -1,0 +1,1 @@
+"""Tabular tasks, equal to Gymnasium's `toy_text`."""

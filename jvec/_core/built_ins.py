@@ -1,0 +1,57 @@
+"""The ids of the built-in environments.
+
+They are named, not imported: environments depend on the core, never the reverse.
+"""
+
+from typing import Any
+
+
+def _entry(path: str, **defaults: Any) -> tuple[str, dict[str, Any]]:
+    return f"jvec.envs.{path}", defaults
+
+
+BUILT_INS = {
+    "Acrobot-v1": _entry("classic.acrobot:Acrobot"),
+    "CartPole-v1": _entry("classic.cartpole:CartPole"),
+    "MountainCar-v0": _entry("classic.mountain_car:MountainCar"),
+    "MountainCarContinuous-v0": _entry("classic.mountain_car_continuous:MountainCarContinuous"),
+    "Pendulum-v1": _entry("classic.pendulum:Pendulum"),
+    "MPE/collect_treasure_v1": _entry("mpe.collect_treasure:CollectTreasure"),
+    "MPE/simple_v3": _entry("mpe.simple:Simple"),
+    "MPE/simple_adversary_v3": _entry("mpe.simple_adversary:SimpleAdversary"),
+    "MPE/simple_crypto_v3": _entry("mpe.simple_crypto:SimpleCrypto"),
+    "MPE/simple_formation_v2": _entry("mpe.simple_formation:SimpleFormation"),
+    "MPE/simple_line_v2": _entry("mpe.simple_line:SimpleLine"),
+    "MPE/simple_push_v3": _entry("mpe.simple_push:SimplePush"),
+    "MPE/simple_reference_v3": _entry("mpe.simple_reference:SimpleReference"),
+    "MPE/simple_speaker_listener_v4": _entry("mpe.simple_speaker_listener:SimpleSpeakerListener"),
+    "MPE/simple_spread_v4": _entry("mpe.simple_spread:SimpleSpread"),
+    "MPE/simple_tag_v4": _entry("mpe.simple_tag:SimpleTag"),
+    "MPE/simple_world_comm_v3": _entry("mpe.simple_world_comm:SimpleWorldComm"),
+    **{
+        f"MinAtar/{name}-v{version}": _entry(
+            f"minatar.{module}:{name}", minimal_actions=version == 1
+        )
+        for name, module in {
+            "Asterix": "asterix",
+            "Breakout": "breakout",
+            "Freeway": "freeway",
+            "Seaquest": "seaquest",
+            "SpaceInvaders": "space_invaders",
+        }.items()
+        for version in (0, 1)
+    },
+    "Blackjack-v1": _entry("toy_text.blackjack:Blackjack"),
+    "CliffWalking-v1": _entry("toy_text.cliff_walking:CliffWalking"),
+    "FrozenLake-v1": _entry("toy_text.frozen_lake:FrozenLake"),
+    "FrozenLake8x8-v1": _entry("toy_text.frozen_lake:FrozenLake", map_name="8x8", max_steps=200),
+    "Taxi-v4": _entry("toy_text.taxi:Taxi"),
+    "Catch-v0": _entry("diagnostics.catch:Catch"),
+    "DeepSea-v0": _entry("diagnostics.deep_sea:DeepSea"),
+    "MemoryChain-v0": _entry("diagnostics.memory_chain:MemoryChain"),
+    "MiniGrid/DoorKey-v0": _entry("gridworld.door_key:DoorKey"),
+    "MiniGrid/Empty-v0": _entry("gridworld.empty:Empty"),
+    "MiniGrid/FourRooms-v0": _entry("gridworld.four_rooms:FourRooms"),
+    "Flocking-v0": _entry("swarm.flocking:Flocking"),
+    "Battle-v0": _entry("combat.battle:Battle"),
+}
