@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 TESTS ?= tests
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test examples lint format clean
+.PHONY: demo test examples lint docs format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/first_rollout.py
@@ -23,6 +23,11 @@ lint: $(VENV)/.installed-lint
 	cp -Rp jvec build/typed/jvec && cp -Rp envs build/typed/jvec/envs
 	cd build/typed && $(abspath $(BIN))/mypy --config-file $(CURDIR)/pyproject.toml \
 		--cache-dir $(CURDIR)/.mypy_cache jvec $(CURDIR)/benchmarks
+
+# The pages and pictures that are made from the code.
+docs: $(VENV)/.installed
+	$(BIN)/jvec list --markdown > docs/environments/catalogue.md
+	$(BIN)/python docs/make_gallery.py
 
 format: $(VENV)/.installed-lint
 	$(BIN)/ruff format

@@ -16,6 +16,7 @@ from jvec._core.registry import list_envs, make, register
 from jvec._core.rollout import rollout
 from jvec._core.spaces import Box, Discrete
 from jvec._core.state import State, Step
+from jvec._rendering import render, save_gif
 from jvec.wrappers import Randomize, Wrapper
 
 if TYPE_CHECKING:
@@ -47,9 +48,11 @@ __all__ = [
     "random",
     "random_policy",
     "register",
+    "render",
     "reset",
     "reset_where",
     "rollout",
+    "save_gif",
     "step",
     "testing",
     "trajectories",

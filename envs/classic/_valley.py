@@ -1,11 +1,16 @@
 """The valley that both mountain cars drive in."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 import jvec
+from jvec.envs._canvas import BLUE, GREEN, GREY, INK, MIST, Canvas
+
+_CAR = np.array([(-10, 3), (10, 3), (10, 7), (6, 8), (3, 12), (-6, 12), (-8, 8), (-10, 8)]) / 100
+_WHEELS = np.array([(-0.055, 0.03), (0.055, 0.03)])
 
 
 class World(NamedTuple):
@@ -31,6 +36,26 @@ class Valley(jvec.Env, kw_only=True):
 
     def observe(self, world: World) -> Array:
         return jnp.stack(world)
+
+    def render(self, world: World) -> np.ndarray:
+        def ground(x: Any) -> np.ndarray:
+            return np.stack([x, 0.45 * np.sin(3 * x)], -1)
+
+        left, right = float(self.min_position) - 0.1, float(self.max_position) + 0.1
+        canvas, road = Canvas((left, right), (-0.6, 0.75)), ground(np.linspace(left, right, 60))
+        canvas.polygon([*road, (right, -0.6), (left, -0.6)], MIST)
+        canvas.line(road, GREY, 1.5)
+        goal = ground(float(self.goal_position))
+        canvas.polygon(goal + np.array([(0, 0.22), (0.12, 0.175), (0, 0.13)]), GREEN)
+        canvas.line(goal + np.array([(0, 0), (0, 0.22)]), INK, 1.5)
+
+        x = float(world.position)
+        slope = np.arctan(1.35 * np.cos(3 * x))
+        turn = np.array([[np.cos(slope), np.sin(slope)], [-np.sin(slope), np.cos(slope)]])
+        canvas.polygon(ground(x) + _CAR @ turn, BLUE)
+        for wheel in ground(x) + _WHEELS @ turn:
+            canvas.disc(wheel, 0.027, INK)
+        return canvas.pixels()
 
     def _drive(self, world: World, thrust: Array) -> tuple[World, Array]:
         """The next world, and whether the car has arrived."""

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 import jvec
+from jvec.envs._canvas import BLUE, GREEN, INK, ORANGE, SKY, Canvas
 from jvec.envs.classic._angles import wrap
 
 
@@ -74,6 +76,19 @@ class Acrobot(jvec.Env, kw_only=True):
         return jnp.stack(
             [jnp.cos(theta1), jnp.sin(theta1), jnp.cos(theta2), jnp.sin(theta2), *speeds]
         )
+
+    def render(self, world: World) -> np.ndarray:
+        angles = np.cumsum([float(world.theta1), float(world.theta2)])
+        links = np.column_stack([np.sin(angles), -np.cos(angles)])  # as the goal measures them
+        elbow, tip = np.cumsum(links, axis=0)
+        canvas = Canvas((-2.3, 2.3), (-2.3, 2.3))
+        canvas.box((-2.3, 1), (2.3, 2.3), (*GREEN, 28))
+        canvas.line([(-2.3, 1), (2.3, 1)], GREEN, 1.5)
+        canvas.line([(0, 0), elbow], BLUE, 9)
+        canvas.line([elbow, tip], SKY, 9)
+        canvas.disc((0, 0), 0.11, INK)
+        canvas.disc(elbow, 0.11, ORANGE)
+        return canvas.pixels()
 
     def _derivative(self, world: World, torque: Array) -> World:
         """Solve the equations of motion: inertia @ acceleration = (load1, load2)."""

@@ -4,9 +4,11 @@ import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 import jvec
+from jvec.envs._canvas import BLUE, GREY, INK, MIST, ORANGE, PAPER, Canvas
 from jvec.envs.classic._angles import sin_cos
 
 
@@ -68,3 +70,18 @@ class CartPole(jvec.Env, kw_only=True):
 
     def observe(self, world: World) -> Array:
         return jnp.stack(world)
+
+    def render(self, world: World) -> np.ndarray:
+        x, theta, edge = float(world.x), float(world.theta), float(self.x_threshold)
+        canvas = Canvas((-1.2 * edge, 1.2 * edge), (-0.45 * edge, 0.9 * edge))
+        canvas.box((-1.2 * edge, -0.45 * edge), (1.2 * edge, -0.3), MIST)
+        canvas.line([(-1.2 * edge, -0.3), (1.2 * edge, -0.3)], GREY, 1.5)
+        for side in (-1, 1):
+            canvas.line([(side * edge, -0.3), (side * edge, -0.55)], GREY, 1.5)
+        canvas.box((x - 0.4, -0.2), (x + 0.4, 0.12), BLUE, rounding=0.06)
+        for side in (-1, 1):
+            canvas.disc((x + side * 0.24, -0.2), 0.1, INK)
+        pole = 2 * float(self.length) * np.array([math.sin(theta), math.cos(theta)])
+        canvas.line([(x, 0.05), pole + np.array([x, 0.05])], ORANGE, 5)
+        canvas.disc((x, 0.05), 0.035, PAPER)
+        return canvas.pixels()

@@ -4,9 +4,11 @@ import math
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 import jvec
+from jvec.envs._canvas import BLUE, INK, MIST, ORANGE, PAPER, Canvas
 from jvec.envs.classic._angles import sin_cos, wrap
 
 
@@ -50,3 +52,14 @@ class Pendulum(jvec.Env, kw_only=True):
     def observe(self, world: World) -> Array:
         sin, cos = sin_cos(world.theta)
         return jnp.stack([cos, sin, world.theta_dot])
+
+    def render(self, world: World) -> np.ndarray:
+        canvas, theta = Canvas((-1.3, 1.3), (-1.3, 1.3)), float(world.theta)
+        tip = -math.sin(theta), math.cos(theta)
+        canvas.disc((0, 0), 1, PAPER, outline=MIST)
+        canvas.line([(0, 0), (0, 1.15)], MIST, 1.5)
+        canvas.line([(0, 0), tip], BLUE, 12)
+        canvas.disc(tip, 0.11, ORANGE)
+        canvas.disc((0, 0), 0.09, INK)
+        canvas.disc((0, 0), 0.03, PAPER)
+        return canvas.pixels()

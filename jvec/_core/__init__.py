@@ -1,1 +1,1 @@
-"""The core, in reading order: env, spaces, state, policy, transition, batch, rollout."""
+"""The core. Read env, state, policy, transition, batch and rollout, in that order."""

@@ -76,7 +76,7 @@ class Env(Node):
         return self.max_steps
 
     def render(self, world: Any) -> Any:
-        """A picture of one world: uint8 `[height, width, 3]`."""
+        """A picture of one world: uint8 `[height, width, 3]`. It runs on the host, never traced."""
         raise NotImplementedError(f"{type(self).__name__} does not define render(world)")
 
     def replace(self, **changes: Any) -> Any:

@@ -14,7 +14,7 @@ from jvec._core.devices import Devices, Layout, choose_layout, layout_of, place,
 from jvec._core.env import Env, as_arrays, name_of
 from jvec._core.evaluation import Comparison, Evaluation
 from jvec._core.parameters import prepare
-from jvec._core.policy import Policy, PolicyLike, as_policy
+from jvec._core.policy import PolicyLike, as_policy
 from jvec._core.state import State, select
 
 DEFAULT_NUM_ENVS = 4096

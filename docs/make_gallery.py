@@ -1,0 +1,44 @@
+"""Draw the README's gallery: one world of each of several environments, part-way through play."""
+
+from pathlib import Path
+
+import jax
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+import jvec
+
+# Each id, with its options and the number of steps to play first.
+SCENES = [
+    ("Acrobot-v1", {}, 180),
+    ("MountainCar-v0", {}, 30),
+    ("MPE/simple_world_comm_v3", {}, 3),
+    ("MinAtar/SpaceInvaders-v1", {}, 12),
+    ("MinAtar/Freeway-v1", {}, 20),
+    ("FrozenLake8x8-v1", {}, 8),
+    ("Taxi-v4", {}, 5),
+    ("MiniGrid/DoorKey-v0", {}, 4),
+    ("Flocking-v0", {"num_agents": 64}, 60),
+    ("Battle-v0", {}, 8),
+]
+COLUMNS, SIDE, MARGIN, CAPTION = 5, 256, 12, 30  # pixels
+
+
+def draw(id: str, options: dict[str, int], steps: int) -> Image.Image:
+    env = jvec.make(id, **options)
+    policy = getattr(env, "scripted_policy", jvec.random_policy(env))
+    state, _ = jvec.rollout(env, policy, jvec.reset(env, jax.random.key(1)), steps)
+    picture = Image.fromarray(jvec.render(env, state))
+    tile = Image.new("RGB", (SIDE, SIDE + CAPTION), "white")
+    tile.paste(ImageOps.pad(picture, (SIDE, SIDE), color="white"))
+    font = ImageFont.load_default(17)
+    ImageDraw.Draw(tile).text((SIDE / 2, SIDE + CAPTION / 2), id, "black", font, anchor="mm")
+    return tile
+
+
+across, down = SIDE + MARGIN, SIDE + CAPTION + MARGIN
+sheet = Image.new(
+    "RGB", (COLUMNS * across + MARGIN, len(SCENES) // COLUMNS * down + MARGIN), "white"
+)
+for index, scene in enumerate(SCENES):
+    sheet.paste(draw(*scene), (MARGIN + index % COLUMNS * across, MARGIN + index // COLUMNS * down))
+sheet.save(Path(__file__).with_name("gallery.png"), optimize=True)

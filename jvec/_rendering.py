@@ -1,0 +1,120 @@
+"""Pictures and GIFs of one world or a tiled batch."""
+
+import functools
+import io
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from PIL import Image
+
+from jvec._core import transition
+from jvec._core.arguments import as_count, is_key, is_traced
+from jvec._core.batch import check_owner, conform_state, over_batch
+from jvec._core.checks import describe
+from jvec._core.env import Env, name_of
+from jvec._core.parameters import prepare
+from jvec._core.policy import Policy, PolicyLike, as_policy
+from jvec._core.state import State, select
+
+_MAX_WORLDS = 256
+_MAX_SIDE = 1100  # pixels; a larger sheet of tiles is scaled down
+_GAP, _GAP_SHADE = 4, 200
+
+
+def render(env: Env, state: State) -> np.ndarray:
+    """A picture of the state: uint8 `[height, width, 3]`. A batch is tiled, row by row."""
+    env = _check(env, state)
+    return np.array(_tile(env, _to_host(state.world), state.batch_shape))
+
+
+def save_gif(
+    env: Env,
+    policy: PolicyLike,
+    state: State,
+    path: str | os.PathLike[str],
+    *,
+    length: int = 100,
+    fps: float = 20,
+) -> None:
+    """Play from `state`, and save `length` frames. Each episode shows its first and last world."""
+    env, length, path = _check(env, state), as_count("length", length), Path(path)
+    if not 0.01 <= fps <= 50:
+        raise ValueError(f"fps must be from 0.01 to 50, which is as fast as GIFs play, got {fps}")
+    if path.suffix.lower() != ".gif":
+        raise ValueError(f"the file's name must end in .gif, got {str(path)!r}")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"there is no folder {str(path.parent)!r} to save {path.name} in")
+    worlds = _to_host(_film(env, as_policy(policy), state, length))
+
+    def frame(t: int) -> Image.Image:
+        return _tile(env, _pick(worlds, t), state.batch_shape)
+
+    # One palette for all frames is quicker and smaller than one each, and does not flicker.
+    samples = np.vstack([frame(t) for t in range(0, length, -(-length // 8))])
+    palette = Image.fromarray(samples).quantize(255, Image.Quantize.MAXCOVERAGE)
+    frames = (frame(t).quantize(palette=palette, dither=Image.Dither.NONE) for t in range(length))
+    gif = io.BytesIO()  # so that a failure leaves an existing file as it was
+    next(frames).save(gif, "GIF", append_images=frames, save_all=True, duration=1000 / fps, loop=0)
+    path.write_bytes(gif.getvalue())
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _film(env: Env, policy: Policy, state: State, length: int) -> Any:
+    """`[time, *batch]` worlds. Resetting takes a frame of its own."""
+
+    def advance(state: State) -> tuple[State, Any]:
+        played, restarted = (
+            transition.play(env, policy, state)[0],
+            transition.restart_if(env, state, state.done),
+        )
+        return select(state.done, restarted, played), state.world
+
+    advance_batch = over_batch(advance, len(state.batch_shape))
+    return jax.lax.scan(lambda s, _: advance_batch(s), conform_state(env, state), length=length)[1]
+
+
+def _check(env: Env, state: State) -> Env:
+    env = prepare(env)
+    if is_traced((env, check_owner(env, state))):
+        raise TypeError("rendering runs on the host, outside jit and vmap")
+    if state.t.size > _MAX_WORLDS:
+        raise ValueError(
+            f"{state.t.size:,} worlds are too many to tile, and {_MAX_WORLDS} is the most; "
+            "take some with jax.tree.map(lambda x: x[:16], state)"
+        )
+    return env
+
+
+def _tile(env: Env, worlds: Any, batch_shape: tuple[int, ...]) -> Image.Image:
+    tiles = [_draw(env, _pick(worlds, index)) for index in np.ndindex(batch_shape)]
+    columns = batch_shape[1] if len(batch_shape) == 2 else math.ceil(math.sqrt(len(tiles)))
+    rows = -(-len(tiles) // columns)
+    if len(tiles) > 1:
+        shrink = -(-max(columns * tiles[0].width, rows * tiles[0].height) // _MAX_SIDE)
+        tiles = [tile.reduce(shrink) for tile in tiles]
+    across, down = tiles[0].width + _GAP, tiles[0].height + _GAP
+    sheet = Image.new("RGB", (columns * across - _GAP, rows * down - _GAP), (_GAP_SHADE,) * 3)
+    for index, tile in enumerate(tiles):
+        sheet.paste(tile, (index % columns * across, index // columns * down))
+    return sheet
+
+
+def _draw(env: Env, world: Any) -> Image.Image:
+    pixels = np.asarray(env.render(world))
+    if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,):
+        raise TypeError(
+            f"{name_of(env)}.render should return uint8[height, width, 3], got {describe(pixels)}"
+        )
+    return Image.fromarray(pixels)
+
+
+def _to_host(tree: Any) -> Any:
+    return jax.tree.map(lambda x: x if is_key(x) else np.asarray(x), tree)
+
+
+def _pick(tree: Any, index: Any) -> Any:
+    return jax.tree.map(lambda x: x[index], tree)
