@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 import jvec
 from jvec.envs._canvas import INK, Canvas, Colour
@@ -65,6 +66,18 @@ class Game(jvec.Env, kw_only=True):
             corner = np.array([column, row])
             canvas.box(corner + 0.05, corner + 0.95, self._COLOURS[channel], rounding=0.18)
         return canvas.pixels()
+
+
+def dot(row: ArrayLike, column: ArrayLike) -> Array:
+    """int32 `[row]`, with the bit of one cell set."""
+    return jnp.where(row == np.arange(SIZE, dtype=np.int32), jnp.int32(1) << column, 0)
+
+
+def screen(*channels: Array) -> Array:
+    """bool `[row, column, channel]`, from `[row]` integers whose low bits are the columns."""
+    # Without the barrier, XLA's CPU backend works out the masks again for every column.
+    masks = jax.lax.optimization_barrier(jnp.stack(channels, -1).astype(jnp.uint16))
+    return masks[:, None] & (1 << np.arange(SIZE, dtype=np.uint16))[:, None] != 0
 
 
 @jax.jit
