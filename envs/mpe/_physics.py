@@ -1,58 +1,124 @@
-"""The physics that the particle worlds share: discs in a plane, with soft contacts."""
+"""What the particle worlds share: their actions, and discs in a plane with soft contacts."""
 
-import jax
+from typing import Any, NamedTuple
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 import jvec
+from jvec.envs.mpe._arrays import fold, norm, offsets, one_hot
 
-NUM_MOVES = 5  # stay, left, right, down, up
+Space = jvec.Discrete | jvec.Box
+Groups = dict[str, Array]
+Names = tuple[str, ...]
+
+_MOVES = 5  # stay, left, right, down, up
+_LINEAR = 40.0  # beyond this, softplus(x) is x even in float64
 
 
-class ParticleEnv(jvec.Env, kw_only=True):
+class World(NamedTuple):
+    position: Array  # [agent, 2], in the order of `agent_names`
+    velocity: Array  # [agent, 2]
+    landmarks: Array  # [landmark, 2]
+
+
+class GoalWorld(NamedTuple):
+    position: Array  # [agent, 2], in the order of `agent_names`
+    velocity: Array  # [agent, 2]
+    landmarks: Array  # [landmark, 2]
+    goal: Array  # index of a landmark
+
+
+def numbered(prefix: str, count: int) -> Names:
+    return tuple(f"{prefix}_{i}" for i in range(count))
+
+
+def grouped(**counts: int) -> dict[str, Names]:
+    return {prefix: numbered(prefix, count) for prefix, count in counts.items() if count}
+
+
+class Scenario(jvec.Env, kw_only=True):
+    """Agents that move, speak, or do both at once."""
+
     max_steps: int | None = 25
     continuous_actions: bool = jvec.parameter(False, static=True)
+
+    @property
+    def agent_names(self) -> Any:
+        """mpe2's names, in its order: a tuple, or a dict of tuples with the keys of the reward."""
+        raise NotImplementedError
+
+    @property
+    def action_space(self) -> Any:
+        names = self.agent_names
+        if isinstance(names, dict):
+            return {group: self._space(len(members)) for group, members in names.items()}
+        return self._space(len(names))
+
+    def global_state(self, world: Any) -> Array:
+        """Every observation in one vector, in the order of `agent_names`."""
+        obs = self.observe(world)
+        if isinstance(obs, dict):
+            return jnp.concatenate([obs[group].ravel() for group in self.agent_names])
+        return jnp.ravel(obs)
+
+    def _space(self, agents: int, *, moves: bool = True, words: int = 0) -> Space:
+        """A choice is `move + 5 * word`. A vector is the moves' efforts, then the words'."""
+        if self.continuous_actions:
+            return jvec.Box(0, 1, (agents, _MOVES * moves + words), float)
+        return jvec.Discrete((_MOVES if moves else 1) * (words or 1), (agents,))
+
+    def _message(self, action: Array, words: int, *, moves: bool = True) -> Array:
+        """What each agent says: `[agent, word]`."""
+        if self.continuous_actions:
+            return jnp.clip(action[:, -words:], 0, 1)
+        return one_hot(action // _MOVES if moves else action, words)
+
+    def _merge(self, groups: Groups) -> Array:
+        """The groups on one agent axis."""
+        return jnp.concatenate([groups[group] for group in self.agent_names])
+
+
+class ParticleEnv(Scenario, kw_only=True):
+    """Agents that coast in a plane."""
+
     dt: float = jvec.parameter(0.1, above=0)
     damping: float = jvec.parameter(0.25, at_least=0, at_most=1)  # share of velocity lost per step
+
+    def _direction(self, action: Array, *, speaks: bool = False) -> Array:
+        """Where each agent steers: `[agent, 2]`, each part from -1 to 1."""
+        if self.continuous_actions:
+            effort = jnp.clip(action[:, :_MOVES], 0, 1)
+            return effort[:, 2::2] - effort[:, 1::2]
+        move = (action % _MOVES if speaks else action)[:, None]
+        return (move == np.array([2, 4])).astype(float) - (move == np.array([1, 3]))
+
+    def _integrate(self, world: Any, acceleration: Array, max_speed: Array | None = None) -> Any:
+        """Position moves with the old velocity."""
+        velocity = (1 - self.damping) * world.velocity + self.dt * acceleration
+        if max_speed is not None:
+            velocity *= (max_speed / jnp.maximum(norm(velocity), max_speed))[..., None]
+        return world._replace(position=world.position + self.dt * world.velocity, velocity=velocity)
+
+
+class SolidParticleEnv(ParticleEnv, kw_only=True):
+    """Agents of mass 1 that also bump into things."""
+
     contact_force: float = jvec.parameter(100.0, at_least=0)  # per unit of overlap
     contact_margin: float = jvec.parameter(1e-3, above=0)  # distance over which contact fades in
 
-    def _move_space(self, agents: int) -> jvec.Discrete | jvec.Box:
-        if self.continuous_actions:
-            return jvec.Box(0, 1, (agents, NUM_MOVES), float)
-        return jvec.Discrete(NUM_MOVES, (agents,))
-
-    def _direction(self, action: Array) -> Array:
-        """Where each agent steers: `[agent, 2]`, each part from -1 to 1."""
-        if self.continuous_actions:
-            effort = jnp.clip(action, 0, 1)
-            return effort[:, 2::2] - effort[:, 1::2]
-        move = action[:, None]
-        return (move == np.array([2, 4])).astype(float) - (move == np.array([1, 3]))
-
-    def _contact_forces(self, position: Array, reach: Array | float) -> Array:
-        """The push on each disc, `[disc, 2]`, from those nearer than `reach`, the summed radii."""
-        away = position[:, None] - position  # [disc, other, 2]
-        distance = norm(away)
-        overlap = self.contact_margin * jax.nn.softplus((reach - distance) / self.contact_margin)
+    def _contact_forces(self, position: Array, bodies: Array, reach: ArrayLike) -> Array:
+        """The push on each agent, `[agent, 2]`. `reach` is the summed radii, `[agent, body]`."""
+        towards = offsets(position, bodies)
+        distance = norm(towards)
+        overlap = self.contact_margin * _softplus((reach - distance) / self.contact_margin)
         # A disc has no direction from itself, or from one at the same place: no force.
         strength = self.contact_force * overlap / jnp.where(distance > 0, distance, jnp.inf)
-        return (strength[..., None] * away).sum(1)
-
-    def _integrate(self, position: Array, velocity: Array, force: Array) -> tuple[Array, Array]:
-        """Position moves with the old velocity. Masses are 1."""
-        return position + self.dt * velocity, (1 - self.damping) * velocity + self.dt * force
+        return -fold(jnp.add, strength[..., None] * towards, 1)
 
 
-def norm(vectors: Array) -> Array:
-    """Length along the last axis, of size 2, with a gradient of zero, not NaN, at zero."""
-    squared = vectors[..., 0] ** 2 + vectors[..., 1] ** 2
-    return jnp.where(squared == 0, 0, jnp.sqrt(jnp.where(squared == 0, 1, squared)))
-
-
-def of_others(pairs: Array) -> Array:
-    """Drop the diagonal of `[agent, agent, ...]`, keeping the order: `[agent, agent - 1, ...]`."""
-    n = len(pairs)
-    is_before = np.tri(n, n - 1, -1, bool).reshape(n, n - 1, *(1,) * (pairs.ndim - 2))
-    return jnp.where(is_before, pairs[:, :-1], pairs[:, 1:])
+def _softplus(x: Array) -> Array:
+    """`jax.nn.softplus` calls log1p, which XLA does not vectorise on CPU."""
+    return jnp.where(x > _LINEAR, x, jnp.log(1 + jnp.exp(jnp.minimum(x, _LINEAR))))

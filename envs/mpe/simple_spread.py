@@ -1,24 +1,19 @@
 """MPE/simple_spread_v4."""
 
-from typing import NamedTuple
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 import jvec
-from jvec.envs.mpe._physics import ParticleEnv, norm, of_others
+from jvec.envs._canvas import INK, SKY
+from jvec.envs.mpe._arrays import distances, fold, join, of_others, offsets, scatter
+from jvec.envs.mpe._physics import Names, SolidParticleEnv, World, numbered
+from jvec.envs.mpe._scene import Scene
 
 _CAPTURE_RADIUS = 0.1
 
 
-class World(NamedTuple):
-    position: Array  # [agent, 2]
-    velocity: Array  # [agent, 2]
-    landmarks: Array  # [landmark, 2]
-
-
-class SimpleSpread(ParticleEnv, kw_only=True):
+class SimpleSpread(SolidParticleEnv, kw_only=True):
     """`N` agents cover `N` landmarks without bumping into one another."""
 
     N: int = jvec.parameter(3, at_least=1, static=True)
@@ -28,33 +23,33 @@ class SimpleSpread(ParticleEnv, kw_only=True):
     agent_accel: float = 5.0
 
     @property
-    def action_space(self) -> jvec.Discrete | jvec.Box:
-        return self._move_space(self.N)
+    def agent_names(self) -> Names:
+        return numbered("agent", self.N)
 
     def reset(self, key: Array) -> World:
-        position, landmarks = jvec.random.uniform(key, (2, self.N, 2), minval=-1, maxval=1)
+        position, landmarks = scatter(key, self.N, self.N)
         return World(position, jnp.zeros_like(position), landmarks)
 
-    def step(self, key: Array, world: World, action: Array) -> tuple[World, Array, Array]:
+    def step(self, key: Array, world: World, action: Array) -> tuple[World, Array, Array | bool]:
         reach = 2 * self.agent_size
-        force = self.agent_accel * self._direction(action)
-        force += self._contact_forces(world.position, reach)
-        position, velocity = self._integrate(world.position, world.velocity, force)
+        push = self._contact_forces(world.position, world.position, reach)
+        world = self._integrate(world, self.agent_accel * self._direction(action) + push)
 
-        gaps = norm(world.landmarks[:, None] - position).min(1)  # [landmark], to the nearest agent
-        touching = (norm(position[:, None] - position) < reach) & ~np.eye(self.N, dtype=bool)
-        reward = -(1 - self.local_ratio) * gaps.sum() - self.local_ratio * touching.sum(1)
-        covered = jnp.all(gaps < _CAPTURE_RADIUS) & self.terminate_on_success
-        return World(position, velocity, world.landmarks), reward, covered
+        gaps = fold(jnp.minimum, distances(world.position, world.landmarks))  # [landmark]
+        touching = (distances(world.position, world.position) < reach) & ~np.eye(self.N, dtype=bool)
+        bumps = fold(jnp.add, touching.astype(float))
+        reward = -(1 - self.local_ratio) * fold(jnp.add, gaps) - self.local_ratio * bumps
+        return world, reward, self.terminate_on_success and jnp.all(gaps < _CAPTURE_RADIUS)
 
     def observe(self, world: World) -> Array:
         """`[agent, 6 N]`: own motion, offsets to landmarks and to others, the others' silence."""
-        here = world.position[:, None]
-        parts = [
-            world.velocity,
-            world.position,
-            (world.landmarks - here).reshape(self.N, -1),
-            of_others(world.position - here).reshape(self.N, -1),
-            jnp.zeros((self.N, 2 * (self.N - 1))),
-        ]
-        return jnp.concatenate(parts, axis=1)
+        position, velocity, landmarks = world
+        others = of_others(offsets(position, position))
+        silence = jnp.zeros_like(others)
+        return join(velocity, position, offsets(position, landmarks), others, silence)
+
+    def render(self, world: World) -> np.ndarray:
+        scene = Scene(world)
+        scene.discs(world.landmarks, 0.05, INK)
+        scene.agents(np.s_[:], self.agent_size, SKY)
+        return scene.pixels()
