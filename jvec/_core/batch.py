@@ -6,15 +6,15 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.experimental import checkify
 
 from jvec._core import checks, limits, transition
-from jvec._core.arguments import Shape, as_keys, as_shape, is_traced
+from jvec._core.arguments import Shape, as_keys, as_shape
 from jvec._core.devices import layout_of, spread
 from jvec._core.env import Env, as_arrays, name_of
 from jvec._core.parameters import prepare
+from jvec._core.spaces import to_device
 from jvec._core.state import State, Step, select
 
 
@@ -185,15 +185,10 @@ def raise_if_invalid(env: Env, invalid: Array, t: Array) -> None:
 
 
 def _as_action(env: Env, action: Any) -> Any:
-    """Arrays from lists. NumPy's int64 is narrowed here, because `jit` would wrap it around."""
+    """Make an array of each list, number or NumPy array that stands where a space does."""
 
     def convert(_: Any, leaf: Any) -> Any:
-        if isinstance(leaf, list | tuple) and is_traced(leaf):
-            return jnp.asarray(leaf)
-        if not isinstance(leaf, list | tuple | int | float | np.ndarray | np.generic):
-            return leaf
-        leaf = np.asarray(leaf)
-        return checks.saturating_cast(leaf, jax.dtypes.canonicalize_dtype(leaf.dtype))
+        return leaf if leaf is None or isinstance(leaf, dict) else to_device(leaf)
 
     if all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(action)):
         return action

@@ -4,12 +4,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jvec._core.arguments import Shape
 from jvec._core.env import Env, as_arrays, name_of
-from jvec._core.spaces import Space, same_kind
+from jvec._core.spaces import Space, same_kind, saturating_cast
 
 TRACING_ADVICE = (
     "Worlds, actions and an environment's fields are traced. Use jnp.where and jax.numpy in place "
@@ -90,15 +89,6 @@ def check_action(env: Env, action: Any, batch: Shape = (), name: str = "action")
             )
         checked.append(saturating_cast(leaf, part.dtype))
     return jax.tree.unflatten(jax.tree.structure(space), checked)
-
-
-def saturating_cast(x: Any, dtype: Any) -> Any:
-    """Cast, without letting an integer that is out of range wrap into range."""
-    if jnp.issubdtype(x.dtype, jnp.integer) and x.dtype != dtype:
-        source, target = np.iinfo(x.dtype), np.iinfo(dtype)
-        low, high = max(source.min, target.min), min(source.max, target.max)
-        x = x.clip(x.dtype.type(low), x.dtype.type(high))
-    return x.astype(dtype)
 
 
 def call_step(env: Env, key: Array, world: Any, action: Any) -> tuple[Any, Any, Any]:

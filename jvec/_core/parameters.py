@@ -1,8 +1,10 @@
 """Declaring an environment's parameters, and refusing impossible values."""
 
 import dataclasses
+import math
 import operator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, get_origin
 
 import jax
 import numpy as np
@@ -71,6 +73,12 @@ def _prepare_field(
         return None
     if field.name == "max_steps":
         kind, bounds = int, {"at_least": 1, "at_most": 2**31 - 1}
+    if type(value) is kind and _plainly_within(value, bounds):
+        return value  # the usual case, checked without NumPy, as this runs on every call
+    if field.type in (Env, "Env", "jvec.Env"):
+        raise refuse(TypeError, "a jvec.Env")
+    if get_origin(field.type) is Callable and not callable(value):
+        raise refuse(TypeError, "a function")
     if is_static(field) and is_traced(value):
         raise refuse(TypeError, "a constant, as it is static")
     if kind is None and not is_static(field) and not all(map(is_numeric, jax.tree.leaves(value))):
@@ -90,6 +98,12 @@ def _prepare_field(
             shown = f"{bound} ({limit})" if isinstance(bound, str) else bound
             raise refuse(ValueError, f"{name.replace('_', ' ')} {shown}")
     return kind(value) if kind and array.ndim == 0 else value
+
+
+def _plainly_within(value: float, bounds: dict[str, Any]) -> bool:
+    return not math.isnan(value) and all(
+        not isinstance(bound, str) and _BOUNDS[name](value, bound) for name, bound in bounds.items()
+    )
 
 
 def _annotated_kind(field: dataclasses.Field[Any]) -> type | None:

@@ -30,7 +30,7 @@ class Discrete:
 
     def contains(self, x: ArrayLike) -> Array:
         """Whether `x` is one member: integers in range, of this shape."""
-        x = jnp.asarray(x)
+        x = to_device(x)
         if x.shape != self.shape or not self.accepts(x.dtype):
             return jnp.array(False)
         # n - 1 may not fit a narrow dtype, and a wide value may not fit int32.
@@ -66,6 +66,8 @@ class Box:
     ) -> None:
         self.dtype = np.dtype(jax.dtypes.canonicalize_dtype(dtype))
         xp: Any = jnp if is_traced((low, high)) else np
+        if xp is np and self.dtype.kind in "iu":
+            low, high = _as_integer_bound(low, self.dtype), _as_integer_bound(high, self.dtype)
         low, high = xp.asarray(low, self.dtype), xp.asarray(high, self.dtype)
         if shape is not None:
             shape = as_shape("Box's shape", shape, minimum=0)
@@ -114,7 +116,7 @@ class Box:
 
     def contains(self, x: ArrayLike) -> Array:
         """Whether `x` is one member: within the bounds, of this shape and kind of dtype."""
-        x = jnp.asarray(x)
+        x = to_device(x)
         if x.shape != self.shape or not self.accepts(x.dtype):
             return jnp.array(False)
         if self.dtype.kind == "f":
@@ -172,6 +174,35 @@ def same_kind(a: Any, b: Any) -> bool:
     """Whether two dtypes differ at most in width."""
     kinds = (jnp.floating, jnp.integer)
     return a == b or any(jnp.issubdtype(a, kind) and jnp.issubdtype(b, kind) for kind in kinds)
+
+
+def _as_integer_bound(bound: Any, dtype: np.dtype[Any]) -> np.ndarray:
+    """An infinite bound is the dtype's own. Any other must be a value that the dtype holds."""
+    bound, limits = np.asarray(bound), np.iinfo(dtype)
+    finite = np.where(np.isfinite(bound), bound, 0)
+    if np.isnan(bound).any() or np.any(
+        (finite < limits.min) | (finite > limits.max) | (finite % 1 != 0)
+    ):
+        raise ValueError(f"a Box of {dtype} cannot have the bound {bound}")
+    extreme = np.where(bound > 0, dtype.type(limits.max), dtype.type(limits.min))
+    return np.where(np.isfinite(bound), finite.astype(dtype), extreme)
+
+
+def saturating_cast(x: Any, dtype: Any) -> Any:
+    """Cast, without letting an integer that is out of range wrap into range."""
+    if jnp.issubdtype(x.dtype, jnp.integer) and x.dtype != dtype:
+        source, target = np.iinfo(x.dtype), np.iinfo(dtype)
+        low, high = max(source.min, target.min), min(source.max, target.max)
+        x = x.clip(x.dtype.type(low), x.dtype.type(high))
+    return x.astype(dtype)
+
+
+def to_device(x: Any) -> Array:
+    """JAX would wrap NumPy's int64 around, and so into range."""
+    if isinstance(x, jax.Array):
+        return x
+    x = jnp.asarray(x) if is_traced(x) else np.asarray(x)
+    return jnp.asarray(saturating_cast(x, jax.dtypes.canonicalize_dtype(x.dtype)))
 
 
 def _show_bound(bound: Any) -> str:

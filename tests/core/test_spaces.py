@@ -51,7 +51,7 @@ def test_integer_boxes_include_both_ends(dtype):
 @pytest.mark.parametrize(
     ("space", "outsiders"),
     [
-        (Discrete(3), [3, -1, 1.0, True, np.array([1]), np.nan]),
+        (Discrete(3), [3, -1, np.int64(2**32), 1.0, True, np.array([1]), np.nan]),
         (Box(0, 1, (1,)), [0.5, np.array([1.1]), np.array([np.nan]), np.array([1])]),
     ],
     ids=str,
@@ -66,6 +66,8 @@ def test_outsiders(space, outsiders):
         (lambda: Discrete(0), "n must be at least 1"),
         (lambda: Discrete(2, (-1,)), "shape must be at least 1"),
         (lambda: Box(1, 0, (2,)), "low <= high"),
+        (lambda: Box(0, 300, (), np.uint8), "uint8 cannot have the bound 300"),
+        (lambda: Box(0.5, 2, (), np.int32), "int32 cannot have the bound 0.5"),
         (lambda: Box(np.nan, 0, ()), "low <= high"),
         (lambda: Box([0, 0], 1, (3,)), r"do not broadcast to \(3,\)"),
     ],
@@ -76,6 +78,7 @@ def test_impossible_spaces(build, message):
 
 
 def test_equality_and_repr():
+    assert Box(-np.inf, np.inf, (), np.int8) == Box(-128, 127, (), np.int8)
     assert len({Box(0, 1, (2,)), Box([0, 0], [1, 1]), Box(0, 2, 2), Discrete(2), Discrete(2)}) == 3
     assert repr(Box(0, [1, 2.5])) == "Box(0, [1, 2.5], (2,), float32)"
     assert repr(Discrete(5, 3)) == "Discrete(5, shape=(3,))"

@@ -197,6 +197,8 @@ def test_wrapped_environments_keep_the_contract(env):
     ("env", "message"),
     [
         (w.FrameStack(Counter(), 0), "size must be at least 1"),
+        (w.FrameStack(2, Counter()), "env must be a jvec.Env, got 2"),
+        (w.TransformReward(Counter(), 2.0), "function must be a function"),
         (w.ActionRepeat(Counter(), -1), "repeats must be at least 1"),
         (w.StickyActions(Counter(), 1.5), "probability must be at most 1"),
         (w.ClipReward(Counter(), 2, 1), r"high must be at least low \(2"),
