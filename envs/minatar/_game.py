@@ -14,6 +14,7 @@ from jvec.envs._canvas import INK, Canvas, Colour
 SIZE = 10  # rows and columns
 NOOP, LEFT, UP, RIGHT, DOWN, FIRE = range(6)
 _STICKY_RANGE = 2**24
+_INDICES = np.arange(SIZE, dtype=np.int32)
 
 
 class World(NamedTuple):
@@ -62,22 +63,21 @@ class Game(jvec.Env, kw_only=True):
 
     def render(self, world: World) -> np.ndarray:
         canvas = Canvas((0, SIZE), (SIZE, 0), INK)
-        for channel, column, row in np.argwhere(np.array(_observe(self, world)).T):
-            corner = np.array([column, row])
+        lit = np.asarray(_observe(self, world))
+        for row, column in np.argwhere(lit.any(-1)):
+            corner, channel = np.array([column, row]), np.flatnonzero(lit[row, column])[-1]
             canvas.box(corner + 0.05, corner + 0.95, self._COLOURS[channel], rounding=0.18)
         return canvas.pixels()
 
 
 def dot(row: ArrayLike, column: ArrayLike) -> Array:
     """int32 `[row]`, with the bit of one cell set."""
-    return jnp.where(row == np.arange(SIZE, dtype=np.int32), jnp.int32(1) << column, 0)
+    return jnp.where(row == _INDICES, jnp.int32(1) << column, 0)
 
 
 def screen(*channels: Array) -> Array:
     """bool `[row, column, channel]`, from `[row]` integers whose low bits are the columns."""
-    # Without the barrier, XLA's CPU backend works out the masks again for every column.
-    masks = jax.lax.optimization_barrier(jnp.stack(channels, -1).astype(jnp.uint16))
-    return masks[:, None] & (1 << np.arange(SIZE, dtype=np.uint16))[:, None] != 0
+    return jnp.stack(channels, -1)[:, None] & (1 << _INDICES)[:, None] != 0
 
 
 @jax.jit

@@ -31,7 +31,7 @@ class Sky(NamedTuple):
 class SpaceInvaders(Game, kw_only=True):
     """Shoot waves of aliens before they land or bomb the cannon. Every alien pays 1."""
 
-    difficulty_ramping: bool = True  # each wave marches faster than the last
+    difficulty_ramping: bool = jvec.parameter(True, static=True)  # each wave marches faster
     shot_cool_down: int = jvec.parameter(5, at_least=1)  # steps
     enemy_move_interval: int = jvec.parameter(12, at_least=1)  # steps, in the first wave
     enemy_shot_interval: int = jvec.parameter(10, at_least=1)  # steps
@@ -76,7 +76,7 @@ class SpaceInvaders(Game, kw_only=True):
         hits = aliens & shots
         count, kills = _count(game.aliens), _count(hits)
         cleared = kills == count
-        ramps = cleared & jnp.bool(self.difficulty_ramping) & (game.interval > _SHORTEST_INTERVAL)
+        ramps = cleared & self.difficulty_ramping & (game.interval > _SHORTEST_INTERVAL)
         game = Sky(
             cannon=cannon,
             aliens=jnp.where(cleared, _WAVE, aliens ^ hits),

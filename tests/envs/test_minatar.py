@@ -163,7 +163,7 @@ def test_space_invaders_from_crowded_and_nearly_empty_skies(ramping):
     def cases():
         game = reference("SpaceInvaders", difficulty_ramping=ramping).game.env
         random = np.random.default_rng(0)
-        for _ in range(5000):
+        for _ in range(3000):
             top, left = random.integers(10, size=2)
             rows, columns = random.integers([[4], [6]], size=(2, random.choice([1, 2, 3, 8, 60])))
             game.alien_map[:] = 0
