@@ -54,7 +54,7 @@ class Blackjack(jvec.Env, kw_only=True):
         return _total(world.player), world.showing, _is_soft(world.player).astype(jnp.int32)
 
     def render(self, world: World) -> np.ndarray:
-        player, showing = Hand(*map(int, world.player)), int(world.showing)
+        player, showing = jax.tree.map(int, world.player), int(world.showing)
         soft = _is_soft(player)
         canvas = Canvas((0, 10), (10, 0), GREEN)
         canvas.text((5, 0.9), "Dealer", 0.7, PAPER)
