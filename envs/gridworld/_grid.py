@@ -4,13 +4,13 @@ No world stores a grid. It holds a few int32 coordinates, from which `_cells` sa
 cell. `x` counts columns from the left, and `y` rows from the top.
 """
 
-import functools
+import itertools
 import operator
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 import jvec
 from jvec.envs import _canvas
@@ -98,9 +98,9 @@ class Grid(jvec.Env, kw_only=True):
         lit = np.zeros(cells.shape, bool)
         lit[x[seen], y[seen]] = True
         _fill(canvas, lit, _canvas.PAPER)
-        for line in range(1, self.size):
-            canvas.line([(line, 0), (line, self.size)], _SEAM, 0.67)
-            canvas.line([(0, line), (self.size, line)], _SEAM, 0.67)
+        for line in range(2, self.size - 1):
+            canvas.line([(line, 1), (line, self.size - 1)], _SEAM, 1 / 3)
+            canvas.line([(1, line), (self.size - 1, line)], _SEAM, 1 / 3)
         _fill(canvas, cells == WALL, _STONE)
         for corner, cell in self._fixtures(world):
             _draw_fixture(canvas, np.array(corner), cell)
@@ -110,9 +110,8 @@ class Grid(jvec.Env, kw_only=True):
         axes = np.array([[dx, dy], [-dy, dx]])  # ahead, and to the right
         dart = np.array([(0.4, 0), (-0.34, 0.34), (-0.2, 0), (-0.34, -0.34)])
         canvas.polygon(centre + dart @ axes, _canvas.BLUE)
-        for corner in np.argwhere(cells == KEY):
-            carried = (corner == (world.x, world.y)).all()
-            _draw_key(canvas, corner + 0.5, 0.65 if carried else 1)
+        for key in np.argwhere(cells == KEY) + 0.5:
+            _draw_key(canvas, key, 0.65 if np.array_equal(key, centre) else 1)  # small if carried
         return canvas.pixels()
 
     def _limit_for(self, size: int) -> int:
@@ -147,8 +146,8 @@ class Grid(jvec.Env, kw_only=True):
         cells = self._cells(world, x, y, xp)
         if not self.see_through_walls:
             clear = (cells != WALL) & (cells != door(CLOSED)) & (cells != door(LOCKED))
-            rows = functools.reduce(operator.or_, clear.astype(np.int32) << across)
-            cells = xp.where(xp.stack(_sight(rows)) >> across & 1, cells, UNSEEN)
+            rows = (clear.astype(np.int32) << across).sum(0, dtype=np.int32)
+            cells = xp.where(_sight(rows) >> across & 1, cells, UNSEEN)
         # The agent's own cell shows what it carries, not what it stands on.
         return x, y, xp.where((right == 0) & (ahead == 0) & (cells != KEY), EMPTY, cells)
 
@@ -207,21 +206,27 @@ def _heading(direction: Any) -> tuple[Any, Any]:
     return (1 - direction) * (1 - vertical), (2 - direction) * vertical
 
 
-def _sight(clear: Any) -> list[Any]:
+def _sight(clear: Any) -> Any:
     """Bit masks of the visible cells, from those of the transparent ones: one a row, far to near.
 
     Light floods each run of transparent cells that it enters, shows the cell at either end, and
     enters the next row at that width.
     """
     span = len(clear)
-    light: Any = 1 << span // 2
-    visible = []
-    for row in reversed(range(span)):
-        lit = _flood(light & clear[row], clear[row], span)
+
+    def cross(light: Any, row: Any) -> tuple[Any, Any]:
+        lit = _flood(light & row, row, span)
         widened = lit | lit << 1 | lit >> 1
-        visible.append(light | widened)
-        light = widened
-    return visible[::-1]
+        return widened, light | widened
+
+    light = clear[-1] & 1 << span // 2  # the agent's cell
+    if not isinstance(clear, np.ndarray):
+        # Unrolled, XLA would fuse this into the image and repeat it for every cell.
+        return lax.scan(cross, light, clear, reverse=True)[1]
+    visible = np.empty(span, np.int64)
+    for row in reversed(range(span)):  # in int64, or NumPy warns of a carry into the sign bit
+        light, visible[row] = cross(light, np.int64(clear[row]))
+    return visible
 
 
 def _flood(seeds: Any, clear: Any, span: int) -> Any:
@@ -234,14 +239,17 @@ def _flood(seeds: Any, clear: Any, span: int) -> Any:
     return lit
 
 
-_STONE, _SEAM = (84, 91, 104), (200, 205, 214)
+_STONE, _SEAM = (84, 91, 104), (176, 182, 194)
 
 
 def _fill(canvas: Canvas, mask: np.ndarray, colour: _canvas.Colour) -> None:
     """Paint the cells of `mask[x, y]`, with one box for each run down a column."""
-    edges = np.argwhere(np.diff(mask, prepend=False, append=False))
-    for (x, top), (_, bottom) in edges.reshape(-1, 2, 2):
-        canvas.box((x, top), (x + 1, bottom), colour)
+    # Neighbouring columns that are alike share their boxes.
+    changes = np.flatnonzero(np.diff(mask, axis=0, prepend=False, append=False).any(1))
+    for left, right in itertools.pairwise(changes):
+        edges = np.flatnonzero(np.diff(mask[left], prepend=False, append=False))
+        for top, bottom in edges.reshape(-1, 2):
+            canvas.box((left, top), (right, bottom), colour)
 
 
 def _draw_fixture(canvas: Canvas, corner: np.ndarray, cell: Any) -> None:

@@ -55,7 +55,8 @@ class FourRooms(Grid, kw_only=True):
 
         def cell_of(number: Array) -> tuple[Array, Array]:
             y, x = (index + 1 + (index >= room) for index in divmod(number, side))
-            places = [(middle, gaps[0]), (middle, gaps[1]), (gaps[2], middle), (gaps[3], middle)]
+            north, south, west, east = gaps
+            places: list[Any] = [(middle, north), (middle, south), (west, middle), (east, middle)]
             for gap, (gap_x, gap_y) in enumerate(places, side**2):
                 x, y = jnp.where(number == gap, gap_x, x), jnp.where(number == gap, gap_y, y)
             return x, y

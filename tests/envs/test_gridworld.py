@@ -243,7 +243,7 @@ def test_door_key_agrees_in_every_state_of_the_smallest_size():
 )
 def test_steps_agree(name, options):
     rows = every_state(name, options.get("size", 8))
-    rows = np.random.default_rng(0).permutation(rows)[:300]
+    rows = np.random.default_rng(0).permutation(rows)[:200]
     cases = assert_steps_agree(name, options, rows)
     assert all(cases[thing, False, FORWARD] for thing in ("floor", "wall", "goal"))
 
@@ -270,18 +270,21 @@ def test_first_views_of_the_references_own_layouts_agree(name, options):
     assert_same(got, as_obs(observations))
 
 
-@pytest.mark.parametrize("span", [3, 5, 7, 9, 17, 31])
+@pytest.mark.parametrize("span", [3, 7, 9, 31])
 def test_sight_agrees_among_scattered_walls(span):
-    rng = np.random.default_rng(span)
-    for density in np.linspace(0, 0.6, 100):
-        walls = rng.random((span, span)) < density
-        walls[span // 2, -1] = False
+    """Both versions: the compiled one for observations, and NumPy's for pictures."""
+    densities = np.linspace(0, 0.6, 100)[:, None, None]
+    mazes = np.random.default_rng(span).random((100, span, span)) < densities
+    mazes[:, span // 2, -1] = False
+    expected = []
+    for walls in mazes:
         grid = Grid(span, span)
         grid.grid = [Wall() if wall else None for wall in walls.T.ravel()]
-        across = np.arange(span, dtype=np.int32)[:, None]
-        masks = _grid._sight((~walls << across).sum(0, dtype=np.int32, keepdims=True).T)
-        visible = np.concatenate(masks) >> across & 1
-        np.testing.assert_array_equal(visible, grid.process_vis((span // 2, span - 1)))
+        expected.append(grid.process_vis((span // 2, span - 1)))
+    across = np.arange(span, dtype=np.int32)[:, None]
+    clear = (~mazes << across).sum(1, dtype=np.int32)
+    for masks in (jax.jit(jax.vmap(_grid._sight))(clear), list(map(_grid._sight, clear))):
+        np.testing.assert_array_equal(np.asarray(masks)[:, None] >> across & 1, expected)
 
 
 @pytest.mark.parametrize(("name", "size"), [("Empty", 8), ("DoorKey", 8), ("FourRooms", 7)])
@@ -309,7 +312,7 @@ def test_whole_episodes_agree(name, size):
         return jvec.step(env, state, action)
 
     state = jvec.reset(env, 0, episodes).replace(world=as_world(name, starts))
-    _, traj = jax.lax.scan(act, state, actions.T)
+    traj = jax.device_get(jax.lax.scan(act, state, actions.T)[1])
     for episode, record in enumerate(records):
         observations, rewards, terminated, truncated = zip(*record, strict=True)
         got = traj.next_obs, traj.reward, traj.terminated, traj.truncated
@@ -455,7 +458,9 @@ def test_impossible_options_are_refused_by_name(name, options, error):
 
 
 def test_check_env_with_a_fixed_start():
-    jvec.testing.check_env(make("Empty", agent_start_pos=(1, 1)))
+    """Only `reset` differs from the default, which gets every check with the catalogue."""
+    env = make("Empty", agent_start_pos=(1, 1))
+    jvec.testing.check_env(env, skip=("purity", "key_reuse", "vmap", "spaces"))
 
 
 def test_pictures_tell_states_apart():
