@@ -36,7 +36,7 @@ class Swimmers(NamedTuple):
         def push(queue: Array, value: ArrayLike) -> Array:
             return jnp.where(due, jnp.append(jnp.asarray(value, jnp.int8), queue[:-1]), queue)
 
-        return self._make(map(push, self, (row, column, heading, wait, reload)))
+        return type(self)(*map(push, self, (row, column, heading, wait, reload)))
 
     def remove(self, which: Array) -> Self:
         return self._replace(heading=jnp.where(which, 0, self.heading))

@@ -20,7 +20,7 @@ from jvec.envs._canvas import (
     YELLOW,
     Colour,
 )
-from jvec.envs.minatar._game import DOWN, FIRE, LEFT, RIGHT, SIZE, UP, Game
+from jvec.envs.minatar._game import DOWN, FIRE, LEFT, RIGHT, SIZE, UP, Game, screen
 from jvec.envs.minatar._swimmers import Swimmers
 
 _FULL_TANK, _FULL_CREW, _TOP_LEVEL = 200, 6, 19
@@ -127,7 +127,7 @@ class Seaquest(Game, kw_only=True):
             jnp.where(gauges, _bit(SIZE - 1) - _bit(SIZE - 1 - crew), 0),
             divers.by_row(divers.bits()),
         ]
-        return jnp.stack(channels, -1)[:, None] & _bit(_ROWS)[:, None] != 0
+        return screen(*(channel.astype(jnp.int32) for channel in channels))
 
 
 def _spawn(sea: Sea, draws: Array) -> Sea:
