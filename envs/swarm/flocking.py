@@ -9,6 +9,7 @@ from jax import Array
 
 import jvec
 from jvec.envs._canvas import BLUE, GREEN, INK, ORANGE, PURPLE, Canvas
+from jvec.envs.classic._angles import sin_cos
 
 
 class World(NamedTuple):
@@ -76,8 +77,8 @@ class Flocking(jvec.Env, kw_only=True):
         response = 1 - jnp.exp(-self.dt / self.response_time)
         pace = world.pace + response * ((throttle + 1) / 2 - world.pace)
         stride = self.dt * (self.min_speed + pace * (self.max_speed - self.min_speed))
-        x = _wrap(world.x + stride * jnp.cos(heading), self.size)
-        y = _wrap(world.y + stride * jnp.sin(heading), self.size)
+        sin, cos = sin_cos(heading)
+        x, y = _wrap(world.x + stride * cos, self.size), _wrap(world.y + stride * sin, self.size)
 
         world = World(x, y, heading, pace)
         senses = self._sense(world)
@@ -120,23 +121,25 @@ class Flocking(jvec.Env, kw_only=True):
         return canvas.pixels()
 
     def _sense(self, world: World) -> _Senses:
-        # [other, agent], the short way round the torus. Summing the leading axis vectorises.
+        # [other, agent], the short way round the torus.
         dx, dy = (_wrap(p[:, None] - p, self.size, centred=True) for p in (world.x, world.y))
-        others = ~jnp.eye(self.num_agents, dtype=bool)
-        cos, sin = jnp.cos(world.heading), jnp.sin(world.heading)
+        others = 1 - jnp.eye(self.num_agents)  # as a boolean mask, it would stop vectorisation
+        sin, cos = sin_cos(world.heading)
 
-        def means(radius: float, *values: Array | float) -> list[Array]:
+        def means(radius: float, *values: Array) -> list[Array]:
+            """The weighted means of 1 and of each value."""
             # With no square root, and a 1 in the divisor, this is smooth at every distance.
-            weight = jnp.where(others, jnp.maximum(1 - (dx**2 + dy**2) / radius**2, 0) ** 2, 0)
-            return [(weight * value).sum(0) / (1 + weight.sum(0)) for value in values]
+            weight = jnp.maximum(others - (dx**2 + dy**2) / radius**2, 0) ** 2
+            total = weight.sum(0)
+            return [s / (1 + total) for s in (total, *((weight * v).sum(0) for v in values))]
 
         def own_frame(x: Array, y: Array, unit: float = 1) -> tuple[Array, Array]:
             return (cos * x + sin * y) / unit, (cos * y - sin * x) / unit
 
         company, centre_x, centre_y, heading_x, heading_y, pace = means(
-            self.sight, 1, dx, dy, cos[:, None], sin[:, None], world.pace[:, None]
+            self.sight, dx, dy, cos[:, None], sin[:, None], world.pace[:, None]
         )
-        crowding, crowd_x, crowd_y = means(self.personal_space, 1, dx, dy)
+        crowding, crowd_x, crowd_y = means(self.personal_space, dx, dy)
         return _Senses(
             world.pace,
             company,
