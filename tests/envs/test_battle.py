@@ -244,22 +244,30 @@ def test_both_teams_start_alike_and_independently():
     assert abs(np.corrcoef(draws.T) - np.eye(20)).max() < 0.07
 
 
-def legal_random(key, obs):
-    keys = jax.random.split(key, len(obs))
-    return {
-        name: jax.random.categorical(key, jnp.where(group["action_mask"], 0, -jnp.inf))
-        for key, (name, group) in zip(keys, obs.items(), strict=True)
-    }
+class Team(jvec.Policy):
+    """The script, uniform choices or legal ones: a traced switch, so that one program plays all."""
+
+    choice: int
+
+    def act(self, key, obs, memory):
+        env = Battle()
+        script = env.scripted_policy(key, {name: group["obs"] for name, group in obs.items()})
+        noise = jvec.random.uniform(key, (5, 10), minval=1, maxval=2)
+        noise = {"knights": noise[:2], "archers": noise[2:4], "healers": noise[4:]}
+
+        def choose(name, mask):
+            scores = noise[name][:, : mask.shape[1]] * (mask | (self.choice == 1))
+            return jnp.where(self.choice == 0, script[name], scores.argmax(1))
+
+        return {name: choose(name, group["action_mask"]) for name, group in obs.items()}, memory, ()
 
 
 def test_the_script_beats_random_teams_and_is_even_with_itself():
-    env, seeds = jvec.make("Battle-v0"), range(1000)
-    script = jvec.evaluate(env, env.scripted_policy, seeds)
-    for baseline in (
-        jvec.evaluate(env, jvec.random_policy(env), seeds),
-        jvec.evaluate(wrappers.AugmentObservation(env), legal_random, seeds),
-    ):
-        assert script.compare(baseline).difference.interval[0] > 0.5
+    env = wrappers.AugmentObservation(jvec.make("Battle-v0"))
+    script, uniform, legal = (jvec.evaluate(env, Team(i), range(1000)) for i in range(3))
+    assert script.compare(uniform).difference.interval[0] > 0.5
+    assert script.compare(legal).difference.interval[0] > 0.5
+    assert legal.compare(uniform).difference.interval[0] > 0
     assert (script.agent_lengths["knights"] < script.lengths[:, None]).any()
     # Only a win lifts a return above 1.
     assert 0.42 < (script.scores() > 1).mean() < 0.54
