@@ -25,7 +25,7 @@ def as_choice(coordinate: Array, n: int) -> Array:
 
 
 def fold(operation: Any, x: Array, axis: int = 0) -> Array:
-    """Reduce by `jnp.add`, `jnp.minimum` or the like. XLA's CPU reductions of short axes are slow."""
+    """Reduce by `jnp.add`, `jnp.minimum` or the like. On CPU, XLA reduces short axes slowly."""
     if 0 < x.shape[axis] <= _SHORT:
         return functools.reduce(operation, jnp.unstack(x, axis=axis))
     return operation.reduce(x, axis)

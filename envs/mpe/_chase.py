@@ -43,7 +43,7 @@ class ChaseEnv(SolidParticleEnv, kw_only=True):
     def _run(self, world: Any, direction: Array) -> Any:
         bodies = jnp.concatenate([world.position, world.landmarks[: self.num_obstacles]])
         sizes = jnp.concatenate([self._sizes, jnp.full(self.num_obstacles, self.obstacle_size)])
-        push = self._contact_forces(world.position, bodies, self._sizes[:, None] + sizes)
+        push = self._contact_forces(bodies, sizes, self._num_agents)
         drive = self._by_side(self.adversary_accel, self.agent_accel)[:, None] * direction
         max_speed = self._by_side(self.adversary_max_speed, self.agent_max_speed)
         return self._integrate(world, drive + push, max_speed)

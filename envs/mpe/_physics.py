@@ -8,13 +8,14 @@ from jax import Array
 from jax.typing import ArrayLike
 
 import jvec
-from jvec.envs.mpe._arrays import fold, norm, offsets, one_hot
+from jvec.envs.mpe._arrays import norm, one_hot
 
 Space = jvec.Discrete | jvec.Box
 Groups = dict[str, Array]
 Names = tuple[str, ...]
 
 _MOVES = 5  # stay, left, right, down, up
+_MANY_BODIES = 24
 _LINEAR = 40.0  # beyond this, softplus(x) is x even in float64
 
 
@@ -92,8 +93,9 @@ class ParticleEnv(Scenario, kw_only=True):
         if self.continuous_actions:
             effort = jnp.clip(action[:, :_MOVES], 0, 1)
             return effort[:, 2::2] - effort[:, 1::2]
-        move = (action % _MOVES if speaks else action)[:, None]
-        return (move == np.array([2, 4])).astype(float) - (move == np.array([1, 3]))
+        move = action % _MOVES if speaks else action
+        left, right, down, up = ((move == i).astype(float) for i in range(1, _MOVES))
+        return jnp.stack([right - left, up - down], 1)
 
     def _integrate(self, world: Any, acceleration: Array, max_speed: Array | None = None) -> Any:
         """Position moves with the old velocity."""
@@ -109,16 +111,36 @@ class SolidParticleEnv(ParticleEnv, kw_only=True):
     contact_force: float = jvec.parameter(100.0, at_least=0)  # per unit of overlap
     contact_margin: float = jvec.parameter(1e-3, above=0)  # distance over which contact fades in
 
-    def _contact_forces(self, position: Array, bodies: Array, reach: ArrayLike) -> Array:
-        """The push on each agent, `[agent, 2]`. `reach` is the summed radii, `[agent, body]`."""
-        towards = offsets(position, bodies)
-        distance = norm(towards)
+    def _contact_forces(self, bodies: Array, sizes: ArrayLike, agents: int | None = None) -> Array:
+        """The push, `[agent, 2]`, on the first `agents` of `[body, 2]`; by default on them all."""
+        n = len(bodies)
+        agents = agents or n
+        x, y, radius = jnp.column_stack([bodies, jnp.broadcast_to(sizes, n)]).T
+        if n > _MANY_BODIES:
+            own = np.s_[:agents, None]
+            push = self._repulsion(x[own] - x, y[own] - y, radius[own] + radius)
+            return jnp.stack([part.sum(1) for part in push], 1)
+        # Each pair once, by matrix products. Under vmap they put the batch axis last, where XLA's
+        # CPU code vectorises over it. Their cost is cubic, so crowds take the way above.
+        first, second = np.triu_indices(agents, 1, n)
+        signs = np.eye(n)[first] - np.eye(n)[second]  # [pair, body]
+        push = self._repulsion(_dot(signs, x), _dot(signs, y), _dot(abs(signs), radius))
+        return jnp.stack([_dot(signs[:, :agents].T, part) for part in push], 1)
+
+    def _repulsion(self, x: Array, y: Array, reach: Array) -> tuple[Array, Array]:
+        """The force on a disc at `(x, y)` from another. `jnp.where` would move the batch axis."""
+        squared = x**2 + y**2
+        distance = jnp.sqrt(jnp.maximum(squared, 1e-30))
         overlap = self.contact_margin * _softplus((reach - distance) / self.contact_margin)
-        # A disc has no direction from itself, or from one at the same place: no force.
-        strength = self.contact_force * overlap / jnp.where(distance > 0, distance, jnp.inf)
-        return -fold(jnp.add, strength[..., None] * towards, 1)
+        # A disc has no direction from one at the same place: no force, and no gradient.
+        strength = self.contact_force * overlap * jnp.sign(squared) / distance
+        return strength * x, strength * y
+
+
+def _dot(a: ArrayLike, b: ArrayLike) -> Array:
+    return jnp.dot(a, b, precision="highest")  # accelerators would otherwise round the inputs
 
 
 def _softplus(x: Array) -> Array:
     """`jax.nn.softplus` calls log1p, which XLA does not vectorise on CPU."""
-    return jnp.where(x > _LINEAR, x, jnp.log(1 + jnp.exp(jnp.minimum(x, _LINEAR))))
+    return jnp.maximum(x, jnp.log(1 + jnp.exp(jnp.minimum(x, _LINEAR))))

@@ -26,7 +26,7 @@ class ShapeEnv(SolidParticleEnv, kw_only=True):
         return numbered("agent", self.N)
 
     def step(self, key: Array, world: World, action: Array) -> tuple[World, Array, Array | bool]:
-        push = self._contact_forces(world.position, world.position, 2 * self.agent_size)
+        push = self._contact_forces(world.position, self.agent_size)
         world = self._integrate(world, self.agent_accel * self._direction(action) + push)
         gaps = _assigned(distances(world.position, self._places(world)))
         reward = -fold(jnp.add, jnp.minimum(gaps, _MAX_COST)) / self.N

@@ -28,7 +28,7 @@ class SimplePush(SolidParticleEnv, kw_only=True):
         return GoalWorld(position, jnp.zeros_like(position), landmarks, as_choice(spare[0, 0], 2))
 
     def step(self, key: Array, world: GoalWorld, action: Groups) -> tuple[GoalWorld, Groups, bool]:
-        push = self._contact_forces(world.position, world.position, 2 * self.agent_size)
+        push = self._contact_forces(world.position, self.agent_size)
         drive = self.agent_accel * self._direction(self._merge(action))
         world = self._integrate(world, drive + push)
         gaps = norm(select(world.landmarks, world.goal) - world.position)

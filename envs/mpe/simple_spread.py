@@ -31,13 +31,12 @@ class SimpleSpread(SolidParticleEnv, kw_only=True):
         return World(position, jnp.zeros_like(position), landmarks)
 
     def step(self, key: Array, world: World, action: Array) -> tuple[World, Array, Array | bool]:
-        reach = 2 * self.agent_size
-        push = self._contact_forces(world.position, world.position, reach)
+        push = self._contact_forces(world.position, self.agent_size)
         world = self._integrate(world, self.agent_accel * self._direction(action) + push)
 
         gaps = fold(jnp.minimum, distances(world.position, world.landmarks))  # [landmark]
-        touching = (distances(world.position, world.position) < reach) & ~np.eye(self.N, dtype=bool)
-        bumps = fold(jnp.add, touching.astype(float))
+        touching = distances(world.position, world.position) < 2 * self.agent_size
+        bumps = fold(jnp.add, (touching & ~np.eye(self.N, dtype=bool)).astype(float))
         reward = -(1 - self.local_ratio) * fold(jnp.add, gaps) - self.local_ratio * bumps
         return world, reward, self.terminate_on_success and jnp.all(gaps < _CAPTURE_RADIUS)
 
