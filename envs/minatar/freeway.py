@@ -1,25 +1,28 @@
-"""MinAtar/Freeway."""
+"""MinAtar/Freeway.
+
+A uint32 holds a hexadecimal digit for each of rows 1 to 8, lowest first, so all cars move at once.
+"""
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 import jvec
 from jvec.envs._canvas import BLUE, GREEN, ORANGE, PAPER, PURPLE, RED, YELLOW
 from jvec.envs.minatar._game import DOWN, NOOP, SIZE, UP, Game, dot, screen
 
 _KERB, _CROSSING = SIZE - 1, 4  # the chicken's first row, and its column
-_LANES = np.arange(1, 9, dtype=np.int32)  # rows
+_ONES = np.uint32(0x11111111)
 
 
 class Road(NamedTuple):
     chicken: Array  # row
     rest: Array  # steps until the chicken can hop
-    cars: Array  # [lane]: column
-    pace: Array  # [lane]: the steps that a car waits between moves, 1 to 5; negative is leftwards
-    wait: Array  # [lane]: what is left of that wait
+    cars: Array  # digits: the column
+    kinds: Array  # digits: 2 * (pace - 1), plus 1 if the car goes right
+    wait: Array  # digits: steps to sit out before the next move, which sets it back to the pace
     clock: Array  # steps taken
 
 
@@ -31,47 +34,70 @@ class Freeway(Game, kw_only=True):
 
     _MOVES = (NOOP, UP, DOWN)
     _COLOURS = (YELLOW, PAPER, RED, ORANGE, GREEN, BLUE, PURPLE)  # chicken, car, trails by pace
-    _START_DRAWS = _STEP_DRAWS = (10 ** len(_LANES),)  # a decimal digit for each lane's pace
+    _START_DRAWS = _STEP_DRAWS = (10_000, 10_000)  # a decimal digit for each lane's kind
 
     def _start(self, draws: Array) -> Road:
-        pace = _paces(draws[0])
-        rest = jnp.int32(self.player_speed)
-        return Road(jnp.int32(_KERB), rest, jnp.zeros_like(pace), pace, abs(pace), jnp.int32(0))
+        kinds, rest = _kinds(draws), jnp.int32(self.player_speed)
+        return Road(jnp.int32(_KERB), rest, jnp.uint32(0), kinds, _paces(kinds), jnp.int32(0))
 
     def _play(self, game: Road, move: Array, draws: Array) -> tuple[Road, Array, Array]:
-        hops = (game.rest == 0) & ((move == UP) | (move == DOWN))
-        chicken = jnp.minimum(game.chicken + (hops & (move == DOWN)) - (hops & (move == UP)), _KERB)
-        rest = jnp.maximum(jnp.where(hops, jnp.int32(self.player_speed), game.rest) - 1, 0)
+        up, down = (game.rest == 0) & (move == UP), (game.rest == 0) & (move == DOWN)
+        chicken = jnp.minimum(game.chicken + down - up, _KERB)
+        rest = jnp.maximum(jnp.where(up | down, jnp.int32(self.player_speed), game.rest) - 1, 0)
 
         crossed = chicken == 0
-        pace = jnp.where(crossed, _paces(draws[0]), game.pace)
-        wait = jnp.where(crossed, abs(pace), game.wait)
-        cars = jnp.where(wait == 0, _along(game.cars, pace), game.cars)
-        wait = jnp.where(wait == 0, abs(pace), wait - 1)
+        kinds = jnp.where(crossed, _kinds(draws), game.kinds)
+        wait = jnp.where(crossed, _paces(kinds), game.wait)
+        due = _equal(wait, 0)
+        cars = _drive(game.cars, left=due & ~kinds, right=due & kinds)
+        wait = wait - (_ONES ^ due) + (_paces(kinds) & 15 * due)
 
-        hit = jnp.any((chicken == _LANES) & ((game.cars == _CROSSING) | (cars == _CROSSING)))
-        game = Road(
-            jnp.where(crossed | hit, _KERB, chicken), rest, cars, pace, wait, game.clock + 1
-        )
+        hit = _in_row(_equal(game.cars, _CROSSING) | _equal(cars, _CROSSING), chicken) == 1
+        chicken = jnp.where(crossed | hit, _KERB, chicken)
+        game = Road(chicken, rest, cars, kinds, wait, game.clock + 1)
         return game, crossed.astype(float), game.clock >= self.duration
 
     def _screen(self, game: Road) -> Array:
-        cars, trails = jnp.pad(1 << game.cars, 1), jnp.pad(1 << _along(game.cars, -game.pace), 1)
-        pace = jnp.pad(abs(game.pace), 1)
+        rows = np.arange(SIZE)
+        behind = _drive(game.cars, left=_ONES & game.kinds, right=_ONES & ~game.kinds)
+        paces, trails = _in_row(_paces(game.kinds), rows), 1 << _in_row(behind, rows)
         return screen(
             dot(game.chicken, _CROSSING),
-            cars,
-            *(jnp.where(pace == wait, trails, 0) for wait in range(1, 6)),
+            jnp.where(paces > 0, 1 << _in_row(game.cars, rows), 0),
+            *(jnp.where(paces == pace, trails, 0) for pace in range(1, 6)),
         )
 
 
-def _paces(draw: Array) -> Array:
-    """Turn the digits 0 to 9 into -5 to -1 and 1 to 5."""
-    digits = draw // 10 ** (_LANES - 1) % 10
-    return digits - 5 + (digits >= 5)
+def _kinds(draws: Array) -> Array:
+    """Turn the draws 1234 and 5678 into 0x56781234."""
+
+    def digits(number: Array) -> Array:
+        # Quotients by multiplication, exact below 10,000: XLA gives each division its own kernel.
+        tens, hundreds, thousands = number * 6554 >> 16, number * 5243 >> 19, number * 8389 >> 23
+        return (number + 6 * (tens + 16 * hundreds + 256 * thousands)).astype(jnp.uint32)
+
+    # The remainder changes nothing, but XLA keeps its result, where it would otherwise repeat the
+    # draws' hashes for every field of the road.
+    return lax.rem(digits(draws[0]) | digits(draws[1]) << 16, np.uint32(2**32 - 1))
 
 
-def _along(columns: Array, direction: Array) -> Array:
-    """One cell on, round the edges."""
-    columns = columns + jnp.sign(direction)
-    return jnp.where(columns < 0, SIZE - 1, jnp.where(columns == SIZE, 0, columns))
+def _paces(kinds: Array) -> Array:
+    """Digits from 1 to 5: the steps that each car sits out between moves."""
+    return (kinds >> 1 & 7 * _ONES) + _ONES
+
+
+def _equal(digits: Array, value: int) -> Array:
+    """Digits that are 1 where `digits` has `value`, and otherwise 0."""
+    wrong = digits ^ value * _ONES
+    return ~(wrong | wrong >> 1 | wrong >> 2 | wrong >> 3) & _ONES
+
+
+def _drive(cars: Array, left: Array, right: Array) -> Array:
+    """Move the cars whose digit in `left` or `right` is 1, round the edges."""
+    wraps = (left & _equal(cars, 0)) - (right & _equal(cars, SIZE - 1))
+    return cars + right - left + SIZE * wraps
+
+
+def _in_row(digits: Array, row: Array | np.ndarray) -> Array:
+    """The int32 digit of the lane in `row`; 0 for the kerbs, whose shifts are out of range."""
+    return (digits >> (4 * (row - 1)).astype(np.uint32) & 15).astype(jnp.int32)

@@ -27,7 +27,7 @@ MODULES = {
 }
 NOOP, LEFT, UP, RIGHT, DOWN, FIRE = range(6)
 DIAGONALS = [(-1, -1), (1, -1), (1, 1), (-1, 1)]  # by the reference's `ball_dir`
-PACES = np.array([-5, -4, -3, -2, -1, 1, 2, 3, 4, 5])  # by digit
+PACES = np.array([-1, 1, -2, 2, -3, 3, -4, 4, -5, 5])  # by digit; negative is leftwards
 
 
 class Dealt:
@@ -37,7 +37,7 @@ class Dealt:
         self.draws = draws
 
     def paces(self):
-        return PACES[[int(digit) for digit in reversed(f"{self.draws[0]:08}")]]
+        return PACES[[int(digit) for digit in reversed(f"{self.draws[1]:04}{self.draws[0]:04}")]]
 
     def randint(self, *bounds):
         if bounds == (2,):
@@ -61,7 +61,12 @@ def board(game):
 def road(game):
     cars, _, wait, pace = np.array(game.cars).T
     clock = environments.freeway.time_limit - game.terminate_timer
-    return Road(game.pos, game.move_timer, cars, pace, wait, clock)
+    packed = np.uint32(np.array([cars, 2 * abs(pace) - 2 + (pace > 0), wait]) @ 16 ** np.arange(8))
+    return Road(game.pos, game.move_timer, *packed, clock)
+
+
+def by_lane(digits):
+    return np.asarray(digits)[:, None] >> 4 * np.arange(8) & 15
 
 
 def sky(game):
@@ -76,7 +81,7 @@ COPY = {"Breakout": board, "Freeway": road, "SpaceInvaders": sky}
 def stack(trees):
     def join(*leaves):
         joined = np.array(leaves)
-        return joined.astype({"b": bool, "i": np.int32, "f": np.float32}[joined.dtype.kind])
+        return joined.astype({"i": np.int32, "f": np.float32}.get(joined.dtype.kind, joined.dtype))
 
     return jax.tree.map(join, *trees)
 
@@ -145,16 +150,17 @@ def test_freeway_from_every_position_of_chicken_and_car():
                 [(column + lane) % 10, lane, random.choice([0, 1, abs(pace)]), pace]
                 for lane, pace in enumerate(random.choice(PACES, 8), 1)
             ]
-            yield game, move, [random.integers(10**8)]
+            yield game, move, random.integers(10_000, size=2)
 
     before, after, reward, terminated = compare_steps("Freeway", cases())
     hit = (before.chicken < 8) & (after.chicken == 9) & (reward == 0) & (before.rest > 0)
+    old, new = by_lane(before.cars), by_lane(after.cars)
     lanes = np.flatnonzero(hit), before.chicken[hit] - 1
-    assert set(zip(before.cars[lanes], after.cars[lanes], strict=True)) == {
+    assert set(zip(old[lanes], new[lanes], strict=True)) == {
         (3, 4), (5, 4), (4, 4), (4, 3), (4, 5)
     }  # fmt: skip
-    assert {-9, 9} < set((after.cars - before.cars).ravel())
-    assert set(after.pace[reward == 1].ravel()) == set(PACES)
+    assert {-9, 9} < set((new - old).ravel())
+    assert set(by_lane(after.kinds)[reward == 1].ravel()) == set(range(10))
     assert set(after.clock[terminated]) == {2501}
 
 
@@ -279,7 +285,8 @@ def test_freeway_draws_every_lane_afresh_and_independently():
     about_to_cross = first._replace(chicken=first.chicken * 0 + 1, rest=first.rest * 0)
     state = state.replace(world=state.world._replace(game=about_to_cross))
     second = jvec.step(env, state, np.ones(5000, np.int32))[0].world.game
-    for one, other in itertools.combinations(np.hstack([first.pace, second.pace]).T, 2):
+    lanes = np.hstack([by_lane(first.kinds), by_lane(second.kinds)]).T
+    for one, other in itertools.combinations(lanes, 2):
         pairs = collections.Counter(zip(one, other, strict=True))
         assert len(pairs) == 100
         assert stats.chisquare(list(pairs.values())).pvalue > 1e-5
