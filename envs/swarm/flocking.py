@@ -122,7 +122,9 @@ class Flocking(jvec.Env, kw_only=True):
 
     def _sense(self, world: World) -> _Senses:
         # [other, agent], the short way round the torus.
-        dx, dy = (_wrap(p[:, None] - p, self.size, centred=True) for p in (world.x, world.y))
+        # Stacked first, or XLA recomputes the whole step, hash and all, for every pair.
+        places = jnp.stack([world.x, world.y])
+        dx, dy = _wrap(places[:, :, None] - places[:, None], self.size, centred=True)
         others = 1 - jnp.eye(self.num_agents)  # as a boolean mask, it would stop vectorisation
         sin, cos = sin_cos(world.heading)
 
