@@ -297,7 +297,8 @@ def _draw_unit(
         canvas.polygon(at(*((ahead * x, y) for x, y in outline)), colour)
     else:
         canvas.disc(at((0, -0.08)), 0.32 * scale, colour)
-        canvas.box(*at((-0.19, -0.13), (0.19, -0.03)), PAPER)
-        canvas.box(*at((-0.05, -0.27), (0.05, 0.11)), PAPER)
-    canvas.box(*at((-0.34, 0.32), (0.34, 0.41)), (*GREY, 110))
-    canvas.box(*at((-0.34, 0.32), (0.68 * health - 0.34, 0.41)), INK)
+        canvas.box(at((-0.19, -0.13))[0], at((0.19, -0.03))[0], PAPER)
+        canvas.box(at((-0.05, -0.27))[0], at((0.05, 0.11))[0], PAPER)
+    corner, full, left = at((-0.34, 0.32), (0.34, 0.41), (0.68 * health - 0.34, 0.41))
+    canvas.box(corner, full, (*GREY, 110))
+    canvas.box(corner, left, INK)
