@@ -1,37 +1,33 @@
-"""What the gridworlds share: walking, the first-person view, the reward and the picture.
+"""What the gridworlds share: walking, the first-person view and the reward.
 
 No world stores a grid. It holds a few int32 coordinates, from which `_cells` says what is in any
 cell. `x` counts columns from the left, and `y` rows from the top.
 """
 
-import itertools
 import operator
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 import jvec
-from jvec.envs import _canvas
-from jvec.envs._canvas import Canvas
+from jvec.envs.gridworld._cells import (
+    CLOSED,
+    EMPTY,
+    GOAL,
+    KEY,
+    LOCKED,
+    OPEN,
+    UNSEEN,
+    WALL,
+    door,
+    heading,
+)
+from jvec.envs.gridworld._picture import draw
+from jvec.envs.gridworld._sight import sight
 
 LEFT, RIGHT, FORWARD, PICKUP, DROP, TOGGLE, DONE = range(7)
-OPEN, CLOSED, LOCKED = range(3)
-
-
-def _code(kind: int, colour: int = 0) -> np.int32:
-    """A cell in one integer. Its bytes, lowest first, are MiniGrid's kind, colour and state."""
-    return np.int32(kind | colour << 8)
-
-
-UNSEEN, EMPTY, WALL, KEY, GOAL = _code(0), _code(1), _code(2, 5), _code(5, 4), _code(8, 1)
-
-
-def door(state: Any) -> Any:
-    return _code(4, 4) | state << 16
-
-
 _BY_SIZE: Any = "auto"  # None is taken: it means no limit
 
 
@@ -93,26 +89,9 @@ class Grid(jvec.Env, kw_only=True):
         cells = self._cells(world, column, row, np)
         x, y, view = self._view(world, np)
         seen = (view != UNSEEN) & ~self._is_border(x, y)
-
-        canvas = Canvas((0, self.size), (self.size, 0), _canvas.MIST)
         lit = np.zeros(cells.shape, bool)
         lit[x[seen], y[seen]] = True
-        _fill(canvas, lit, _canvas.PAPER)
-        for line in range(2, self.size - 1):
-            canvas.line([(line, 1), (line, self.size - 1)], _SEAM, 1 / 3)
-            canvas.line([(1, line), (self.size - 1, line)], _SEAM, 1 / 3)
-        _fill(canvas, cells == WALL, _STONE)
-        for corner, cell in self._fixtures(world):
-            _draw_fixture(canvas, np.array(corner), cell)
-
-        centre = np.array([world.x, world.y]) + 0.5
-        dx, dy = _heading(world.direction)
-        axes = np.array([[dx, dy], [-dy, dx]])  # ahead, and to the right
-        dart = np.array([(0.4, 0), (-0.34, 0.34), (-0.2, 0), (-0.34, -0.34)])
-        canvas.polygon(centre + dart @ axes, _canvas.BLUE)
-        for key in np.argwhere(cells == KEY) + 0.5:
-            _draw_key(canvas, key, 0.65 if np.array_equal(key, centre) else 1)  # small if carried
-        return canvas.pixels()
+        return draw(world, cells, lit, self._fixtures(world))
 
     def _limit_for(self, size: int) -> int:
         """The default `max_steps`."""
@@ -141,13 +120,13 @@ class Grid(jvec.Env, kw_only=True):
         span = self.agent_view_size
         across, along = np.indices((span, span), np.int32)
         right, ahead = across - span // 2, span - 1 - along
-        dx, dy = _heading(world.direction)
+        dx, dy = heading(world.direction)
         x, y = world.x + dx * ahead - dy * right, world.y + dy * ahead + dx * right
         cells = self._cells(world, x, y, xp)
         if not self.see_through_walls:
             clear = (cells != WALL) & (cells != door(CLOSED)) & (cells != door(LOCKED))
             rows = (clear.astype(np.int32) << across).sum(0, dtype=np.int32)
-            cells = xp.where(_sight(rows) >> across & 1, cells, UNSEEN)
+            cells = xp.where(sight(rows) >> across & 1, cells, UNSEEN)
         # The agent's own cell shows what it carries, not what it stands on.
         return x, y, xp.where((right == 0) & (ahead == 0) & (cells != KEY), EMPTY, cells)
 
@@ -181,7 +160,7 @@ class Grid(jvec.Env, kw_only=True):
 
 def ahead_of(world: Any) -> tuple[Array, Array]:
     """The cell that the agent faces."""
-    dx, dy = _heading(world.direction)
+    dx, dy = heading(world.direction)
     return world.x + dx, world.y + dy
 
 
@@ -198,81 +177,3 @@ def below_except(bits: Array, count: Any, taken: Any) -> Array:
     """`below`, but never `taken`."""
     index = below(bits, count - 1)
     return index + (index >= taken)
-
-
-def _heading(direction: Any) -> tuple[Any, Any]:
-    """One step east (0), south (1), west (2) or north (3)."""
-    vertical = direction & 1
-    return (1 - direction) * (1 - vertical), (2 - direction) * vertical
-
-
-def _sight(clear: Any) -> Any:
-    """Bit masks of the visible cells, from those of the transparent ones: one a row, far to near.
-
-    Light floods each run of transparent cells that it enters, shows the cell at either end, and
-    enters the next row at that width.
-    """
-    span = len(clear)
-
-    def cross(light: Any, row: Any) -> tuple[Any, Any]:
-        lit = _flood(light & row, row, span)
-        widened = lit | lit << 1 | lit >> 1
-        return widened, light | widened
-
-    light = clear[-1] & 1 << span // 2  # the agent's cell
-    if not isinstance(clear, np.ndarray):
-        # Unrolled, XLA would fuse this into the image and repeat it for every cell.
-        return lax.scan(cross, light, clear, reverse=True)[1]
-    visible = np.empty(span, np.int64)
-    for row in reversed(range(span)):  # in int64, or NumPy warns of a carry into the sign bit
-        light, visible[row] = cross(light, np.int64(clear[row]))
-    return visible
-
-
-def _flood(seeds: Any, clear: Any, span: int) -> Any:
-    """The runs of set bits in `clear` that hold one of `seeds`."""
-    # Adding a seed to its run carries to the top of the run. Downwards, the reach doubles instead.
-    lit = seeds | clear & (clear ^ (clear + seeds))
-    for doubling in range((span - 1).bit_length()):
-        lit = lit | clear & lit >> 2**doubling
-        clear = clear & clear >> 2**doubling
-    return lit
-
-
-_STONE, _SEAM = (84, 91, 104), (176, 182, 194)
-
-
-def _fill(canvas: Canvas, mask: np.ndarray, colour: _canvas.Colour) -> None:
-    """Paint the cells of `mask[x, y]`, with one box for each run down a column."""
-    # Neighbouring columns that are alike share their boxes.
-    changes = np.flatnonzero(np.diff(mask, axis=0, prepend=False, append=False).any(1))
-    for left, right in itertools.pairwise(changes):
-        edges = np.flatnonzero(np.diff(mask[left], prepend=False, append=False))
-        for top, bottom in edges.reshape(-1, 2):
-            canvas.box((left, top), (right, bottom), colour)
-
-
-def _draw_fixture(canvas: Canvas, corner: np.ndarray, cell: Any) -> None:
-    def box(left: float, top: float, right: float, bottom: float, colour: _canvas.Colour) -> None:
-        canvas.box(np.add(corner, (left, top)), np.add(corner, (right, bottom)), colour, 0.08)
-
-    if cell == GOAL:
-        box(0.08, 0.08, 0.92, 0.92, _canvas.GREEN)
-    elif cell == door(OPEN):
-        box(0, 0, 1, 0.14, _canvas.ORANGE)
-    elif cell == door(CLOSED):
-        box(0.04, 0.04, 0.96, 0.96, _canvas.ORANGE)
-        canvas.disc(np.add(corner, (0.74, 0.5)), 0.08, _canvas.PAPER)
-    elif cell == door(LOCKED):
-        box(0.04, 0.04, 0.96, 0.96, _canvas.ORANGE)
-        canvas.disc(np.add(corner, (0.5, 0.4)), 0.13, _canvas.INK)
-        canvas.polygon(np.add(corner, [(0.5, 0.35), (0.61, 0.74), (0.39, 0.74)]), _canvas.INK)
-
-
-def _draw_key(canvas: Canvas, centre: np.ndarray, scale: float) -> None:
-    for stroke in [(-0.05, -0.1, 0.05, 0.38), (0, 0.1, 0.17, 0.19), (0, 0.29, 0.21, 0.38)]:
-        corner, opposite = centre + scale * np.reshape(stroke, (2, 2))
-        canvas.box(corner, opposite, _canvas.ORANGE)
-    bow = np.add(centre, (0, -0.2 * scale))
-    canvas.disc(bow, 0.19 * scale, _canvas.ORANGE)
-    canvas.disc(bow, 0.08 * scale, _canvas.PAPER)

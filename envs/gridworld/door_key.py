@@ -6,21 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 import jvec
-from jvec.envs.gridworld._grid import (
-    CLOSED,
-    DROP,
-    EMPTY,
-    KEY,
-    LOCKED,
-    OPEN,
-    PICKUP,
-    TOGGLE,
-    Grid,
-    ahead_of,
-    below,
-    below_except,
-    door,
-)
+from jvec.envs.gridworld._cells import CLOSED, EMPTY, KEY, LOCKED, OPEN, door
+from jvec.envs.gridworld._grid import DROP, PICKUP, TOGGLE, Grid, ahead_of, below, below_except
 
 
 class World(NamedTuple):

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 import jvec
-from jvec.envs.gridworld._grid import GOAL, Grid, below, below_except
+from jvec.envs.gridworld._cells import GOAL
+from jvec.envs.gridworld._grid import Grid, below, below_except
 
 
 class World(NamedTuple):

@@ -14,7 +14,8 @@ from minigrid.core.world_object import Door, Goal, Key, Wall
 from scipy import ndimage, stats
 
 import jvec
-from jvec.envs.gridworld import _grid, door_key, empty, four_rooms
+from jvec.envs.gridworld import door_key, empty, four_rooms
+from jvec.envs.gridworld._sight import sight
 
 from helpers import assert_same, constant, index, play
 
@@ -283,7 +284,7 @@ def test_sight_agrees_among_scattered_walls(span):
         expected.append(grid.process_vis((span // 2, span - 1)))
     across = np.arange(span, dtype=np.int32)[:, None]
     clear = (~mazes << across).sum(1, dtype=np.int32)
-    for masks in (jax.jit(jax.vmap(_grid._sight))(clear), list(map(_grid._sight, clear))):
+    for masks in (jax.jit(jax.vmap(sight))(clear), list(map(sight, clear))):
         np.testing.assert_array_equal(np.asarray(masks)[:, None] >> across & 1, expected)
 
 
