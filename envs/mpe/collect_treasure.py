@@ -165,4 +165,8 @@ def _least(gaps: Array, counts: Array, otherwise: Array | float) -> Array:
 
 def _nearest_first(features: Array, gaps: Array) -> Array:
     """Sort each agent's `[agent, body, feature]` by `[agent, body]`; ties keep their order."""
-    return jnp.take_along_axis(features, jnp.argsort(gaps, axis=1)[..., None], axis=1)
+    # Counting is many times faster than XLA's CPU sort.
+    index, rival, own = np.arange(gaps.shape[1]), gaps[:, :, None], gaps[:, None]
+    rank = jnp.where(index[:, None] < index, rival <= own, rival < own).sum(1)
+    order = jnp.where(rank[..., None] == index, index[:, None], 0).sum(1)
+    return jnp.take_along_axis(features, order[..., None], axis=1)

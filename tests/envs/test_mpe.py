@@ -10,7 +10,7 @@ import pytest
 from scipy import optimize, stats
 
 import jvec
-from jvec.envs.mpe import _shape, simple_line
+from jvec.envs.mpe import _shape, collect_treasure, simple_line
 
 from helpers import index, play
 
@@ -290,6 +290,12 @@ def test_assignment_is_optimal_with_ties_and_ends_on_nan(n):
     wanted = [cost[optimize.linear_sum_assignment(cost)].sum() for cost in costs]
     costs[0, 0], wanted[0] = np.nan, np.nan
     np.testing.assert_array_equal(jax.jit(jax.vmap(_shape._assigned))(costs).sum(1), wanted)
+
+
+def test_bodies_at_equal_distances_are_listed_by_index():
+    gaps = np.array([[2, np.inf, 1, 2, 1, np.inf]])
+    listed = jax.jit(collect_treasure._nearest_first)(np.arange(6).reshape(1, 6, 1), gaps)
+    assert listed.ravel().tolist() == [2, 4, 0, 3, 1, 5]
 
 
 def test_episodes_last_25_steps():
