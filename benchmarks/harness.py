@@ -22,6 +22,8 @@ REQUIREMENTS = {
     "gymnasium": ["gymnasium==1.4.*"],
     "gymnax": ["gymnax==1.1.*", *_SAME_JAX],
     "jaxmarl": ["jaxmarl==0.2.*", "six", *_SAME_JAX],
+    "navix": ["navix==0.7.*", *_SAME_JAX],
+    "pgx": ["pgx==2.6.*", *_SAME_JAX],
 }
 
 

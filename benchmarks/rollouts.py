@@ -14,6 +14,8 @@ RIVALS: dict[str, tuple[str, str | None, dict[str, str]]] = {
     "floor": ("with_jvec:floor", None, {}),
     "gymnax": ("with_gymnax:rollout", "gymnax", {}),
     "JaxMARL": ("with_jaxmarl:rollout", "jaxmarl", {}),
+    "pgx": ("with_pgx:rollout", "pgx", {}),
+    "Navix": ("with_navix:rollout", "navix", {}),
     "EnvPool": ("on_host:envpool_rollout", "envpool", {}),
     "Gymnasium sync": ("on_host:gymnasium_rollout", "gymnasium", {"mode": "sync"}),
     "Gymnasium async": ("on_host:gymnasium_rollout", "gymnasium", {"mode": "async"}),
@@ -32,6 +34,25 @@ def same_id(id: str, worlds: int, *rivals: str) -> Case:
     return Case(id, worlds, dict.fromkeys(rivals, id))
 
 
+MPE = {  # the scenarios that JaxMARL also has, with its names for them
+    "simple_v3": "simple_v3",
+    "simple_adversary_v3": "simple_adversary_v3",
+    "simple_crypto_v3": "simple_crypto_v3",
+    "simple_push_v3": "simple_push_v3",
+    "simple_reference_v3": "simple_reference_v3",
+    "simple_speaker_listener_v4": "simple_speaker_listener_v4",
+    "simple_spread_v4": "simple_spread_v3",
+    "simple_tag_v4": "simple_tag_v3",
+    "simple_world_comm_v3": "simple_world_comm_v3",
+}
+MINATAR = {
+    "Asterix": "asterix",
+    "Breakout": "breakout",
+    "Freeway": "freeway",
+    "Seaquest": "seaquest",
+    "SpaceInvaders": "space_invaders",
+}
+
 CASES = [
     # The sync and async classes hold an object or a process per world: 64 is their scale.
     same_id("CartPole-v1", 64, "gymnax", "EnvPool", *(r for r in RIVALS if "Gymnasium" in r)),
@@ -41,11 +62,13 @@ CASES = [
         for id in ("Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0")
         for worlds in (64, 4096)
     ),
-    Case(
-        "MPE/simple_spread_v4",
-        1024,
-        {"JaxMARL": "MPE_simple_spread_v3", "floor": "MPE/simple_spread_v4"},
+    *(Case(f"MPE/{ours}", 1024, {"JaxMARL": f"MPE_{theirs}"}) for ours, theirs in MPE.items()),
+    same_id("MPE/simple_spread_v4", 1024, "floor"),
+    *(
+        Case(f"MinAtar/{game}-v1", 512, {"gymnax": f"{game}-MinAtar", "pgx": f"minatar-{name}"})
+        for game, name in MINATAR.items()
     ),
+    Case("MiniGrid/DoorKey-v0", 1024, {"Navix": "Navix-DoorKey-Random-8x8-v0"}),
 ]
 
 

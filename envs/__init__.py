@@ -5,12 +5,69 @@ from jvec.envs.classic.cartpole import CartPole
 from jvec.envs.classic.mountain_car import MountainCar
 from jvec.envs.classic.mountain_car_continuous import MountainCarContinuous
 from jvec.envs.classic.pendulum import Pendulum
+from jvec.envs.combat.battle import Battle
+from jvec.envs.diagnostics.catch import Catch
+from jvec.envs.diagnostics.deep_sea import DeepSea
+from jvec.envs.diagnostics.memory_chain import MemoryChain
+from jvec.envs.gridworld.door_key import DoorKey
+from jvec.envs.gridworld.empty import Empty
+from jvec.envs.gridworld.four_rooms import FourRooms
+from jvec.envs.minatar.asterix import Asterix
+from jvec.envs.minatar.breakout import Breakout
+from jvec.envs.minatar.freeway import Freeway
+from jvec.envs.minatar.seaquest import Seaquest
+from jvec.envs.minatar.space_invaders import SpaceInvaders
+from jvec.envs.mpe.collect_treasure import CollectTreasure
+from jvec.envs.mpe.simple import Simple
+from jvec.envs.mpe.simple_adversary import SimpleAdversary
+from jvec.envs.mpe.simple_crypto import SimpleCrypto
+from jvec.envs.mpe.simple_formation import SimpleFormation
+from jvec.envs.mpe.simple_line import SimpleLine
+from jvec.envs.mpe.simple_push import SimplePush
+from jvec.envs.mpe.simple_reference import SimpleReference
+from jvec.envs.mpe.simple_speaker_listener import SimpleSpeakerListener
+from jvec.envs.mpe.simple_spread import SimpleSpread
+from jvec.envs.mpe.simple_tag import SimpleTag
+from jvec.envs.mpe.simple_world_comm import SimpleWorldComm
+from jvec.envs.swarm.flocking import Flocking
+from jvec.envs.toy_text.blackjack import Blackjack
+from jvec.envs.toy_text.cliff_walking import CliffWalking
+from jvec.envs.toy_text.frozen_lake import FrozenLake
+from jvec.envs.toy_text.taxi import Taxi
 
 __all__ = [
     "Acrobot",
+    "Asterix",
+    "Battle",
+    "Blackjack",
+    "Breakout",
     "CartPole",
+    "Catch",
+    "CliffWalking",
+    "CollectTreasure",
+    "DeepSea",
+    "DoorKey",
+    "Empty",
+    "Flocking",
+    "FourRooms",
+    "Freeway",
+    "FrozenLake",
+    "MemoryChain",
     "MountainCar",
     "MountainCarContinuous",
     "Pendulum",
+    "Seaquest",
+    "Simple",
+    "SimpleAdversary",
+    "SimpleCrypto",
+    "SimpleFormation",
+    "SimpleLine",
+    "SimplePush",
+    "SimpleReference",
+    "SimpleSpeakerListener",
     "SimpleSpread",
+    "SimpleTag",
+    "SimpleWorldComm",
+    "SpaceInvaders",
+    "Taxi",
 ]

@@ -54,7 +54,7 @@ def save_gif(
         return _tile(env, _pick(worlds, t), state.batch_shape)
 
     # One palette for all frames is quicker and smaller than one each, and does not flicker.
-    samples = np.vstack([frame(t) for t in range(0, length, -(-length // 8))])
+    samples = np.vstack([np.array(frame(t)) for t in range(0, length, -(-length // 8))])
     palette = Image.fromarray(samples).quantize(255, Image.Quantize.MAXCOVERAGE)
     frames = (frame(t).quantize(palette=palette, dither=Image.Dither.NONE) for t in range(length))
     gif = io.BytesIO()  # so that a failure leaves an existing file as it was

@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array
 
 import jvec
+from jvec.envs._angles import wrap
 from jvec.envs._canvas import BLUE, GREEN, INK, ORANGE, SKY, Canvas
-from jvec.envs.classic._angles import wrap
 
 
 class World(NamedTuple):

@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 
 import jvec
+from jvec.envs._angles import sin_cos, wrap
 from jvec.envs._canvas import BLUE, INK, MIST, ORANGE, PAPER, Canvas
-from jvec.envs.classic._angles import sin_cos, wrap
 
 
 class World(NamedTuple):

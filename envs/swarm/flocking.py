@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 
 import jvec
+from jvec.envs._angles import sin_cos
 from jvec.envs._canvas import BLUE, GREEN, INK, ORANGE, PURPLE, Canvas
-from jvec.envs.classic._angles import sin_cos
 
 
 class World(NamedTuple):

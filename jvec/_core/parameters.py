@@ -73,7 +73,7 @@ def _prepare_field(
         return None
     if field.name == "max_steps":
         kind, bounds = int, {"at_least": 1, "at_most": 2**31 - 1}
-    if type(value) is kind and _plainly_within(value, bounds):
+    if kind and type(value) is kind and _plainly_within(value, bounds):
         return value  # the usual case, checked without NumPy, as this runs on every call
     if field.type in (Env, "Env", "jvec.Env"):
         raise refuse(TypeError, "a jvec.Env")

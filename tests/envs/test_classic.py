@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 import jvec
-from jvec.envs.classic._angles import sin_cos
+from jvec.envs._angles import sin_cos
 
 PI, ANGLE = math.pi, math.radians(12)
 
