@@ -94,8 +94,8 @@ class ParticleEnv(Scenario, kw_only=True):
             effort = jnp.clip(action[:, :_MOVES], 0, 1)
             return effort[:, 2::2] - effort[:, 1::2]
         move = action % _MOVES if speaks else action
-        left, right, down, up = ((move == i).astype(float) for i in range(1, _MOVES))
-        return jnp.stack([right - left, up - down], 1)
+        left, right, down, up = ((move == i).astype(jnp.int32) for i in range(1, _MOVES))
+        return jnp.stack([right - left, up - down], 1).astype(float)
 
     def _integrate(self, world: Any, acceleration: Array, max_speed: Array | None = None) -> Any:
         """Position moves with the old velocity."""
