@@ -15,11 +15,11 @@ def _keep(step: jvec.Step) -> Any:
     return step.obs, step.action, step.reward, step.terminated, step.truncated
 
 
-def rollout(id: str, worlds: int, length: int) -> Work:
+def rollout(id: str, worlds: int, length: int, **options: Any) -> Work:
     def run(env: jvec.Env, state: jvec.State) -> Any:
         return jvec.rollout(env, jvec.random_policy(env), state, length, record=_keep)
 
-    env = jvec.make(id)
+    env = jvec.make(id, **options)
     return compiled_work(run, env, jvec.reset(env, 0, worlds))
 
 
