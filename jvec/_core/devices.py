@@ -69,7 +69,8 @@ def choose_layout(devices: Devices, batch_shape: Shape) -> Layout:
 
 def layout_of(array: Any) -> Layout | None:
     """How the user has sharded an array. A traced one shows only explicit mesh axes."""
-    sharding = jax.typeof(array).sharding if isinstance(array, jax.core.Tracer) else array.sharding
+    known = jax.typeof(array) if isinstance(array, jax.core.Tracer) else array
+    sharding = getattr(known, "sharding", None)  # a NumPy array has none
     if isinstance(sharding, NamedSharding) and any(sharding.spec):
         return Layout(sharding.mesh, sharding.spec)  # type: ignore[arg-type]  # abstract if traced
     return None

@@ -100,7 +100,7 @@ def _prepare_field(
     return kind(value) if kind and array.ndim == 0 else value
 
 
-def _plainly_within(value: float, bounds: dict[str, Any]) -> bool:
+def _plainly_within(value: Any, bounds: dict[str, Any]) -> bool:
     return not math.isnan(value) and all(
         not isinstance(bound, str) and _BOUNDS[name](value, bound) for name, bound in bounds.items()
     )

@@ -113,3 +113,9 @@ def test_inside_jit_vmap_and_scan():
     obs = run(jax.random.split(jax.random.key(0), 4))
     assert obs.shape == (4, 3, 2, 5)
     assert obs[1, ..., 2].ravel().tolist() == [0, 1, 2, 0, 1, 2]
+
+
+def test_a_state_that_was_fetched_to_the_host():
+    env, state = Walk(), jvec.reset(Walk(), 0, 3)
+    expected = jvec.rollout(env, jvec.random_policy(env), state, 4)
+    assert_same(jvec.rollout(env, jvec.random_policy(env), jax.device_get(state), 4), expected)
