@@ -1,0 +1,44 @@
+"""Adapters between jvec and other libraries. Each imports its neighbour on first use."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jvec.interop import host
+    from jvec.interop._from_brax import from_brax
+    from jvec.interop._from_gymnax import from_gymnax
+    from jvec.interop._from_jaxmarl import from_jaxmarl
+    from jvec.interop._from_jumanji import from_jumanji
+    from jvec.interop._to_gymnasium import register_gymnasium, to_gymnasium, to_gymnasium_vector
+    from jvec.interop._to_gymnax import to_gymnax
+    from jvec.interop._to_pettingzoo import to_pettingzoo
+    from jvec.interop._to_sb3 import to_sb3
+
+__all__ = [
+    "from_brax",
+    "from_gymnax",
+    "from_jaxmarl",
+    "from_jumanji",
+    "host",
+    "register_gymnasium",
+    "to_gymnasium",
+    "to_gymnasium_vector",
+    "to_gymnax",
+    "to_pettingzoo",
+    "to_sb3",
+]
+
+# Every other function lives in the private module of its own name.
+_SHARED_MODULES = {"register_gymnasium": "to_gymnasium", "to_gymnasium_vector": "to_gymnasium"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name == "host":
+        return importlib.import_module(f"{__name__}.host")
+    return getattr(importlib.import_module(f"{__name__}._{_SHARED_MODULES.get(name, name)}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
