@@ -24,6 +24,8 @@ REQUIREMENTS = {
     "jaxmarl": ["jaxmarl==0.2.*", "six", *_SAME_JAX],
     "navix": ["navix==0.7.*", *_SAME_JAX],
     "pgx": ["pgx==2.6.*", *_SAME_JAX],
+    "rejax": ["rejax==0.1.3", "gymnax==0.0.9", *_SAME_JAX],
+    "sb3": ["stable-baselines3", "torch==2.13.0"],
 }
 
 

@@ -20,7 +20,7 @@ from jvec._rendering import render, save_gif
 from jvec.wrappers import Randomize, Wrapper
 
 if TYPE_CHECKING:
-    from jvec import envs, testing
+    from jvec import envs, interop, learn, testing
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,6 +41,8 @@ __all__ = [
     "envs",
     "evaluate",
     "global_state",
+    "interop",
+    "learn",
     "list_envs",
     "make",
     "observe",
@@ -64,6 +66,6 @@ _checkout.find_envs_beside_package()
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("envs", "testing"):  # imported on first use
+    if name in ("envs", "interop", "learn", "testing"):  # imported on first use
         return importlib.import_module(f"jvec.{name}")
     raise AttributeError(f"module 'jvec' has no attribute {name!r}")

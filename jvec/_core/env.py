@@ -102,7 +102,7 @@ def name_of(env: Env) -> str:
     return f"{type(env).__name__}({inner})" if inner else type(env).__name__
 
 
-def check_field_names(cls: type[Env], names: Any) -> None:
+def check_field_names(cls: type[Node], names: Any) -> None:
     known = [field.name for field in dataclasses.fields(cls)]
     for name in names:
         if name not in known:

@@ -50,23 +50,28 @@ def prepare(env: Any, *, may_be_batched: bool = False) -> Env:
         elif isinstance(env, type) and issubclass(env, Env):
             hint = f"; make an instance with {env.__name__}()"
         raise TypeError(f"env must be a jvec.Env, got {env!r:.200}{hint}")
+    return prepare_fields(env, may_be_batched)
+
+
+def prepare_fields(owner: Any, may_be_batched: bool = False) -> Any:
+    """`prepare` any dataclass whose fields are declared like an environment's."""
     changes: dict[str, Any] = {}
-    for field in dataclasses.fields(env):
-        value = getattr(env, field.name)
+    for field in dataclasses.fields(owner):
+        value = getattr(owner, field.name)
         if isinstance(value, Env):
-            prepared = prepare(value, may_be_batched=may_be_batched)
+            prepared = prepare_fields(value, may_be_batched)
         else:
-            prepared = _prepare_field(env, field, value, may_be_batched)
+            prepared = _prepare_field(owner, field, value, may_be_batched)
         if prepared is not value:
             changes[field.name] = prepared
-    return dataclasses.replace(env, **changes) if changes else env
+    return dataclasses.replace(owner, **changes) if changes else owner
 
 
 def _prepare_field(
-    env: Env, field: dataclasses.Field[Any], value: Any, may_be_batched: bool
+    owner: Any, field: dataclasses.Field[Any], value: Any, may_be_batched: bool
 ) -> Any:
     def refuse(error: type[Exception], wanted: str) -> Exception:
-        return error(f"{type(env).__name__}: {field.name} must be {wanted}, got {value!r}")
+        return error(f"{type(owner).__name__}: {field.name} must be {wanted}, got {value!r}")
 
     kind, bounds = _annotated_kind(field), field.metadata.get("bounds", {})
     if value is None and (kind is None or field.default is None or field.name == "max_steps"):
@@ -93,7 +98,7 @@ def _prepare_field(
     if array.dtype.kind not in dtype_kinds or np.isnan(array).any():
         raise refuse(ValueError if array.dtype.kind in dtype_kinds else TypeError, wanted)
     for name, bound in bounds.items():
-        limit = getattr(env, bound) if isinstance(bound, str) else bound
+        limit = getattr(owner, bound) if isinstance(bound, str) else bound
         if not is_traced(limit) and not _BOUNDS[name](array, limit).all():
             shown = f"{bound} ({limit})" if isinstance(bound, str) else bound
             raise refuse(ValueError, f"{name.replace('_', ' ')} {shown}")

@@ -1,0 +1,6 @@
+"""Simulators that cannot be traced, played by jvec's policies. Unlike the core, this is impure."""
+
+from jvec.interop.host._pool import Pool
+from jvec.interop.host._workers import SimulatorError
+
+__all__ = ["Pool", "SimulatorError"]

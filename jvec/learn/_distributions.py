@@ -1,0 +1,82 @@
+"""What a network says about one part of an action. `part` is the axis of that part's components."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+import jvec
+
+_ILLEGAL = -1e30  # finite, so that an entropy of 0 * log 0 is not NaN
+
+
+class Categorical(NamedTuple):
+    logits: Array
+    """`[..., part, n]`. A value-based learner reads them as action values."""
+
+    def masked(self, legal: Array) -> "Categorical":
+        """Rule out the other choices, unless there would be none left."""
+        legal = legal.reshape(self.logits.shape)
+        return Categorical(jnp.where(legal | ~legal.any(-1, keepdims=True), self.logits, _ILLEGAL))
+
+    def uniform(self) -> "Categorical":
+        """Equal odds for all legal choices."""
+        return Categorical(jnp.where(self.logits == _ILLEGAL, _ILLEGAL, 0 * self.logits))
+
+    def sample(self, key: Array) -> Array:
+        return jvec.random.categorical(key, self.logits)
+
+    def mode(self) -> Array:
+        """The likeliest choice. NaN logits give -1, so that they earn a NaN and never a score."""
+        return jnp.where(jnp.isnan(self.logits).any(-1), -1, self.logits.argmax(-1)).astype("int32")
+
+    def log_prob(self, choice: Array) -> Array:
+        return pick(jax.nn.log_softmax(self.logits), choice).sum(-1)
+
+    def entropy(self) -> Array:
+        log_probs = jax.nn.log_softmax(self.logits)
+        return -(jnp.exp(log_probs) * log_probs).sum((-2, -1))
+
+
+class Gaussian(NamedTuple):
+    """In units where a bounded `Box` reaches from -1 to 1."""
+
+    mean: Array
+    """`[..., part]`."""
+    log_std: Array
+
+    def sample(self, key: Array) -> Array:
+        noise = jvec.random.normal(key, self.mean.shape, self.mean.dtype)
+        return self.mean + jnp.exp(self.log_std) * noise
+
+    def mode(self) -> Array:
+        return self.mean
+
+    def log_prob(self, choice: Array) -> Array:
+        distance = (choice - self.mean) * jnp.exp(-self.log_std)
+        return -(distance**2 / 2 + self.log_std + math.log(2 * math.pi) / 2).sum(-1)
+
+    def entropy(self) -> Array:
+        return (self.log_std + math.log(2 * math.pi * math.e) / 2).sum(-1)
+
+
+Distribution = Categorical | Gaussian
+
+
+def pick(values: Array, choice: Array) -> Array:
+    """`values[..., choice]`, by a comparison, whose gradient needs no scatter."""
+    return jnp.where(choice[..., None] == jnp.arange(values.shape[-1]), values, 0).sum(-1)
+
+
+def to_action(space: jvec.Discrete | jvec.Box, choice: Array) -> Array:
+    """The member of `space` that a distribution's choice stands for."""
+    choice = choice.reshape(space.shape)
+    if isinstance(space, jvec.Discrete):
+        return choice
+    low, high = jnp.asarray(space.low, jnp.float32), jnp.asarray(space.high, jnp.float32)
+    is_bounded = high - low < 1e30
+    centre = jnp.where(is_bounded, (high + low) / 2, 0)
+    action = jnp.clip(centre + jnp.where(is_bounded, (high - low) / 2, 1) * choice, low, high)
+    return (action if space.dtype.kind == "f" else action.round()).astype(space.dtype)

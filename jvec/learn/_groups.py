@@ -1,0 +1,155 @@
+"""A group of alike agents, which share their networks and their running statistics."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+import jvec
+from jvec._core.arguments import Shape
+from jvec.learn._distributions import to_action
+from jvec.learn._moments import Moments
+from jvec.learn._networks import Tower
+
+_CLIP = 10  # standard deviations of a normalised observation
+
+
+class Statistics(NamedTuple):
+    """Each is None where nothing is normalised."""
+
+    inputs: Any
+    returns: Moments | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    """Observations are those of `AugmentObservation`, with any leading axes before the agents'."""
+
+    agents: Shape
+    input_space: dict[str, Any]
+    """Of `"obs"`, and of `"global_state"` for a central critic."""
+    action_space: Any
+    towers: dict[str, Tower] = dataclasses.field(default_factory=dict)
+    """`"actor"`, whose outputs are distributions, and any others."""
+
+    @property
+    def action_parts(self) -> tuple[tuple[int, int | None], ...]:
+        return tuple(
+            (math.prod(self._own_shape(space)), getattr(space, "n", None))
+            for space in jax.tree.leaves(self.action_space)
+        )
+
+    @property
+    def sees_images(self) -> bool:
+        return any(x.ndim == 3 for x in jax.tree.leaves(jax.eval_shape(self._blank_inputs)))
+
+    def initial_params(self, key: Array) -> dict[str, Any]:
+        keys, inputs = jax.random.split(key, len(self.towers)), self._blank_inputs()
+        return {name: self.towers[name].init(k, inputs) for name, k in zip(self.towers, keys, strict=True)}
+
+    def initial_memory(self) -> dict[str, Any]:
+        return {name: tower.memory(self.agents) for name, tower in self.towers.items()}
+
+    def initial_statistics(self, of_inputs: bool, of_returns: bool) -> Statistics:
+        def moments(space: Any) -> Moments | None:
+            is_number = isinstance(space, jvec.Box) and space.dtype != bool
+            return Moments.standard(self._own_shape(space)) if of_inputs and is_number else None
+
+        inputs = jax.tree.map(moments, self.input_space)
+        return Statistics(inputs, Moments.standard() if of_returns else None)
+
+    def count_inputs(self, statistics: Statistics, obs: Any, alive: Array) -> Statistics:
+        def include(_: Any, moments: Moments | None, x: Array) -> Moments | None:
+            return moments and moments.including(x, alive)
+
+        seen = {name: obs[name] for name in self.input_space}
+        inputs = jax.tree.map(include, self.input_space, statistics.inputs, seen)
+        return statistics._replace(inputs=inputs)
+
+    def step(
+        self, params: Any, statistics: Statistics, obs: Any, memory: dict[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """For one world: the outputs and next memory of each tower that `memory` names."""
+        inputs, outputs, remembered = self._encode(statistics, obs), {}, {}
+        for name in memory:
+            outputs[name], remembered[name] = self.towers[name].step(
+                params[name], inputs, memory[name], self.agents
+            )
+        return self._mask(outputs, obs), remembered
+
+    def replay(
+        self, params: Any, statistics: Statistics, obs: Any, memories: Any, is_first: Array
+    ) -> dict[str, Any]:
+        inputs = self._encode(statistics, obs)
+        outputs = {
+            name: tower.replay(params[name], inputs, memories[name], is_first)
+            for name, tower in self.towers.items()
+        }
+        return self._mask(outputs, obs)
+
+    def action(self, choices: list[Array]) -> Any:
+        spaces, structure = jax.tree.flatten(self.action_space)
+        return structure.unflatten(map(to_action, spaces, choices))
+
+    def _encode(self, statistics: Statistics, obs: dict[str, Any]) -> dict[str, Any]:
+        """Floats throughout: one-hot for a `Discrete`, and normalised where there are moments."""
+
+        def encode(space: Any, moments: Moments | None, x: Array) -> Array:
+            if isinstance(space, jvec.Discrete):
+                return jax.nn.one_hot(x, space.n, dtype=jnp.float32)
+            x = x.astype(jnp.float32)
+            return x if moments is None else moments.normalize(x).clip(-_CLIP, _CLIP)
+
+        return {
+            name: jax.tree.map(encode, space, statistics.inputs[name], obs[name])
+            for name, space in self.input_space.items()
+            if name in obs
+        }
+
+    def _mask(self, outputs: dict[str, Any], obs: dict[str, Any]) -> dict[str, Any]:
+        def spread(mask: Array | None, spaces: Any) -> list[Array | None]:
+            return [mask] * len(jax.tree.leaves(spaces))  # None may stand for several parts
+
+        masks: list[Array | None] = []
+        jax.tree.map(
+            lambda mask, spaces: masks.extend(spread(mask, spaces)),
+            obs.get("action_mask"),
+            self.action_space,
+            is_leaf=lambda mask: mask is None,
+        )
+        parts = zip(outputs["actor"], masks, strict=True)
+        return outputs | {"actor": [part if m is None else part.masked(m) for part, m in parts]}
+
+    def _blank_inputs(self) -> dict[str, Any]:
+        """For one agent."""
+        obs = jax.tree.map(lambda s: jnp.zeros(self._own_shape(s), s.dtype), self.input_space)
+        return self._encode(self.initial_statistics(False, False), obs)
+
+    def _own_shape(self, space: Any) -> Shape:
+        return space.shape[len(self.agents) :]
+
+
+def groups_of(env: jvec.wrappers.AugmentObservation) -> Any:
+    """A `Group` with no towers yet for each leaf of the rewards."""
+
+    def describe(returns: Any, seen: dict[str, Any], action_space: Any) -> Group:
+        inputs = {name: space for name, space in seen.items() if name != "action_mask"}
+        return Group(returns.shape, inputs, action_space)
+
+    returns = jax.eval_shape(lambda: jvec.reset(env, 0).episode_return)
+    return jax.tree.map(describe, returns, env.observation_space, env.action_space)
+
+
+def per_group(function: Any, count: int, groups: Any, *trees: Any) -> tuple[Any, ...]:
+    """Map a function that returns `count` results over the groups, and give a tree of each."""
+    results = jax.tree.map(function, groups, *trees)
+    return tuple(jax.tree.map(lambda _, each, i=i: each[i], groups, results) for i in range(count))
+
+
+def keys_for(groups: Any, key: Array) -> Any:
+    structure = jax.tree.structure(groups)
+    count = structure.num_leaves
+    return structure.unflatten([key] if count == 1 else list(jvec.random.split(key, count)))
