@@ -1,0 +1,124 @@
+"""Stepping all of a pool's worlds together, and stacking the steps over time."""
+
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+
+from jvec._core import checks, limits
+from jvec._core.arguments import is_key
+from jvec._core.env import as_arrays
+from jvec._core.policy import Policy
+from jvec._core.rollout import Record
+from jvec._core.state import Step
+from jvec.interop.host._acting import Actor
+from jvec.interop.host._chunk import cast
+from jvec.interop.host._crew import Crew
+
+_MAX_T = np.iinfo(np.int32).max
+
+
+class Run:
+    """Where the worlds stand since a reset: the part of a `State` that no simulator holds.
+
+    Its arrays are replaced and never written to, since JAX may keep those that it is given.
+    """
+
+    def __init__(self, crew: Crew, actor: Actor, streams: np.ndarray) -> None:
+        self._crew, self._actor, self._streams = crew, actor, streams
+        self._t = self._episode = np.zeros(len(streams), np.int32)
+        self._return = np.zeros_like(actor.columns.reward)
+        self._first_info: Any = None
+
+    def rollout(self, policy: Policy, length: int, record: Record | None) -> Any:
+        series = _Series(length)
+        for _ in range(length):
+            step = self._step(policy)
+            series.append(step if record is None else _record(record, step))
+        return series.stacked()
+
+    def _step(self, policy: Policy) -> Step:
+        columns, obs = self._actor.columns, self._actor.observe()
+        decision = self._actor.act(policy, self._streams, obs, self._t)
+        infos = self._crew.ask_all("step_and_restart")
+        reward = columns.reward + np.asarray(decision.penalty)
+        done = columns.terminated | columns.truncated
+        next_obs = self._actor.observe()
+        for leaf, final in zip(jax.tree.leaves(next_obs), columns.final_obs, strict=True):
+            leaf[done] = final[done]
+
+        t, episode, episode_return = self._t, self._episode, self._return + reward
+        self._t = np.where(done, 0, t + (t < _MAX_T))
+        self._episode, self._return = episode + done, np.where(done, 0, episode_return)
+        moves_on = done | (self._t == _MAX_T)  # as in the core, so that no key repeats
+        self._streams = np.where(moves_on[:, None], decision.next_streams, self._streams)
+        return Step(
+            obs=obs,
+            action=decision.action,
+            reward=reward,
+            next_obs=next_obs,
+            terminated=columns.terminated.copy(),
+            truncated=columns.truncated.copy(),
+            done=done,
+            alive=np.ones_like(done),
+            t=t,
+            episode=episode,
+            episode_return=episode_return,
+            info=infos[0] and self._stack_infos([info for chunk in infos for info in chunk]),
+            extras=decision.extras,
+        )
+
+    def _stack_infos(self, infos: list[Any]) -> Any:
+        """`[world, ...]` for each leaf, in the shapes and dtypes of the first info since reset."""
+        if self._first_info is None:
+            self._first_info = jax.tree.map(np.asarray, infos[0])
+        fix = "The info function must return the same structure and shapes on every step."
+        worlds = []
+        for world, info in enumerate(infos):
+            where, leaves = f"world {world}", []
+            for label, like, leaf in checks.pair_leaves(where, "info", self._first_info, info, fix):
+                if np.shape(leaf) != like.shape:
+                    raise ValueError(
+                        f"{where}: {label} had shape {like.shape}, and now {np.shape(leaf)}. {fix}"
+                    )
+                dtype = np.dtype(jax.dtypes.canonicalize_dtype(like.dtype))
+                leaves.append(cast(leaf, dtype, f"{where}: {label}"))
+            worlds.append(leaves)
+        stacked = map(np.stack, zip(*worlds, strict=True))
+        return jax.tree.unflatten(jax.tree.structure(self._first_info), stacked)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _record(record: Record, step: Step) -> Any:
+    return jax.vmap(lambda step: as_arrays(record(step)))(step)
+
+
+class _Series:
+    """Pytrees of one form, stacked over time in the host's memory."""
+
+    def __init__(self, length: int) -> None:
+        self._length, self._count = length, 0
+
+    def append(self, tree: Any) -> None:
+        if self._count == 0:
+            self._allocate(tree)
+        leaves = jax.tree.leaves(tree)
+        for stack, impl, leaf in zip(self._stacks, self._key_impls, leaves, strict=True):
+            stack[self._count] = leaf if impl is None else jax.random.key_data(leaf)
+        self._count += 1
+
+    def stacked(self) -> Any:
+        return self._structure.unflatten(
+            stack if impl is None else jax.random.wrap_key_data(stack, impl=impl)
+            for stack, impl in zip(jax.device_put(self._stacks), self._key_impls, strict=True)
+        )
+
+    def _allocate(self, tree: Any) -> None:
+        leaves, self._structure = jax.tree.flatten(tree)
+        self._key_impls = [jax.random.key_impl(x) if is_key(x) else None for x in leaves]
+        plain = [jax.random.key_data(x) if is_key(x) else x for x in leaves]  # NumPy has no keys
+        shapes = [jax.ShapeDtypeStruct((self._length, *x.shape), x.dtype) for x in plain]
+        remedy = "Keep less with record=, or take fewer steps at a time."
+        limits.check_fits(shapes, f"A trajectory of {self._length:,} steps", remedy)
+        self._stacks = [np.empty(like.shape, like.dtype) for like in shapes]
