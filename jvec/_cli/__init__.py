@@ -2,27 +2,46 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Sequence
-
-import tyro
 
 from jvec._cli.bench import bench
 from jvec._cli.catalogue import catalogue
+from jvec._cli.evaluate import evaluate
+from jvec._cli.parsing import parse
+from jvec._cli.plot import plot
 from jvec._cli.render import render
+from jvec._cli.train import train
+
+_MISTAKES = (ValueError, TypeError, OSError, MemoryError, RuntimeError, FloatingPointError)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    commands = {
+        "list": catalogue,
+        "train": train,
+        "eval": evaluate,
+        "render": render,
+        "plot": plot,
+        "bench": bench,
+    }
     try:
-        tyro.extras.subcommand_cli_from_dict(
-            {"list": catalogue, "render": render, "bench": bench},
-            prog="jvec",
-            description="Reinforcement-learning environments as pure JAX functions.",
-            args=arguments,
-            config=(tyro.conf.FlagCreatePairsOff,),
-        )
+        command = parse(commands, arguments)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_, **__: _say(f"warning: {text}")
+            command()
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (ValueError, TypeError, OSError, MemoryError, RuntimeError) as error:
-        sys.exit(f"jvec: {' '.join(str(error).split())}")
-    except KeyboardInterrupt:
+    except _MISTAKES as error:
+        sys.exit(_line(str(error)))
+    except KeyboardInterrupt as interrupt:
+        _say(str(interrupt) or "interrupted")
         sys.exit(130)
+
+
+def _line(text: str) -> str:
+    return f"jvec: {' '.join(text.split())}"
+
+
+def _say(text: str) -> None:
+    print(_line(text), file=sys.stderr)

@@ -1,25 +1,51 @@
 """`jvec render`."""
 
 from pathlib import Path
+from typing import Annotated
+
+import tyro
 
 import jvec
-from jvec._core.arguments import as_count
+from jvec import learn
+from jvec._core.arguments import as_count, suggest
+from jvec.learn import _folder
 
 
 def render(
-    env: str, /, out: Path, worlds: int = 1, length: int = 100, seed: int = 0, fps: float = 20
+    source: Annotated[str, tyro.conf.arg(metavar="RUN|ID")],
+    /,
+    out: Path | None = None,
+    worlds: int = 1,
+    length: int = 100,
+    seed: int = 0,
+    fps: float = 20,
+    explore: bool = False,
 ) -> None:
-    """Save a GIF of random play.
+    """Save a GIF of a run's policy, or of random play.
 
     Args:
-        env: An environment id, such as CartPole-v1.
-        out: The .gif file to write.
+        source: A run's folder or one of its checkpoints, or else an id such as CartPole-v1.
+        out: The .gif file to write. For a run, by default policy.gif in its folder.
         worlds: Worlds to tile.
         length: Frames.
         seed: Sets the starts and the actions.
         fps: Frames a second.
+        explore: Draw a run's actions as in training, instead of taking the best.
     """
-    made = jvec.make(env)
-    state = jvec.reset(made, seed, as_count("--worlds", worlds))
-    jvec.save_gif(made, jvec.random_policy(made), state, out, length=length, fps=fps)
-    print(f"wrote {out}")
+    folder, ids = Path(source), jvec.list_envs()
+    worlds = as_count("--worlds", worlds)
+    if source in ids and not _folder.checkpoints(folder):  # people name runs after their ids
+        if out is None:
+            raise ValueError("name the file to write, as in: --out play.gif")
+        env, memory = jvec.make(source), None
+        policy, subject = jvec.random_policy(env), "random play"
+    elif folder.exists():
+        learner, trained = learn.open_run(folder)
+        env, memory = learner.acting_env, learner.initial_memory
+        policy, subject = learner.policy(trained, greedy=not explore), f"the policy of {folder}"
+        out = out or folder / "policy.gif"
+    else:
+        raise ValueError(f"there is no run or environment {source!r}. {suggest(source, ids)}")
+    state = jvec.reset(env, seed, worlds, memory=memory)
+    jvec.save_gif(env, policy, state, out, length=length, fps=fps)
+    print(f"wrote {out}: {subject}")

@@ -1,0 +1,146 @@
+"""`jvec train`."""
+
+import dataclasses
+import itertools
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+import tyro
+from tyro.conf import DisallowNone
+
+import jvec
+from jvec import learn
+from jvec._cli.machine import choose_devices
+from jvec._cli.options import LearnerFlags, gather
+from jvec.learn import _config, _folder, _metrics
+
+_SETTINGS = ("seed", "eval_seeds", "eval_every", "checkpoint_every", "keep", "stop_at")
+_NO_FLAGS = LearnerFlags()
+
+# The help gives the defaults, as these are None unless given.
+_Name = Annotated[str | None, DisallowNone, tyro.conf.arg(metavar="NAME", help_behavior_hint="")]
+_Path = Annotated[str | None, DisallowNone, tyro.conf.arg(metavar="PATH", help_behavior_hint="")]
+_Count = Annotated[str | None, DisallowNone, tyro.conf.arg(metavar="INT", help_behavior_hint="")]
+
+
+def train(
+    env: _Name = None,
+    /,
+    out: _Path = None,
+    seed: _Count = None,
+    algorithm: _Name = None,
+    config: _Path = None,
+    env_options: tuple[str, ...] = (),
+    resume: bool = False,
+    overwrite: bool = False,
+    eval_seeds: _Count = None,
+    eval_every: _Count = None,
+    checkpoint_every: _Count = None,
+    keep: _Count = None,
+    stop_at: _Count = None,
+    devices: int | None = None,
+    cpu_cores: bool = False,
+    quiet: bool = False,
+    learner: Annotated[LearnerFlags, tyro.conf.arg(name="")] = _NO_FLAGS,  # type: ignore[valid-type]
+) -> None:
+    """Train a policy, and keep its metrics and checkpoints in a folder.
+
+    Args:
+        env: An environment id, such as CartPole-v1.
+        out: The run's folder. By default, a new one in runs/.
+        seed: Sets the weights, the worlds and all noise. By default 0.
+        algorithm: ppo, which is the default, mappo or pqn.
+        config: A TOML file of options. Flags override it.
+        env_options: The environment's parameters, each as NAME=VALUE.
+        resume: Go on from the latest checkpoint, with the options that are stored in it.
+        overwrite: Replace the run in --out.
+        eval_seeds: Seeds in each evaluation. By default 32; 0 turns evaluation off.
+        eval_every: Frames between evaluations. By default, a twentieth of the budget.
+        checkpoint_every: Frames between checkpoints. By default, there is one a minute.
+        keep: Checkpoints to keep. By default 2.
+        stop_at: Stop at this many frames, to be resumed later.
+        devices: Number of devices that share the worlds.
+        cpu_cores: Make each CPU core, or --devices of them, a device.
+        quiet: Show no progress.
+    """
+    chosen = choose_devices(devices, cpu_cores)
+    counts = (seed, eval_seeds, eval_every, checkpoint_every, keep, stop_at)
+    flags = {"env": env, "out": out, "algorithm": algorithm, **dataclasses.asdict(learner)}
+    flags |= zip(_SETTINGS, counts, strict=True)
+    options = gather(None if config is None else Path(config), flags, env_options)
+    settings = {name: options.pop(name, None) for name in _SETTINGS}
+    id, out = options.pop("env", None), options.pop("out", None)
+    if id is None and not (resume and out):
+        raise ValueError(
+            "name the run to resume, as in: jvec train --resume --out FOLDER"
+            if resume
+            else "name an environment, as in: jvec train CartPole-v1"
+        )
+    if overwrite and not out:
+        raise ValueError("--overwrite needs --out, to name the run that it replaces")
+
+    stem = f"{id}-{options.get('algorithm', 'ppo')}-seed{settings['seed'] or 0}"
+    folder = Path(out) if out else _default_folder(stem.replace("/", "-"), resume)
+    made = _stored_learner(folder, id, **options) if resume else learn.make(id, **options)
+    try:
+        state = learn.run(
+            made,
+            folder,
+            resume=resume,
+            overwrite=overwrite,
+            devices=chosen,
+            progress=not quiet,
+            **settings,
+        )
+    except KeyboardInterrupt:
+        hint = f"; {_how_to_resume(folder)}" if _folder.checkpoints(folder) else ""
+        raise KeyboardInterrupt(f"interrupted{hint}") from None
+    print(_outcome(made, folder, int(state.updates)))
+
+
+def _default_folder(stem: str, resume: bool) -> Path:
+    """The first unused name, or for resuming the one before it."""
+    names = (Path("runs", f"{stem}-{n}" if n > 1 else stem) for n in itertools.count(1))
+    latest = Path("runs", stem)
+    while (name := next(names)).exists():
+        latest = name
+    return latest if resume else name
+
+
+def _stored_learner(
+    folder: Path,
+    id: str | None,
+    *,
+    env_options: dict[str, Any],
+    algorithm: str | None = None,
+    **options: Any,
+) -> learn.Learner:
+    """The run's learner, with the options given now. `learn.run` refuses any that differ."""
+    config = _folder.read_config(folder)[1]
+    stored, label = _folder.build_learner(folder, config), _config.env_label(config["learner"])
+    names = {"ppo", "mappo"} if options.get("central_critic") else {_algorithm_of(stored)}
+    if algorithm is not None and algorithm not in names:
+        raise ValueError(f"the run in {folder} uses {_algorithm_of(stored)}, not {algorithm}")
+    if id is None or id == label:
+        return stored.replace(env=stored.env.replace(**env_options), **options)
+    return stored.replace(env=jvec.make(id, **env_options), **options)
+
+
+def _algorithm_of(learner: learn.Learner) -> str:
+    return "mappo" if getattr(learner, "central_critic", False) else type(learner).__name__.lower()
+
+
+def _outcome(learner: learn.Learner, folder: Path, updates: int) -> str:
+    frames = f"{folder}: {updates * learner.frames_per_update:,} frames"
+    if updates < learner.num_updates:
+        return f"{frames} of {learner.total_frames:,}; {_how_to_resume(folder)}"
+    row = _metrics.last_row(folder / _metrics.NAME)
+    if row.get("eval_return") is None:
+        return frames
+    unfinished = f" ({row['eval_unfinished']:,} episodes unfinished)" * bool(row["eval_unfinished"])
+    return f"{frames}, evaluation return {row['eval_return']:.4g}{unfinished}"
+
+
+def _how_to_resume(folder: Path) -> str:
+    return f"go on with: jvec train --resume --out {shlex.quote(str(folder))}"

@@ -1,0 +1,208 @@
+"""`save` and `load`: any pytree of arrays, as named leaves in an Orbax store."""
+
+import functools
+import json
+import logging
+import math
+import secrets
+import shutil
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jvec
+from jvec._core.arguments import is_key, is_traced
+from jvec.learn import _files, _manifest
+from jvec.learn._files import PathLike
+from jvec.learn._manifest import CheckpointError
+
+_NUMBERS = {bool: np.bool_, int: np.integer, float: np.floating, complex: np.complexfloating}
+
+
+def save(path: PathLike, tree: Any, *, config: Any = None, overwrite: bool = False) -> None:
+    """Write a pytree of arrays, keys and numbers to the folder `path`.
+
+    `config` is any JSON value, which `load_config` gives back. The checkpoint appears whole or not
+    at all. With `overwrite`, it replaces an earlier one, which stays usable until that moment.
+    """
+    path = Path(path)
+    if is_traced(tree):
+        raise TypeError("save runs on the host, outside jit, vmap and scan")
+    if jax.process_count() > 1:
+        raise RuntimeError("checkpoints need a single process, but jax.distributed has several")
+    try:
+        config = json.loads(json.dumps(config, allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"config must be plain JSON: {error}") from None
+    replaces = path.exists() and (path.is_file() or any(path.iterdir()))
+    if replaces and not (path / _manifest.NAME).is_file():
+        raise FileExistsError(f"{path} exists and is not a jvec checkpoint; choose another path")
+    if replaces and not overwrite:
+        raise FileExistsError(f"{path} holds a checkpoint; pass overwrite=True to replace it")
+
+    leaves, arrays = {}, {}
+    for index, (name, leaf) in enumerate(_by_name(tree).items()):
+        leaves[name] = _describe(name, leaf)
+        if is_key(leaf):
+            leaves[name]["key"] = str(jax.random.key_impl(leaf))
+            leaf = jax.random.key_data(leaf)
+        if math.prod(leaves[name]["shape"]):  # Orbax refuses empty arrays
+            leaves[name]["item"] = str(index)
+            arrays[str(index)] = np.asarray(leaf)
+
+    path, store = path.resolve(), f"arrays-{secrets.token_hex(4)}"
+    with _files.scratch(path.parent) as draft:
+        if arrays:
+            with _checkpointer() as checkpointer:
+                checkpointer.save(draft / store, arrays)
+        worlds = _environments(tree)
+        _manifest.write(draft, config=config, environments=worlds, store=store, leaves=leaves)
+        _files.sync(*draft.rglob("*"), draft)
+        if replaces:
+            _replace(path, draft, store)
+        else:
+            if path.exists():
+                path.rmdir()  # this and the rename both fail if another writer came first
+            draft.rename(path)
+            _files.sync(path.parent)
+
+
+def load(path: PathLike, like: Any) -> Any:
+    """Read a checkpoint into the structure, devices and sharding of `like`.
+
+    `like` is a tree of the kind that was saved, such as a fresh state, or its `jax.eval_shape`.
+    Raises `CheckpointError` if the checkpoint is damaged, foreign, too new or does not fit.
+    """
+    path = Path(path)
+    if is_traced(like):
+        raise TypeError("load runs on the host, outside jit, vmap and scan")
+    manifest = _manifest.read(path)
+    _manifest.check_files(path, manifest)
+    items = {}
+    if manifest["files"]:
+        with _checkpointer() as checkpointer:
+            items = checkpointer.restore(path.resolve() / manifest["store"])
+    arrays = {name: items[x["item"]] for name, x in manifest["leaves"].items() if "item" in x}
+    _manifest.migrate(manifest, arrays)
+
+    wanted = _by_name(like)
+    if misfit := _find_misfit(manifest, wanted, _environments(like)):
+        raise CheckpointError(f"the checkpoint {path} does not fit: {misfit}")
+    leaves = (_restore(arrays.get(name), manifest["leaves"][name], x) for name, x in wanted.items())
+    return jax.tree.unflatten(jax.tree.structure(like), leaves)
+
+
+def load_config(path: PathLike) -> Any:
+    """The `config` that a checkpoint was saved with. It does not read the arrays."""
+    return _manifest.migrate(_manifest.read(Path(path)), None)["config"]
+
+
+def _replace(path: Path, draft: Path, store: str) -> None:
+    """No system call swaps two folders everywhere, so swap the manifest that names the store."""
+    with _files.locked(path):
+        if (draft / store).exists():
+            (draft / store).rename(path / store)
+        _files.sync(path)
+        (draft / _manifest.NAME).replace(path / _manifest.NAME)
+        _files.sync(path)
+        for old in path.glob("arrays-" + "[0-9a-f]" * 8):
+            if old.name != store:
+                shutil.rmtree(old, ignore_errors=True)
+
+
+def _checkpointer() -> Any:
+    orbax = _import_orbax()
+    return orbax.Checkpointer(orbax.PyTreeCheckpointHandler(use_ocdbt=True, use_zarr3=True))
+
+
+@functools.cache
+def _import_orbax() -> Any:
+    """It is slow to import, and would set up the root logger, which is the program's to set up."""
+    placeholder = logging.NullHandler()
+    logging.root.addHandler(placeholder)
+    try:
+        import orbax.checkpoint
+    finally:
+        logging.root.removeHandler(placeholder)
+    # It logs dozens of lines a save at INFO, through absl.
+    logging.getLogger("absl").addFilter(
+        lambda record: record.levelno > logging.INFO or "orbax" not in record.pathname
+    )
+    return orbax.checkpoint
+
+
+def _by_name(tree: Any) -> dict[str, Any]:
+    """Leaves by path, such as `worlds/world/x`: free of class names and of the order of fields."""
+    leaves = {}
+    for path, leaf in jax.tree.leaves_with_path(tree):
+        parts = (jax.tree_util.keystr((part,), simple=True) for part in path)
+        name = "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)
+        if name in leaves:
+            raise ValueError(f"two leaves of the tree are both named {name!r}")
+        leaves[name] = leaf
+    return leaves
+
+
+def _environments(tree: Any) -> list[str]:
+    """Whose worlds the tree holds: two environments may have worlds of the same shapes."""
+    nodes = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, jvec.State))
+    return sorted(node.env_name for node in nodes if isinstance(node, jvec.State))
+
+
+def _describe(name: str, leaf: Any) -> dict[str, Any]:
+    is_array = isinstance(leaf, jax.Array | np.ndarray | np.generic | jax.ShapeDtypeStruct)
+    array = leaf if is_array else np.asarray(leaf if type(leaf) in _NUMBERS else None)
+    if not is_key(array) and not any(jnp.issubdtype(array.dtype, x) for x in (np.number, np.bool_)):
+        raise TypeError(
+            f"a checkpoint holds arrays, keys and 64-bit numbers, but {name or 'the tree'} is "
+            f"{leaf!r:.200}; anything else belongs in config"
+        )
+    return {"dtype": str(array.dtype), "shape": list(array.shape)}
+
+
+def _find_misfit(manifest: Any, wanted: dict[str, Any], environments: list[str]) -> str | None:
+    def show(names: Any) -> str:
+        return ", ".join(sorted(names)[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
+
+    saved, theirs = manifest["leaves"], manifest["environments"]
+    if theirs and environments and theirs != environments:
+        return f"it holds worlds of {show(theirs)}, not of {show(environments)}"
+    if missing := wanted.keys() - saved.keys():
+        return f"it has no {show(missing) or 'single array'}; it holds {show(saved) or 'nothing'}"
+    if extra := saved.keys() - wanted.keys():
+        return f"it also holds {show(extra)}"
+    for name, leaf in wanted.items():
+        got, want = saved[name], _describe(name, leaf)
+        fits = got["dtype"] == want["dtype"]
+        if type(leaf) in _NUMBERS and "key" not in got:  # a step count that starts as 0, say
+            fits = jnp.issubdtype(jnp.dtype(got["dtype"]), _NUMBERS[type(leaf)])
+        if not fits or got["shape"] != want["shape"]:
+            return (
+                f"its {name or 'array'} is {got['dtype']}{got['shape']}, "
+                f"where {want['dtype']}{want['shape']} is needed"
+            )
+    return None
+
+
+def _restore(array: np.ndarray | None, saved: dict[str, Any], like: Any) -> Any:
+    """To `jit`, placement and weak types are part of the signature, so both follow `like`."""
+    if array is None:
+        data = jax.eval_shape(jax.random.key_data, like) if "key" in saved else like
+        array = np.zeros(data.shape, data.dtype)
+    if type(like) in _NUMBERS:
+        return array.item()
+    if isinstance(like, np.ndarray | np.generic):
+        return array if isinstance(like, np.ndarray) else array[()]
+    value = jax.device_put(array)
+    if value.dtype != array.dtype:
+        raise CheckpointError(f"the checkpoint holds {array.dtype}, which needs jax_enable_x64")
+    if "key" in saved:
+        value = jax.random.wrap_key_data(value, impl=saved["key"])
+    elif like.weak_type:
+        weak = jnp.asarray(array.dtype.type(0).item())  # full_like alone passes weakness on
+        value = jnp.vectorize(lambda x: jax.lax.full_like(weak, x))(value)
+    is_placed = like.committed if isinstance(like, jax.Array) else like.sharding is not None
+    return jax.device_put(value, like.sharding) if is_placed else value

@@ -1,0 +1,68 @@
+"""Writing that survives a crash, and a lock that a crash releases."""
+
+import contextlib
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+PathLike = str | os.PathLike[str]
+
+_SCRATCH = ".jvec-partial-"
+
+
+@contextlib.contextmanager
+def scratch(parent: Path) -> Iterator[Path]:
+    """A hidden folder for work in progress, beside its destination so that a rename is atomic."""
+    folder = parent / f"{_SCRATCH}{secrets.token_hex(6)}"
+    try:
+        folder.mkdir(parents=True)
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def clear_scratch(parent: Path) -> None:
+    """Delete what killed writers left. The caller must be the only writer in `parent`."""
+    for folder in parent.glob(f"{_SCRATCH}*"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def remove(folder: Path) -> None:
+    """Delete a folder without ever showing half of it."""
+    with scratch(folder.parent) as hidden:
+        folder.rename(hidden / folder.name)
+
+
+def sync(*paths: Path) -> None:
+    """Put files, and the entries of folders, on the disk."""
+    for path in paths:
+        if sys.platform == "win32" and path.is_dir():
+            continue
+        descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the only writer in `folder`, or raise. The system frees the lock when its holder dies."""
+    with open(folder / ".lock", "ab") as file:
+        try:
+            if sys.platform == "win32":
+                import msvcrt
+
+                msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+            else:
+                import fcntl
+
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            raise BlockingIOError(
+                f"another process is writing to {folder}; wait for it, or choose another folder"
+            ) from None
+        yield
