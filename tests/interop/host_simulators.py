@@ -103,6 +103,7 @@ class Faulty(Tally):
         super().__init__(index)
         self.folder, self.place, self.fault = folder, place, fault
         if multiprocessing.parent_process():
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
             self.engine = subprocess.Popen(["sleep", "300"], start_new_session=place != "factory")
             for process in [psutil.Process(), *psutil.Process().children()]:
                 (folder / f"process {process.pid} {process.create_time()}").touch()

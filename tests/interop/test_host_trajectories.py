@@ -303,7 +303,12 @@ def test_a_simulator_that_breaks_its_word_is_named(attributes, message):
 
 @pytest.mark.parametrize(
     ("later", "message"),
-    [(0.5, "does not fit int32"), (np.zeros(2), "had shape"), (None, "wrong structure")],
+    [
+        (0.5, "does not fit int32"),
+        (np.zeros(2), "had shape"),
+        (None, "wrong structure"),
+        ("lost", "must be numeric"),
+    ],
 )
 def test_an_info_that_changes_its_form_is_refused(later, message):
     with Pool(Tally, 5, info=lambda info: {"x": later if info["index"] == 3 else 0}) as pool:

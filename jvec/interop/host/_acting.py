@@ -58,7 +58,7 @@ class Actor:
     """Runs a policy for all of a pool's worlds, and holds its memory."""
 
     def __init__(self, env: HostSimulator, obs_space: Any, columns: Columns, memory: Any) -> None:
-        self.columns, self.obs_structure = columns, jax.tree.structure(obs_space)
+        self.columns, self._obs_structure = columns, jax.tree.structure(obs_space)
         self._env, self._initial = env, as_arrays(memory)
         self._memory = jax.tree.map(
             lambda leaf: jnp.broadcast_to(leaf, (len(columns.reward), *leaf.shape)), self._initial
@@ -66,7 +66,7 @@ class Actor:
 
     def observe(self) -> Any:
         """A copy, since JAX may keep the buffers that it is given."""
-        return self.obs_structure.unflatten([column.copy() for column in self.columns.obs])
+        return jax.tree.unflatten(self._obs_structure, [leaf.copy() for leaf in self.columns.obs])
 
     def act(self, policy: Policy, streams: np.ndarray, obs: Any, t: np.ndarray) -> Decision:
         """Write the actions of the worlds where `t` is not negative. Others keep their memory."""

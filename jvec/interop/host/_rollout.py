@@ -27,7 +27,8 @@ class Run:
 
     def __init__(self, crew: Crew, actor: Actor, streams: np.ndarray) -> None:
         self._crew, self._actor, self._streams = crew, actor, streams
-        self._t = self._episode = np.zeros(len(streams), np.int32)
+        self._t: Any = np.zeros(len(streams), np.int32)
+        self._episode: Any = np.zeros(len(streams), np.int32)
         self._return = np.zeros_like(actor.columns.reward)
         self._first_info: Any = None
 
@@ -39,7 +40,8 @@ class Run:
         return series.stacked()
 
     def _step(self, policy: Policy) -> Step:
-        columns, obs = self._actor.columns, self._actor.observe()
+        columns: Any = self._actor.columns  # NumPy's arrays stand in for JAX's until stacked
+        obs = self._actor.observe()
         decision = self._actor.act(policy, self._streams, obs, self._t)
         infos = self._crew.ask_all("step_and_restart")
         reward = columns.reward + np.asarray(decision.penalty)
@@ -72,7 +74,7 @@ class Run:
     def _stack_infos(self, infos: list[Any]) -> Any:
         """`[world, ...]` for each leaf, in the shapes and dtypes of the first info since reset."""
         if self._first_info is None:
-            self._first_info = jax.tree.map(np.asarray, infos[0])
+            self._first_info = jax.tree.map(_blank_like, infos[0])
         fix = "The info function must return the same structure and shapes on every step."
         worlds = []
         for world, info in enumerate(infos):
@@ -82,11 +84,17 @@ class Run:
                     raise ValueError(
                         f"{where}: {label} had shape {like.shape}, and now {np.shape(leaf)}. {fix}"
                     )
-                dtype = np.dtype(jax.dtypes.canonicalize_dtype(like.dtype))
-                leaves.append(cast(leaf, dtype, f"{where}: {label}"))
+                leaves.append(cast(leaf, like.dtype, f"{where}: {label}"))
             worlds.append(leaves)
         stacked = map(np.stack, zip(*worlds, strict=True))
         return jax.tree.unflatten(jax.tree.structure(self._first_info), stacked)
+
+
+def _blank_like(leaf: Any) -> np.ndarray:
+    """In JAX's dtype. `cast` will refuse a leaf that is not numeric, by name."""
+    array = np.asarray(leaf)
+    dtype = array.dtype if array.dtype.kind in "biuf" else float
+    return np.zeros(array.shape, jax.dtypes.canonicalize_dtype(dtype))
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -109,10 +117,11 @@ class _Series:
         self._count += 1
 
     def stacked(self) -> Any:
-        return self._structure.unflatten(
+        leaves = (
             stack if impl is None else jax.random.wrap_key_data(stack, impl=impl)
             for stack, impl in zip(jax.device_put(self._stacks), self._key_impls, strict=True)
         )
+        return jax.tree.unflatten(self._structure, leaves)
 
     def _allocate(self, tree: Any) -> None:
         leaves, self._structure = jax.tree.flatten(tree)

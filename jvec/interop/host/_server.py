@@ -82,7 +82,8 @@ class Server:
         """Lead a process group: Ctrl-C passes it by, and it can be ended with all it starts."""
         os.setsid()
         parent: Any = multiprocessing.parent_process()
-        self.watchdog = subprocess.Popen([sys.executable, "-c", _WATCHDOG], stdin=parent.sentinel)
+        command = [sys.executable, "-P", "-c", _WATCHDOG]
+        self.watchdog = subprocess.Popen(command, stdin=parent.sentinel)
         multiprocessing.current_process().daemon = False  # so that simulators may have children
         os.environ["JAX_PLATFORMS"] = "cpu"  # the accelerators' memory is the policy's
 
