@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from jvec.interop._from_gymnax import from_gymnax
     from jvec.interop._from_jaxmarl import from_jaxmarl
     from jvec.interop._from_jumanji import from_jumanji
-    from jvec.interop._to_gymnasium import register_gymnasium, to_gymnasium, to_gymnasium_vector
+    from jvec.interop._register_gymnasium import register_gymnasium
+    from jvec.interop._to_gymnasium import to_gymnasium, to_gymnasium_vector
     from jvec.interop._to_gymnax import to_gymnax
     from jvec.interop._to_pettingzoo import to_pettingzoo
     from jvec.interop._to_sb3 import to_sb3
@@ -29,7 +30,7 @@ __all__ = [
 ]
 
 # Every other function lives in the private module of its own name.
-_SHARED_MODULES = {"register_gymnasium": "to_gymnasium", "to_gymnasium_vector": "to_gymnasium"}
+_SHARED_MODULES = {"to_gymnasium_vector": "to_gymnasium"}
 
 
 def __getattr__(name: str) -> Any:
@@ -37,7 +38,14 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if name == "host":
         return importlib.import_module(f"{__name__}.host")
-    return getattr(importlib.import_module(f"{__name__}._{_SHARED_MODULES.get(name, name)}"), name)
+    module = f"{__name__}._{_SHARED_MODULES.get(name, name)}"
+    try:
+        return getattr(importlib.import_module(module), name)
+    except ModuleNotFoundError:
+        # The install hint waits for a call, or else help() and `import *` would need every extra.
+        return lambda *args, **kwargs: getattr(importlib.import_module(module), name)(
+            *args, **kwargs
+        )
 
 
 def __dir__() -> list[str]:

@@ -1,0 +1,206 @@
+"""jvec environments as PettingZoo's `ParallelEnv`."""
+
+import functools
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+import jvec
+from jvec._core.arguments import Shape, suggest
+from jvec._core.env import name_of
+from jvec._core.spaces import Space, widest_box
+from jvec._core.transition import agents_of
+from jvec.interop._codec import Codec, copy_info
+from jvec.interop._optional import require
+from jvec.interop._views import as_env, layers
+from jvec.interop._worlds import Seen, Worlds
+
+if TYPE_CHECKING:
+    import pettingzoo
+else:
+    pettingzoo = require("pettingzoo", "pettingzoo")
+
+
+def to_pettingzoo(
+    env: jvec.Env | str, /, *, render_mode: str | None = None, **options: Any
+) -> pettingzoo.ParallelEnv:
+    """One world as a `pettingzoo.ParallelEnv`, with a dict entry for each live agent.
+
+    `env` is an environment or an id, and `options` set its parameters. Agents take their names
+    from the environment's `agent_names`, if it has them, and otherwise from their groups:
+    `"scouts_0"`, or `"agent_0"` where there are no groups.
+    """
+    return PettingZooEnv(as_env(env, options), render_mode)
+
+
+class Agent:
+    """Where an agent's values lie: in which group of the reward, and at which index."""
+
+    def __init__(self, group: int, index: Shape, observations: Any, actions: Any) -> None:
+        self.group, self.index = group, index
+        self.obs = Codec(jax.tree.map(self._own_part, observations))
+        self.action = Codec(jax.tree.map(self._own_part, actions))
+
+    def _own_part(self, space: Space) -> Space:
+        shape = space.shape[len(self.index) :]
+        if isinstance(space, jvec.Discrete):
+            return jvec.Discrete(space.n, shape)
+        return jvec.Box(space.low[self.index], space.high[self.index], shape, space.dtype)
+
+
+class PettingZooEnv(pettingzoo.ParallelEnv):
+    def __init__(self, env: jvec.Env, render_mode: str | None) -> None:
+        self._worlds = Worlds(env, (), "Disabled", render_mode)
+        rewards = agents_of(env)
+        self._groups: Any = jax.tree.structure(rewards)
+        self._action_space = env.action_space
+        observations = _observations_by_group(env, rewards)
+        actions = self._groups.flatten_up_to(self._action_space)
+        self._agents = {
+            name: Agent(group, index, observations[group], actions[group])
+            for name, group, index in _roster(env, rewards)
+        }
+        self.possible_agents, self.agents = list(self._agents), []
+        self.observation_spaces = {name: agent.obs.space for name, agent in self._agents.items()}
+        self.action_spaces = {name: agent.action.space for name, agent in self._agents.items()}
+        self.metadata = self._worlds.metadata | {"name": name_of(env), "is_parallelizable": True}
+        self.render_mode = render_mode
+
+    def observation_space(self, agent: str) -> Any:
+        return self._agent(agent).obs.space
+
+    def action_space(self, agent: str) -> Any:
+        return self._agent(agent).action.space
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        if options:  # PettingZoo's own test passes some, so they cannot be refused
+            warnings.warn(f"reset has no options, and ignores {list(options)}", stacklevel=2)
+        seen = self._worlds.reset([seed], np.random.default_rng())
+        self.agents = list(self._agents)
+        return self._share_out(seen)
+
+    def step(self, actions: Mapping[str, Any]) -> Any:
+        if self._worlds.has_started and not self.agents:
+            warnings.warn("the episode is over: until reset(), no agent is left", stacklevel=2)
+            return {}, {}, {}, {}, {}
+        seen, _, reward, _, is_cut_off = self._worlds.step(self._gather(actions))
+        obs, infos = self._share_out(seen)
+        rewards = self._per_agent(reward)
+        terminated = self._per_agent(self._worlds.state.terminated)
+        truncated = {name: bool(is_cut_off) and not terminated[name] for name in self.agents}
+        self.agents = [name for name in self.agents if not (terminated[name] or truncated[name])]
+        return obs, rewards, terminated, truncated, infos
+
+    def state(self) -> Any:
+        seen = jvec.global_state(self._worlds.env, self._worlds.state)
+        return self._state.export(jax.device_get(seen))
+
+    @property
+    def state_space(self) -> Any:
+        return self._state.space
+
+    def render(self) -> Any:
+        pictures = self._worlds.pictures()
+        return pictures and pictures[0]
+
+    @functools.cached_property
+    def _state(self) -> Codec:
+        env = self._worlds.env
+        like = jax.eval_shape(lambda: jvec.global_state(env, jvec.reset(env, 0)))
+        return Codec(jax.tree.map(widest_box, like))
+
+    def _agent(self, name: str) -> Agent:
+        if name not in self._agents:
+            raise KeyError(f"there is no agent {name!r}. {suggest(str(name), self._agents)}")
+        return self._agents[name]
+
+    def _gather(self, actions: Mapping[str, Any]) -> Any:
+        """The live agents' actions in the environment's own arrays. The rest stay zero."""
+        if not isinstance(actions, Mapping):
+            raise TypeError(f"actions must be a dict by agent's name, got {actions!r:.200}")
+        for name in actions:
+            self._agent(name)
+        missing = [name for name in self.agents if name not in actions]
+        if missing:
+            raise ValueError(f"every live agent needs an action, and {missing} got none")
+        joint = jax.tree.map(lambda part: np.zeros(part.shape, part.dtype), self._action_space)
+        groups = [jax.tree.leaves(group) for group in self._groups.flatten_up_to(joint)]
+        for name in self.agents:
+            agent = self._agents[name]
+            own = jax.tree.leaves(agent.action.accept(actions[name], f"actions[{name!r}]"))
+            for array, leaf in zip(groups[agent.group], own, strict=True):
+                array[agent.index] = leaf
+        return joint
+
+    def _share_out(self, seen: Seen) -> tuple[dict[str, Any], dict[str, Any]]:
+        groups = self._groups.flatten_up_to(seen.obs)
+        masks = None if seen.mask is None else self._groups.flatten_up_to(seen.mask)
+        obs, infos = {}, {}
+        for name in self.agents:
+            agent = self._agents[name]
+            obs[name] = agent.obs.export(groups[agent.group], agent.index)
+            mask = agent.action.export_mask(masks and masks[agent.group], agent.index)
+            infos[name] = copy_info(seen.info) | mask
+        return obs, infos
+
+    def _per_agent(self, values: Any) -> dict[str, Any]:
+        groups = [np.asarray(group) for group in jax.tree.leaves(values)]
+        agents = ((name, self._agents[name]) for name in self.agents)
+        return {name: groups[agent.group][agent.index].item() for name, agent in agents}
+
+
+def _observations_by_group(env: jvec.Env, rewards: Any) -> list[Any]:
+    space = env.observation_space
+
+    def leads(reward: Any, part: Any) -> bool:
+        return all(leaf.shape[: reward.ndim] == reward.shape for leaf in jax.tree.leaves(part))
+
+    try:
+        is_per_agent = jax.tree.all(jax.tree.map(leads, rewards, space))
+    except ValueError:
+        is_per_agent = False
+    if not is_per_agent:
+        raise ValueError(
+            f"{name_of(env)}: PettingZoo needs an observation for each agent, with the keys and "
+            f"leading axes of the rewards, {jax.tree.map(np.shape, rewards)}; got {space}"
+        )
+    groups: Any = jax.tree.structure(rewards)
+    return groups.flatten_up_to(space)
+
+
+def _roster(env: jvec.Env, rewards: Any) -> list[tuple[str, int, Shape]]:
+    """Each agent's name, group and index, in the order that the environment lists them."""
+    given = next(
+        (layer.agent_names for layer in layers(env) if hasattr(layer, "agent_names")), None
+    )
+    groups = jax.tree.leaves_with_path(rewards)
+    try:
+        structure: Any = jax.tree.structure(rewards)
+        names = structure.flatten_up_to(given) if given else [_numbered(*pair) for pair in groups]
+        roster = [
+            (str(name), group, index)
+            for group, (_, reward) in enumerate(groups)
+            for name, index in zip(np.ravel(names[group]), np.ndindex(reward.shape), strict=True)
+        ]
+    except ValueError:
+        roster = []
+    if not roster or len({name for name, _, _ in roster}) != len(roster):
+        raise ValueError(
+            f"{name_of(env)}: agent_names must hold a different name for each agent, laid out like "
+            f"the rewards, {jax.tree.map(np.shape, rewards)}; got {given!r:.200}"
+        )
+    # JAX sorts a dict's keys, and the environment's own order is the one that its users know.
+    listed = given or env.action_space
+    if not isinstance(rewards, Mapping) or not isinstance(listed, Mapping):
+        return roster
+    return sorted(roster, key=lambda agent: list(listed).index(groups[agent[1]][0][0].key))
+
+
+def _numbered(path: Any, reward: Any) -> list[str]:
+    stem = jax.tree_util.keystr(path, simple=True, separator="_")
+    if stem and not reward.shape:
+        return [stem]
+    return [f"{stem or 'agent'}_{number}" for number in range(reward.size)]

@@ -1,0 +1,91 @@
+"""What every view of a jvec environment needs: the environment, and its values as plain data."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jax
+
+from jvec._core import registry
+from jvec._core.env import Env, name_of
+from jvec._core.parameters import prepare
+from jvec._core.transition import agents_of
+from jvec.interop._gymnasium_spaces import children_of
+from jvec.wrappers import Wrapper
+
+
+def as_env(env: Env | str, options: Mapping[str, Any]) -> Env:
+    """An environment, from itself or from its id, with `options` as its parameters."""
+    if isinstance(env, str):
+        return prepare(registry.make(env, **options))
+    return prepare(prepare(env).replace(**options) if options else env)
+
+
+def layers(env: Env) -> Iterator[Env]:
+    """The environment, and those that it wraps, from the outside in."""
+    yield env
+    if isinstance(env, Wrapper):
+        yield from layers(env.env)
+
+
+def has_one_agent(env: Env) -> bool:
+    if getattr(env.action_space, "shape", None) == ():
+        return True  # without the time that tracing takes
+    return getattr(agents_of(env), "shape", None) == ()
+
+
+def check_one_agent(env: Env, library: str) -> None:
+    if not has_one_agent(env):
+        raise ValueError(
+            f"{name_of(env)} pays a reward to each of its agents, and {library} expects one "
+            "scalar reward. Use jvec.interop.to_pettingzoo."
+        )
+
+
+def plain(tree: Any) -> Any:
+    """The same leaves in the same order, in nothing but dicts and tuples."""
+    if jax.tree_util.all_leaves([tree]):
+        return tree
+    parts = children_of(tree)
+    if isinstance(parts, dict):
+        return {name: plain(part) for name, part in parts.items()}
+    return tuple(map(plain, parts))
+
+
+def rebuild(space: Any, leaves: Iterator[Any]) -> Any:
+    """The structure of a `plain` space, filled with `leaves`."""
+    if isinstance(space, dict):
+        return {name: rebuild(part, leaves) for name, part in space.items()}
+    if isinstance(space, tuple):
+        return tuple(rebuild(part, leaves) for part in space)
+    return next(leaves)
+
+
+def match(space: Any, value: Any, label: str) -> Iterator[tuple[str, Any, Any]]:
+    """`(label, space, value)` for each leaf of a `plain` space, if `value` has its structure."""
+    keys: Any
+    if isinstance(space, dict):
+        keys = space.keys()
+        if not isinstance(value, Mapping) or value.keys() != keys:
+            raise TypeError(f"{label} should be a dict of {list(keys)}, got {value!r:.200}")
+    elif isinstance(space, tuple):
+        keys = range(len(space))
+        is_sequence = isinstance(value, tuple | list) or getattr(value, "ndim", 0) > 0
+        if not is_sequence or len(value) != len(space):
+            raise TypeError(f"{label} should be a tuple of {len(space)}, got {value!r:.200}")
+    else:
+        yield label, space, value
+        return
+    for key in keys:
+        yield from match(space[key], value[key], f"{label}[{key!r}]")
+
+
+def as_info(info: Any) -> dict[str, Any]:
+    """Diagnostics as nested dicts with string keys. A lone array goes under `"info"`."""
+    nested: dict[str, Any] = {}
+    for path, leaf in jax.tree.leaves_with_path(info):
+        *outer, name = [jax.tree_util.keystr((key,), simple=True) for key in path] or ["info"]
+        level = nested
+        for key in outer:
+            level = level.setdefault(key, {})
+        level[name] = leaf
+    return nested

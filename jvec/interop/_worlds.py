@@ -1,0 +1,221 @@
+"""Worlds that keep their own state and take one compiled call a step, for stateful interfaces.
+
+A small step costs less than calling it does. So the call takes flat lists, which JAX reads without
+running Python, and as few arrays as possible go in and out.
+"""
+
+import numbers
+import warnings
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+import jvec
+from jvec._core import transition
+from jvec._core.arguments import Shape, is_key
+from jvec._core.batch import conform_state, over_batch
+from jvec._core.env import as_arrays, name_of
+from jvec._core.state import State, select
+from jvec.interop._views import as_info
+
+# When a finished world restarts. The names are the values of Gymnasium's AutoresetMode.
+Restart = Literal["NextStep", "SameStep", "Disabled"]
+
+_GOING, _TERMINATED, _TRUNCATED, _INVALID = range(4)  # how a world's step went
+_SMALL_STATE = 2**19  # bytes; below this, waking threads takes longer than the loops they share
+
+
+class Seen(NamedTuple):
+    """Read-only NumPy arrays: copy what leaves the view."""
+
+    obs: Any
+    info: dict[str, Any]
+    mask: Any  # int8 or None for each leaf of the action space; None if there is no mask at all
+
+
+class Outcome(NamedTuple):
+    seen: Seen
+    final: Seen | None  # before the restart, where that is in the same step
+    reward: Any  # read-only
+    terminated: Any  # per world: every agent has
+    truncated: Any
+
+
+class Worlds:
+    def __init__(
+        self, env: jvec.Env, batch_shape: Shape, restart: Restart, render_mode: str | None
+    ) -> None:
+        self.env, self.batch_shape, self.restart = env, batch_shape, restart
+        self.metadata = metadata(_can_render(env))
+        if render_mode not in (None, *self.metadata["render_modes"]):
+            raise ValueError(
+                f"render_mode must be None or 'rgb_array', got {render_mode!r}"
+                if _can_render(env)
+                else f"{name_of(env)} does not define render(world), so render_mode must be None"
+            )
+        self._render_mode, self.has_started = render_mode, False
+
+    @property
+    def state(self) -> State:
+        self._check_started()
+        return self._layout.unflatten(self._parameters + self._leaves)[1]
+
+    def set_env(self, env: jvec.Env) -> None:
+        """Go on under other parameters."""
+        if self.has_started:
+            jax.eval_shape(conform_state, env, self.state)
+            self._hold(env, self.state)
+        self.env = env
+
+    def reset(
+        self, seeds: Sequence[int | None], generator: np.random.Generator, mask: Any = None
+    ) -> Seen:
+        """Restart the worlds in `mask`, by default all.
+
+        Seed `s` gives the world of `jax.random.key(s)`. A world without a seed goes on to its next
+        episode, or draws a seed from `generator` if it has never had one.
+        """
+        mask = np.ones(self.batch_shape, bool) if mask is None else mask
+        is_seeded = np.reshape([seed is not None for seed in seeds], self.batch_shape)
+        words = np.array([0 if seed is None else _in_64_bits(seed) for seed in seeds], np.uint64)
+        words = words.reshape(self.batch_shape)
+        if self.has_started:
+            state = self.state
+        elif mask.all():
+            drawn = generator.integers(2**64, size=self.batch_shape, dtype=np.uint64)
+            words, is_seeded = np.where(is_seeded, words, drawn), mask
+            state = _blank_state(self.env, self.batch_shape)
+        else:
+            raise RuntimeError("reset every world once before resetting only some")
+        keys = np.stack([words >> 32, words & 0xFFFFFFFF], -1).astype(np.uint32)
+        state, seen = _reset(self.env, state, keys, is_seeded & mask, mask)
+        self._hold(self.env, state)
+        return jax.tree.map(np.asarray, seen)
+
+    def step(self, action: Any) -> Outcome:
+        """Step every world, or none: an invalid action raises and changes nothing."""
+        self._check_started()
+        step = _step_on_one_thread if self._is_small else _step_on_all_threads
+        leaves, results = step(self._layout, self.restart, self._parameters, self._leaves, action)
+        seen, final, reward, ending = jax.tree.map(np.asarray, results)
+        if ending.max() == _INVALID:
+            world = np.unravel_index(ending.argmax(), self.batch_shape)
+            raise ValueError(
+                f"{name_of(self.env)}: invalid action (NaN, infinite or out of range)"
+                + "".join(f" in world {index}" for index in world)
+                + f": {jax.tree.map(lambda x: x[world].tolist(), action)!r:.200}. "
+                f"The action space is {self.env.action_space}. No step was taken."
+            )
+        self._leaves = leaves
+        return Outcome(seen, final, reward, ending == _TERMINATED, ending == _TRUNCATED)
+
+    def pictures(self) -> tuple[np.ndarray, ...] | None:
+        if self._render_mode is None:
+            warnings.warn("to render, make the view with render_mode='rgb_array'", stacklevel=3)
+            return None
+        state = jax.device_get(self.state)
+        return tuple(
+            jvec.render(self.env, jax.tree.map(lambda x, i=index: x[i], state))
+            for index in np.ndindex(self.batch_shape)
+        )
+
+    def _hold(self, env: jvec.Env, state: State) -> None:
+        self._layout: Any = jax.tree.structure((env, state))
+        self._parameters = jax.device_put(jax.tree.leaves(env))  # or every call would send them
+        self._leaves = jax.tree.leaves(state)
+        self._is_small = sum(leaf.nbytes for leaf in self._leaves) < _SMALL_STATE
+        self.has_started = True
+
+    def _check_started(self) -> None:
+        if not self.has_started:
+            raise RuntimeError(f"{name_of(self.env)}: call reset() first")
+
+
+def metadata(can_render: bool) -> dict[str, Any]:
+    return {"render_modes": ["rgb_array"] if can_render else [], "render_fps": 20}
+
+
+def _look(env: jvec.Env, state: State) -> Seen:
+    mask = jax.tree.map(lambda legal: jnp.asarray(legal, jnp.int8), env.action_mask(state.world))
+    if jax.tree.leaves(mask):
+        mask = jax.tree.broadcast(mask, env.action_space, is_leaf=lambda part: part is None)
+    else:
+        mask = None
+    info = as_info(as_arrays(env.info(state.world)))
+    return Seen(as_arrays(env.observe(state.world)), info, mask)
+
+
+def _without_tallies(state: State) -> State:
+    """No view reports the episode's index or its return, so they are not carried."""
+    return state.replace(episode=None, episode_return=None)
+
+
+def _with_tallies(state: State) -> State:
+    no_return = jax.tree.map(lambda flag: jnp.zeros(flag.shape), state.terminated)
+    return state.replace(episode=jnp.zeros_like(state.t), episode_return=no_return)
+
+
+@jax.jit
+def _reset(env: jvec.Env, state: State, keys: Array, is_seeded: Array, mask: Array) -> Any:
+    def reset_world(state: State, key: Array, is_seeded: Array, mask: Array) -> Any:
+        seeded = transition.start(env, jax.random.wrap_key_data(key, impl="threefry2x32"), None)
+        going_on = transition.restart_if(env, _with_tallies(state), mask)
+        state = select(is_seeded, _without_tallies(seeded), _without_tallies(going_on))
+        return state, _look(env, state)
+
+    return over_batch(reset_world, mask.ndim)(state, keys, is_seeded, mask)
+
+
+def _step(layout: Any, restart: Restart, parameters: Any, leaves: Any, action: Any) -> Any:
+    env, state = layout.unflatten(parameters + leaves)
+
+    def step_world(state: State, action: Any) -> Any:
+        after, step, invalid = transition.advance(env, state, action)
+        if restart == "NextStep":
+            after = transition.restart_if(env, after, state.done)
+        elif restart == "Disabled":
+            after = select(state.done, state, after)
+        ending = jnp.where(after.truncated, _TRUNCATED, jnp.where(after.done, _TERMINATED, _GOING))
+        ending, final = jnp.where(invalid, _INVALID, ending).astype(jnp.int8), None
+        if restart == "SameStep":
+            after, final = transition.restart_if(env, after, step.done), _look(env, after)
+        return _without_tallies(after), (_look(env, after), final, step.reward, ending)
+
+    state, results = over_batch(step_world, len(state.batch_shape))(_with_tallies(state), action)
+    return jax.tree.leaves(state), results
+
+
+_step_on_all_threads = jax.jit(_step, static_argnums=(0, 1))
+_step_on_one_thread = jax.jit(
+    _step,
+    static_argnums=(0, 1),
+    compiler_options={"xla_disable_hlo_passes": "cpu-parallel-task-assigner"},
+)
+
+
+def _blank_state(env: jvec.Env, batch_shape: Shape) -> State:
+    """Something for the first reset to overwrite, so that it needs no program of its own."""
+    like = _without_tallies(jax.eval_shape(lambda: jvec.reset(env, 0)))
+    return jax.tree.map(
+        lambda x: (jnp if is_key(x) else np).zeros(batch_shape + x.shape, x.dtype), like
+    )
+
+
+def _in_64_bits(seed: Any) -> int:
+    """Gymnasium's seeds may be of any size. Those that do not fit a key are hashed."""
+    if not isinstance(seed, numbers.Integral) or isinstance(seed, bool):
+        raise TypeError(f"a seed must be an integer or None, got {seed!r:.200}")
+    seed = int(seed)
+    if seed < 0:
+        raise ValueError(f"a seed must not be negative, got {seed}")
+    return seed if seed < 2**64 else int(np.random.SeedSequence(seed).generate_state(1, "u8")[0])
+
+
+def _can_render(env: jvec.Env) -> bool:
+    if isinstance(env, jvec.Wrapper) and type(env).render is jvec.Wrapper.render:
+        return _can_render(env.env)
+    return type(env).render is not jvec.Env.render

@@ -1,0 +1,229 @@
+import copy
+import pickle
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers import vector as wrappers
+from view_checks import Fuse, assert_alike, scribble
+
+import jvec
+from jvec.interop import register_gymnasium, to_gymnasium, to_gymnasium_vector
+
+from helpers import Counter, Squad, Walk, count_compiles
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(infinity|not having a spec)")
+
+WORLDS = 4
+
+
+@pytest.fixture(autouse=True)
+def _restore_registry():
+    known = dict(gymnasium.registry)
+    yield
+    gymnasium.registry.clear()
+    gymnasium.registry.update(known)
+
+
+def started(view):
+    view.reset(seed=0)
+    return view
+
+
+def in_a_loop(env, mode):
+    return SyncVectorEnv([lambda: to_gymnasium(env)] * WORLDS, autoreset_mode=mode)
+
+
+@pytest.mark.parametrize("env", [Fuse(), Walk(), "CartPole-v1"], ids=str)
+def test_gymnasiums_checker_passes(env):
+    (name,) = register_gymnasium(env, id="test/Checked-v0")
+    check_env(gymnasium.make(name).unwrapped)
+
+
+def test_a_seed_names_the_world_that_jvec_plays():
+    _, traj = jvec.rollout(Fuse(), lambda key, obs: 1, jvec.reset(Fuse(), 7), 9)
+    view = to_gymnasium(Fuse())
+    obs, _ = view.reset(seed=7)
+    for t in range(9):
+        np.testing.assert_allclose(obs["height"], traj.obs["height"][t], 1e-6)
+        obs, reward, terminated, truncated, info = view.step(1)
+        assert reward == pytest.approx(traj.reward[t]) == info["gauges"]["height"]
+        assert (terminated, truncated) == (traj.terminated[t], traj.truncated[t])
+        assert view.action_space.sample(info["action_mask"]) != 1
+        if terminated or truncated:
+            obs, _ = view.reset()
+    assert traj.done.sum() >= 3
+
+
+def test_starts_differ_without_a_seed_and_with_huge_ones():
+    seeds = [None, None, 0, 2**32, 2**64, 2**65]
+    starts = {to_gymnasium(Fuse()).reset(seed=seed)[0]["height"].item() for seed in seeds}
+    assert len(starts) == len(seeds)
+
+
+def test_a_finished_episode_stays_as_it_ended():
+    view = started(to_gymnasium(Fuse(), max_steps=1))
+    obs, *_ = view.step(0)
+    with pytest.warns(UserWarning, match="the episode is over"):
+        assert_alike(view.step(2)[:4], (obs, 0.0, False, True))
+
+
+@pytest.mark.parametrize("mode", AutoresetMode, ids=str)
+def test_the_vector_equals_gymnasiums_loop_whatever_the_caller_overwrites(mode):
+    ours, theirs = to_gymnasium_vector(Fuse(), WORLDS, autoreset_mode=mode), in_a_loop(Fuse(), mode)
+    assert ours.metadata["autoreset_mode"] == mode
+    assert (ours.observation_space, ours.action_space) == (
+        theirs.observation_space,
+        theirs.action_space,
+    )
+    assert_alike(scribble(ours.reset(seed=3)), theirs.reset(seed=3))
+    ends = np.zeros(2, int)
+    for actions in np.random.default_rng(0).integers(3, size=(20, WORLDS)):
+        expected = theirs.step(actions)
+        assert_alike(scribble(ours.step(actions)), expected)
+        ends += expected[2].sum(), expected[3].sum()
+        done = expected[2] | expected[3]
+        if mode == AutoresetMode.DISABLED and done.any():
+            with pytest.raises(gymnasium.error.ResetNeeded, match="autoreset is disabled"):
+                ours.step(actions)
+            got = ours.reset(options={"reset_mask": done})
+            assert_alike(scribble(got), theirs.reset(options={"reset_mask": done}))
+    assert ends.min() > 0
+    seeds = [5, None, 5, 9]
+    assert_alike(ours.reset(seed=seeds), theirs.reset(seed=seeds))
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_gymnasiums_vector_wrappers_give_what_they_give_on_its_own_loop(mode):
+    def play(envs):
+        if mode == "NextStep":  # Gymnasium's observation wrappers refuse the other mode
+            envs = wrappers.NormalizeObservation(wrappers.FlattenObservation(envs))
+        envs = statistics = wrappers.RecordEpisodeStatistics(envs)
+        envs = started(wrappers.DictInfoToList(wrappers.ClipReward(envs, 0, 2)))
+        steps = [envs.step(np.arange(WORLDS) % 3) for _ in range(12)]
+        assert len(statistics.return_queue) >= 3 * WORLDS
+        keys = [[sorted(info) for info in step[4]] for step in steps]
+        return keys, [[step[:4] for step in steps], list(statistics.return_queue)]
+
+    keys, results = play(to_gymnasium_vector(Fuse(), WORLDS, autoreset_mode=mode))
+    expected_keys, expected = play(in_a_loop(Fuse(), mode))
+    assert keys == expected_keys
+    np.testing.assert_allclose(results[1], expected[1], 1e-5)
+    for got, step in zip(results[0], expected[0], strict=True):
+        assert_alike(got[1:], step[1:])
+        if mode == "NextStep":
+            np.testing.assert_allclose(got[0], step[0], atol=1e-4)
+
+
+def test_a_batch_large_enough_for_threads_holds_the_same_worlds():
+    few, many = (started(to_gymnasium_vector(Fuse(), count)) for count in (WORLDS, 40_000))
+    for _ in range(5):
+        rewards = [view.step(np.ones(view.num_envs, int))[1][:WORLDS] for view in (few, many)]
+        assert_alike(*rewards)
+
+
+def test_new_views_parameters_and_action_dtypes_compile_nothing():
+    started(to_gymnasium_vector(Fuse(), WORLDS)).step([0] * WORLDS)
+    compiles = count_compiles()
+    view = started(to_gymnasium_vector(Fuse(), WORLDS, top=7))
+    for dtype in (np.uint8, np.int32, np.int64):
+        view.step(np.ones(WORLDS, dtype))
+        view.reset()
+    assert not compiles
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda view: pickle.loads(pickle.dumps(view))])
+def test_a_copy_goes_on_alike(clone):
+    view = started(to_gymnasium(Fuse()))
+    twin = clone(view)
+    assert_alike(scribble(twin.step(2)), view.step(2))
+
+
+@pytest.mark.parametrize(
+    ("env", "good", "bad", "message"),
+    [
+        *((Fuse(), 1, bad, "invalid action") for bad in (3, -1, 2**32, np.uint64(2**63))),
+        *((Fuse(), 1, bad, r"should be int32\[\]") for bad in (0.5, np.nan, [0, 1, 0], None, "1")),
+        *((Walk(), [0, 0, 1], [0, x, 0], "invalid action") for x in (np.nan, np.inf)),
+        (Walk(), [0, 0, 1], 0.5, r"should be float32\[3\]"),
+    ],
+)
+def test_a_bad_action_raises_and_changes_nothing(env, good, bad, message):
+    view, twin = started(to_gymnasium(env)), started(to_gymnasium(env))
+    with pytest.raises((TypeError, ValueError), match=message):
+        view.step(bad)
+    assert_alike(view.step(good), twin.step(good))
+
+
+def test_one_bad_action_stops_every_world_and_is_named():
+    view, twin = (started(to_gymnasium_vector(Fuse(), WORLDS)) for _ in range(2))
+    with pytest.raises(ValueError, match=r"Fuse: invalid action .* in world 2: 7\."):
+        view.step([0, 1, 7, 1])
+    with pytest.raises(ValueError, match=r"actions should be int32\[4\]"):
+        view.step(1)
+    assert_alike(view.step([1] * WORLDS), twin.step([1] * WORLDS))
+
+
+def test_rendering_shows_each_world():
+    view = started(to_gymnasium_vector(Fuse(), WORLDS, render_mode="rgb_array"))
+    view.step([2, 0, 1, 2])
+    assert [picture[0, 0, 0] for picture in view.render()] == [2, 0, 1, 2]
+    with pytest.warns(UserWarning, match="render_mode='rgb_array'"):
+        assert started(to_gymnasium(Fuse())).render() is None
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: to_gymnasium(Squad()), "Use jvec.interop.to_pettingzoo"),
+        (lambda: to_gymnasium("CartPole-v1", gravty=1), "Did you mean 'gravity'"),
+        (lambda: to_gymnasium(Fuse(), render_mode="ansi"), "None or 'rgb_array'"),
+        (lambda: to_gymnasium(Counter(), render_mode="rgb_array"), "does not define render"),
+        (lambda: to_gymnasium(Fuse()).step(0), r"call reset\(\) first"),
+        (lambda: to_gymnasium(Fuse()).reset(seed=-1), "must not be negative"),
+        (lambda: to_gymnasium(Fuse()).reset(seed=0.5), "must be an integer"),
+        (lambda: to_gymnasium(Fuse()).reset(options={"low": 0}), r"no options \['low'\]"),
+        (lambda: to_gymnasium_vector(Fuse(), 0), "num_envs must be at least 1"),
+        (lambda: to_gymnasium_vector(Fuse(), 2, autoreset_mode="same"), "'SameStep'"),
+        (lambda: to_gymnasium_vector(Fuse(), 2).reset(seed=[1]), "a list of 2"),
+        (lambda: to_gymnasium_vector(Fuse(), 2).reset(options={"reset_mask": [0, 1]}), "booleans"),
+        (
+            lambda: to_gymnasium_vector(Fuse(), 2).reset(options={"reset_mask": [True, False]}),
+            "reset every world once",
+        ),
+        (lambda: register_gymnasium(Fuse()), "Fuse needs an id"),
+        (lambda: register_gymnasium(id="test/A-v0"), "none was given"),
+        (lambda: register_gymnasium(Squad(), id="test/A-v0"), "to_pettingzoo"),
+    ],
+)
+def test_mistakes_are_explained(mistake, message):
+    errors = TypeError, ValueError, RuntimeError, gymnasium.error.ResetNeeded
+    with pytest.raises(errors, match=message):
+        mistake()
+
+
+def test_every_single_agent_id_is_registered(recwarn):
+    names = register_gymnasium()
+    assert {"jvec/CartPole-v1", "jvec/MinAtar-Breakout-v1"} <= set(names)
+    assert not [name for name in names if "MPE" in name or "Battle" in name]
+    assert register_gymnasium("CartPole-v1") == ["jvec/CartPole-v1"]
+    assert not [warning for warning in recwarn if "Overriding" in str(warning.message)]
+    assert gymnasium.spec("jvec/CartPole-v1").max_episode_steps == 500
+    assert gymnasium.make("jvec/CartPole-v1", x_threshold=1).observation_space.high[0] == 2
+    # Its limit follows from its size, so the spec cannot hold it.
+    assert gymnasium.make("jvec/MiniGrid-Empty-v0", size=16).spec.max_episode_steps is None
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(None, 3), (2, 2), (5, 5), (-1, None)])
+def test_max_episode_steps_replaces_the_limit(limit, expected):
+    (name,) = register_gymnasium(Fuse(top=100.0), id="test/Fuse-v0")
+    options = {} if limit is None else {"max_episode_steps": limit}
+    one = started(gymnasium.make(name, **options))
+    many = started(gymnasium.make_vec(name, 2, autoreset_mode="SameStep", **options))
+    assert not isinstance(many, SyncVectorEnv)
+    assert next((t for t in range(1, 9) if one.step(0)[3]), None) == expected
+    assert next((t for t in range(1, 9) if many.step([0, 0])[3].all()), None) == expected
+    with pytest.raises(ValueError, match="max_episode_steps=9"):
+        gymnasium.make(name, max_steps=9)
