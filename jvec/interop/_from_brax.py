@@ -1,0 +1,78 @@
+"""A Brax environment, on any of its backends, as a jvec environment."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jvec._core.env import Env
+from jvec._core.parameters import prepare
+from jvec._core.spaces import Box
+from jvec.interop._adapted import NEVER, Adapted, World, make_native
+from jvec.interop._optional import require
+from jvec.interop._snapshot import Snapshot, copy_layers
+
+_DEFAULT_LIMIT = 1000  # steps, as in brax.envs.create
+
+
+def from_brax(env: Any, **options: Any) -> Env:
+    """Adapt a Brax environment, or the one that `brax.envs.create(env, **options)` gives.
+
+    Wrappers that batch or reset are left out. `max_steps` is that of the `EpisodeWrapper`, or
+    1,000 for an environment object that has none.
+    """
+    envs = require("brax.envs", "brax")
+    if "batch_size" in options:
+        raise TypeError("jvec does the batching: give batch_size to jvec.reset as its batch_shape")
+    native = make_native(env, options, "Brax", envs._envs, envs.create)
+    if not isinstance(native, envs.Env):
+        raise TypeError(f"env must be a Brax environment or its id, got {native!r:.200}")
+    native, limit = without_resets(native)
+    if limit is None and not isinstance(env, str):
+        limit = _DEFAULT_LIMIT
+    return prepare(FromBrax(Snapshot(native), max_steps=limit))
+
+
+def without_resets(env: Any) -> tuple[Any, int | None]:
+    """A copy for one world that never resets or runs out of time, and the limit that it had."""
+    training = require("brax.envs.wrappers.training", "brax")
+    limits: list[int] = []
+
+    def edit(layer: Any) -> Any:
+        if isinstance(layer, training.DomainRandomizationVmapWrapper):
+            raise TypeError(
+                "DomainRandomizationVmapWrapper holds a whole batch of systems, and jvec needs one "
+                "world. Adapt the environment inside it."
+            )
+        if isinstance(layer, training.AutoResetWrapper | training.VmapWrapper):
+            return layer.env
+        if isinstance(layer, training.EpisodeWrapper):  # it stays, as it also repeats actions
+            limits.append(layer.episode_length)
+            limits[:] = [math.ceil(limit / layer.action_repeat) for limit in limits]
+            layer.episode_length = NEVER
+        return layer
+
+    return copy_layers(env, "env", edit), min(limits, default=None)
+
+
+class FromBrax(Adapted):
+    @property
+    def action_space(self) -> Box:
+        return Box(-1, 1, (self.native.action_size,), float)
+
+    def observe(self, world: World) -> Any:
+        return world.state.obs
+
+    def info(self, world: World) -> Any:
+        return world.state.metrics
+
+    def _begin(self, key: Array) -> tuple[Any, Any]:
+        return self.native.reset(jax.random.key_data(key)), None  # Brax works with legacy keys
+
+    def _advance(self, key: Array, state: Any, action: Any) -> tuple[World, Any, Any]:
+        state = self.native.step(state, action)
+        done = jnp.asarray(state.done, bool)
+        truncated = jnp.asarray(state.info.get("truncation", False), bool)
+        return World(state, None, None, done), state.reward, done & ~truncated
