@@ -10,6 +10,9 @@ from typing import Any
 
 from jvec._core.arguments import check_seed
 
+_LABEL = re.compile(r"^\W*seeds?\W*[:=]|^sep=.$", re.IGNORECASE)  # the second is Excel's
+_COMMENT = re.compile("#(?!N/A|[A-Z/0]+[!?]).*")  # but not a spreadsheet's error, such as #REF!
+
 
 def read_text(path: Path) -> str:
     """The file's text, without a byte-order mark and with plain newlines."""
@@ -38,16 +41,15 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def read_seeds(path: Path) -> list[int]:
     """Integers in a row, a column or a wrapped list, or the `seed` column of a table."""
-    header: list[str] = []
-    lines = {}
+    header, lines = "", dict[int, str]()
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        line = re.sub(r"^\W*seeds?\W*[:=]", "", line.split("#")[0], flags=re.IGNORECASE)
+        line = _LABEL.sub("", _COMMENT.sub("", line))
         if not any(cells := _cells(line)):
             continue
-        if lines or any(re.match(r"\W*\d", cell) for cell in cells):
+        if lines or _seed_columns(header) or any(re.match(r"\W*\d", cell) for cell in cells):
             lines[number] = line.strip(" ")
         else:
-            header = [cell.lower() for cell in cells]  # the last one counts, after any titles
+            header = line  # the last one counts, after any titles
     if not lines:
         raise ValueError(f"{path} has no seeds")
 
@@ -59,27 +61,31 @@ def read_seeds(path: Path) -> list[int]:
     return seeds
 
 
-def _seed_cells(path: Path, header: list[str], lines: dict[int, str]) -> list[tuple[int, str]]:
+def _seed_cells(path: Path, header: str, lines: dict[int, str]) -> list[tuple[int, str]]:
     """`line number, text` of each cell that should hold a seed."""
     rows = {number: _cells(line) for number, line in lines.items()}
-    named = [index for index, name in enumerate(header) if name in ("seed", "seeds")]
-    is_table = len(header) > 1 and any(len(row) > 1 for row in rows.values())
-    if is_table and len(named) == 1:
+    named, width = _seed_columns(header), len(_cells(header))
+    if width > 1 and len(named) == 1:
         for number, row in rows.items():
-            if len(row) <= named[0] or any(row[len(header) :]):
-                raise ValueError(
-                    f"{path}, line {number}: there are {len(row)} cells, but {len(header)} headings"
-                )
+            if len(row) <= named[0] or any(row[width:]):
+                raise ValueError(f"{path}, line {number}: its cells do not match the headings")
         return [(number, row[named[0]]) for number, row in rows.items()]
     cells = [(number, cell) for number, row in rows.items() for cell in row if cell]
+    is_table = width > 1 and all(len(row) == width for row in rows.values())
     if len(cells) > len(rows) and (len(rows) > 1 or is_table):
         _check_not_columns(path, lines, is_table)
     return cells
 
 
+def _seed_columns(header: str) -> list[int]:
+    """Words with only spaces between them are a title, such as "Test seeds", and not headings."""
+    names = _cells(header) if re.search("[\t;,]", header) else [" ".join(_cells(header))]
+    return [index for index, name in enumerate(names) if name.lower() in ("seed", "seeds")]
+
+
 def _cells(line: str) -> list[str]:
     line = line.strip(" ").strip("[](){}")
-    separator = "[,;\t|]" if re.search("[,;\t|]", line) else " +"
+    separator = next((mark for mark in "\t;," if mark in line), " +")  # a comma may be decimal
     cells = re.split(f'{separator}(?=(?:[^"]*"[^"]*")*[^"]*$)' if '"' in line else separator, line)
     return [cell.strip().strip("\"'[]").strip() for cell in cells]
 

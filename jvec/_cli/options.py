@@ -80,10 +80,10 @@ def _read(file: Path, known: list[str]) -> dict[str, Any]:
     options: dict[str, Any] = {}
     for key, value in read_toml(file).items():
         name = key.replace("-", "_")
+        if isinstance(value, dict) and name != "env_options":
+            raise ValueError(f"{file} has a table [{key}]. The only table is [env_options]")
         if name not in known:
-            is_table = isinstance(value, dict)
-            hint = "The only table is [env_options]." if is_table else suggest(name, known)
-            raise ValueError(f"{file}: there is no option {key!r}. {hint}")
+            raise ValueError(f"{file}: there is no option {key!r}. {suggest(name, known)}")
         if name in options:
             raise ValueError(f"{file} gives {name} twice")
         kind, wanted = (dict, "a table") if name == "env_options" else (str, "a string")

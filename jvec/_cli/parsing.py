@@ -38,11 +38,12 @@ def _deferred(command: Any) -> Any:
 
 def _summarise(panel: str) -> str:
     """tyro draws a box with a title, the fault, and then a ruled section for each kind of hint."""
-    text = re.sub(r"\x1b\[[0-9;]*m|╭.*╮|[│╰╯]", "", panel)
-    fault, *hints = (" ".join(part.split()).rstrip(".") for part in re.split("─+", text))
+    body = re.sub(r"\x1b\[[0-9;]*m|[│╰╯]", "", panel).strip().partition("\n")[2]
+    sections = filter(str.strip, re.split("[-─]{5,}", body))  # it draws in ASCII outside UTF-8
+    fault, *hints = [" ".join(section.split()).rstrip(".") for section in sections] or [panel]
     for hint in hints:
         if hint.startswith("Available"):
             fault += f". {hint}"
-        elif hint.startswith("Perhaps") and (flag := re.search(r"--[\w-]+", hint)):
+        elif hint.startswith("Perhaps") and (flag := re.search(r"--\w[\w-]*", hint)):
             fault += f" (perhaps {flag[0]})"
     return fault

@@ -34,6 +34,7 @@ def render(
     """
     folder, ids = Path(source), jvec.list_envs()
     worlds = as_count("--worlds", worlds)
+    policy: jvec.Policy
     if source in ids and not _folder.checkpoints(folder):  # people name runs after their ids
         if out is None:
             raise ValueError("name the file to write, as in: --out play.gif")

@@ -22,6 +22,7 @@ _NO_FLAGS = LearnerFlags()
 _Name = Annotated[str | None, DisallowNone, tyro.conf.arg(metavar="NAME", help_behavior_hint="")]
 _Path = Annotated[str | None, DisallowNone, tyro.conf.arg(metavar="PATH", help_behavior_hint="")]
 _Count = Annotated[str | None, DisallowNone, tyro.conf.arg(metavar="INT", help_behavior_hint="")]
+_Pairs = Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME=VALUE ...", help_behavior_hint="")]
 
 
 def train(
@@ -31,7 +32,7 @@ def train(
     seed: _Count = None,
     algorithm: _Name = None,
     config: _Path = None,
-    env_options: tuple[str, ...] = (),
+    env_options: _Pairs = (),
     resume: bool = False,
     overwrite: bool = False,
     eval_seeds: _Count = None,
@@ -42,7 +43,7 @@ def train(
     devices: int | None = None,
     cpu_cores: bool = False,
     quiet: bool = False,
-    learner: Annotated[LearnerFlags, tyro.conf.arg(name="")] = _NO_FLAGS,  # type: ignore[valid-type]
+    learner: Annotated[LearnerFlags, tyro.conf.arg(name="")] = _NO_FLAGS,
 ) -> None:
     """Train a policy, and keep its metrics and checkpoints in a folder.
 
@@ -52,7 +53,7 @@ def train(
         seed: Sets the weights, the worlds and all noise. By default 0.
         algorithm: ppo, which is the default, mappo or pqn.
         config: A TOML file of options. Flags override it.
-        env_options: The environment's parameters, each as NAME=VALUE.
+        env_options: The environment's parameters, such as max_steps=200.
         resume: Go on from the latest checkpoint, with the options that are stored in it.
         overwrite: Replace the run in --out.
         eval_seeds: Seeds in each evaluation. By default 32; 0 turns evaluation off.

@@ -29,8 +29,10 @@ class NeedsCode(Exception):
 
 def describe(value: Any) -> Any:
     """Plain values stay as they are, and sequences become lists. The rest become tagged objects."""
+    if is_key(value):
+        return describe(jax.random.key_data(value))
     if isinstance(value, jax.Array | np.ndarray | np.generic):
-        array = np.asarray(jax.random.key_data(value) if is_key(value) else value)
+        array = np.asarray(value)
         if array.ndim == 0:
             return describe(array.item())
         return {"array": describe(array.tolist()), "dtype": str(array.dtype)}

@@ -44,7 +44,7 @@ def plot_runs(
     titles = {folder: _title(folder) for folder in rows}
 
     panels = list(dict.fromkeys(titles.values()))
-    axes = dict.fromkeys(panels, ax) if ax is not None else _make_panels(panels)
+    axes: dict[str, Any] = dict.fromkeys(panels, ax) if ax is not None else _make_panels(panels)
     labels: dict[Any, list[str]] = {}
     for label, folder in curves:
         panel = axes[titles[folder]]
@@ -53,8 +53,8 @@ def plot_runs(
         drawn += [label] * is_first
         colour = f"C{drawn.index(label)}"
         frames, values, low, high = points[folder]
-        style = {"color": colour, "marker": "." if len(frames) < 50 else ""}
-        panel.plot(frames, values, label=label if is_first else None, **style)
+        marker = "." if len(frames) < 50 else ""
+        panel.plot(frames, values, color=colour, marker=marker, label=label if is_first else None)
         if metric == "eval_return":
             panel.fill_between(frames, low, high, color=colour, alpha=0.15, linewidth=0)
     for panel in labels:

@@ -12,6 +12,7 @@ from rich.console import Console
 from jvec.learn._learner import Learner
 from jvec.learn._metrics import Row
 
+_LABELS = {"mean_return": "return", "eval_return": "evaluation"}
 _SECONDS_BETWEEN_LINES = 30
 
 
@@ -31,10 +32,9 @@ def reporter(learner: Learner, done: int, is_shown: bool) -> Iterator[Callable[[
     total, printed = learner.num_updates * learner.frames_per_update, time.monotonic()
 
     def describe(row: Row) -> str:
-        for name, label in (("mean_return", "return"), ("eval_return", "evaluation")):
-            if row.get(name) is not None:
-                latest[label] = row[name]
-        returns = "".join(f", {label} {value:.4g}" for label, value in latest.items())
+        latest.update({name: row[name] for name in _LABELS if row.get(name) is not None})
+        shown = (name for name in _LABELS if name in latest)
+        returns = "".join(f", {_LABELS[name]} {latest[name]:.4g}" for name in shown)
         return f"{row['frames']:,} of {total:,} frames{returns}"
 
     def print_line(row: Row) -> None:

@@ -1,0 +1,60 @@
+"""Every format version that was ever written still opens, and means what it meant.
+
+`tests/cli/test_train_and_eval.py` also plays and resumes the CartPole run.
+"""
+
+import json
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import jvec
+from jvec import learn
+from jvec.learn import _config, _manifest
+
+
+@pytest.fixture(params=range(1, _manifest.VERSION + 1))
+def folder(request):
+    return Path(__file__).parent / f"fixtures/version{request.param}"
+
+
+@pytest.fixture
+def expected(folder):
+    return json.loads((folder / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", ["cartpole", "mappo", "pqn"])
+def test_an_old_run_opens_with_its_weights(folder, expected, name):
+    _, state = learn.open_run(folder / name)
+    total = sum(np.abs(np.asarray(x, float)).sum() for x in jax.tree.leaves(state.params))
+    assert total == pytest.approx(expected["sums"][name], rel=1e-12)
+
+
+def test_old_worlds_go_on_as_they_did(folder, expected):
+    env = jvec.make("Pendulum-v1")
+    state = learn.load(folder / "worlds", jax.eval_shape(lambda: jvec.reset(env, 0, 2)))
+    _, traj = jvec.rollout(env, jvec.random_policy(env), state, 2)
+    np.testing.assert_allclose(traj.reward, expected["rewards"], rtol=1e-5)
+    assert learn.load_config(folder / "worlds") == {"steps": 3}
+
+
+def through_json(value):
+    return json.loads(json.dumps(_config.describe(value), allow_nan=False))
+
+
+@pytest.mark.parametrize("id", jvec.list_envs())
+def test_every_built_in_can_be_rebuilt(id):
+    learner = learn.PPO(jvec.make(id))
+    stored = through_json(learner)
+    assert _config.build(stored) == learner
+    assert _config.env_label(stored) == id
+
+
+def test_wrappers_are_rebuilt_and_functions_are_not():
+    env = jvec.make("Pendulum-v1", max_steps=None)
+    stacked = jvec.wrappers.FrameStack(jvec.wrappers.ClipReward(env, -np.inf, 0.0), 3)
+    assert _config.build(through_json(stacked)) == stacked
+    with pytest.raises(_config.NeedsCode, match="lambda"):
+        _config.build(through_json(jvec.wrappers.TransformReward(env, lambda reward: reward)))
