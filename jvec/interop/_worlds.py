@@ -4,6 +4,7 @@ A small step costs less than calling it does. So the call takes flat lists, whic
 running Python, and as few arrays as possible go in and out.
 """
 
+import functools
 import numbers
 import warnings
 from collections.abc import Sequence
@@ -20,13 +21,13 @@ from jvec._core.arguments import Shape, is_key
 from jvec._core.batch import conform_state, over_batch
 from jvec._core.env import as_arrays, name_of
 from jvec._core.state import State, select
+from jvec.interop import _inline
 from jvec.interop._views import as_info
 
 # When a finished world restarts. The names are the values of Gymnasium's AutoresetMode.
 Restart = Literal["NextStep", "SameStep", "Disabled"]
 
 _GOING, _TERMINATED, _TRUNCATED, _INVALID = range(4)  # how a world's step went
-_SMALL_STATE = 2**19  # bytes; below this, waking threads takes longer than the loops they share
 
 
 class Seen(NamedTuple):
@@ -61,8 +62,10 @@ class Worlds:
 
     @property
     def state(self) -> State:
+        """In NumPy arrays."""
         self._check_started()
-        return self._layout.unflatten(self._parameters + self._leaves)[1]
+        leaves = [jax.device_get(x) if is_key(x) else np.asarray(x) for x in self._leaves]
+        return self._layout.unflatten(self._parameters + leaves)[1]
 
     def set_env(self, env: jvec.Env) -> None:
         """Go on under other parameters."""
@@ -83,25 +86,22 @@ class Worlds:
         is_seeded = np.reshape([seed is not None for seed in seeds], self.batch_shape)
         words = np.array([0 if seed is None else _in_64_bits(seed) for seed in seeds], np.uint64)
         words = words.reshape(self.batch_shape)
-        if self.has_started:
-            state = self.state
-        elif mask.all():
+        if not self.has_started:
+            if not mask.all():
+                raise RuntimeError("reset every world once before resetting only some")
             drawn = generator.integers(2**64, size=self.batch_shape, dtype=np.uint64)
             words, is_seeded = np.where(is_seeded, words, drawn), mask
-            state = _blank_state(self.env, self.batch_shape)
-        else:
-            raise RuntimeError("reset every world once before resetting only some")
+            self._hold(self.env, _blank_state(self.env, self.batch_shape))
         keys = np.stack([words >> 32, words & 0xFFFFFFFF], -1).astype(np.uint32)
-        state, seen = _reset(self.env, state, keys, is_seeded & mask, mask)
-        self._hold(self.env, state)
-        return jax.tree.map(np.asarray, seen)
+        self._leaves, seen = self._call(_reset, keys, is_seeded & mask, mask)
+        self.has_started = True
+        return seen
 
     def step(self, action: Any) -> Outcome:
         """Step every world, or none: an invalid action raises and changes nothing."""
         self._check_started()
-        step = _step_on_one_thread if self._is_small else _step_on_all_threads
-        leaves, results = step(self._layout, self.restart, self._parameters, self._leaves, action)
-        seen, final, reward, ending = jax.tree.map(np.asarray, results)
+        step = _step_unsplit if self._is_inline else _step_split
+        leaves, (seen, final, reward, ending) = self._call(step, self.restart, action)
         if ending.max() == _INVALID:
             world = np.unravel_index(ending.argmax(), self.batch_shape)
             raise ValueError(
@@ -117,18 +117,26 @@ class Worlds:
         if self._render_mode is None:
             warnings.warn("to render, make the view with render_mode='rgb_array'", stacklevel=3)
             return None
-        state = jax.device_get(self.state)
+        state = self.state
         return tuple(
             jvec.render(self.env, jax.tree.map(lambda x, i=index: x[i], state))
             for index in np.ndindex(self.batch_shape)
         )
 
     def _hold(self, env: jvec.Env, state: State) -> None:
+        """Move the parameters to the device too, or else every call would send them."""
         self._layout: Any = jax.tree.structure((env, state))
-        self._parameters = jax.device_put(jax.tree.leaves(env))  # or every call would send them
-        self._leaves = jax.tree.leaves(state)
-        self._is_small = sum(leaf.nbytes for leaf in self._leaves) < _SMALL_STATE
-        self.has_started = True
+        parameters, leaves = jax.device_get((jax.tree.leaves(env), jax.tree.leaves(state)))
+        device = _inline.device_for(leaves)
+        with _inline.outside_any_mesh():
+            self._parameters, self._leaves = jax.device_put((parameters, leaves), device)
+        self._is_inline = device is not None
+
+    def _call(self, program: Any, *arguments: Any) -> Any:
+        with _inline.outside_any_mesh():
+            leaves, results = program(self._layout, self._parameters, self._leaves, *arguments)
+        arrays, structure = jax.tree_util.tree_flatten(results)
+        return leaves, structure.unflatten([np.asarray(array) for array in arrays])
 
     def _check_started(self) -> None:
         if not self.has_started:
@@ -159,18 +167,21 @@ def _with_tallies(state: State) -> State:
     return state.replace(episode=jnp.zeros_like(state.t), episode_return=no_return)
 
 
-@jax.jit
-def _reset(env: jvec.Env, state: State, keys: Array, is_seeded: Array, mask: Array) -> Any:
+@functools.partial(jax.jit, static_argnums=0)
+def _reset(layout: Any, parameters: Any, leaves: Any, keys: Any, is_seeded: Any, mask: Any) -> Any:
+    env, state = layout.unflatten(parameters + leaves)
+
     def reset_world(state: State, key: Array, is_seeded: Array, mask: Array) -> Any:
         seeded = transition.start(env, jax.random.wrap_key_data(key, impl="threefry2x32"), None)
         going_on = transition.restart_if(env, _with_tallies(state), mask)
         state = select(is_seeded, _without_tallies(seeded), _without_tallies(going_on))
         return state, _look(env, state)
 
-    return over_batch(reset_world, mask.ndim)(state, keys, is_seeded, mask)
+    state, seen = over_batch(reset_world, mask.ndim)(state, keys, is_seeded, mask)
+    return jax.tree.leaves(state), seen
 
 
-def _step(layout: Any, restart: Restart, parameters: Any, leaves: Any, action: Any) -> Any:
+def _step(layout: Any, parameters: Any, leaves: Any, restart: Restart, action: Any) -> Any:
     env, state = layout.unflatten(parameters + leaves)
 
     def step_world(state: State, action: Any) -> Any:
@@ -189,12 +200,8 @@ def _step(layout: Any, restart: Restart, parameters: Any, leaves: Any, action: A
     return jax.tree.leaves(state), results
 
 
-_step_on_all_threads = jax.jit(_step, static_argnums=(0, 1))
-_step_on_one_thread = jax.jit(
-    _step,
-    static_argnums=(0, 1),
-    compiler_options={"xla_disable_hlo_passes": "cpu-parallel-task-assigner"},
-)
+_step_split = jax.jit(_step, static_argnums=(0, 3))
+_step_unsplit = jax.jit(_step, static_argnums=(0, 3), compiler_options=_inline.UNSPLIT_LOOPS)
 
 
 def _blank_state(env: jvec.Env, batch_shape: Shape) -> State:

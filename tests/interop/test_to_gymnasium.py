@@ -2,6 +2,7 @@ import copy
 import pickle
 
 import gymnasium
+import jax
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
@@ -10,7 +11,7 @@ from gymnasium.wrappers import vector as wrappers
 from view_checks import Fuse, assert_alike, scribble
 
 import jvec
-from jvec.interop import register_gymnasium, to_gymnasium, to_gymnasium_vector
+from jvec.interop import _inline, register_gymnasium, to_gymnasium, to_gymnasium_vector
 
 from helpers import Counter, Squad, Walk, count_compiles
 
@@ -122,6 +123,29 @@ def test_a_batch_large_enough_for_threads_holds_the_same_worlds():
     for _ in range(5):
         rewards = [view.step(np.ones(view.num_envs, int))[1][:WORLDS] for view in (few, many)]
         assert_alike(*rewards)
+
+
+def test_a_small_batch_runs_inline_whatever_devices_the_caller_uses():
+    offset = jax.device_put(np.int32(5), jax.devices()[-1])
+
+    class Keyed(Counter):
+        def reset(self, key):
+            return key, super().reset(key) + offset
+
+        def step(self, key, world, action):
+            return (key, world[1] + 1), 1.0, False
+
+        def observe(self, world):
+            return world[1]
+
+        def render(self, world):
+            return np.full((1, 1, 3), world[1], np.uint8)
+
+    assert _inline.device_for([np.zeros(1)]) not in (None, *jax.devices())
+    with jax.set_mesh(jax.make_mesh((jax.device_count(),), ("x",))):
+        view = started(to_gymnasium(Keyed(), render_mode="rgb_array"))
+        assert view.step(0)[0] == 6
+    assert view.step(0)[0] == view.render()[0, 0, 0] == 7
 
 
 def test_new_views_parameters_and_action_dtypes_compile_nothing():
