@@ -35,6 +35,7 @@ def _inline_device() -> Any:
     try:
         from jaxlib.xla_client import make_cpu_client
 
-        return make_cpu_client(asynchronous=False, num_devices=1).local_devices()[0]
+        client: Any = make_cpu_client(asynchronous=False, num_devices=1)
     except (ImportError, TypeError):  # jaxlib does not promise this function; only speed needs it
         return None
+    return client.local_devices()[0]

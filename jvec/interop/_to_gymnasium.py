@@ -153,7 +153,7 @@ def _vector_info(seen: Seen, present: np.ndarray) -> dict[str, Any]:
     """Gymnasium's layout: zeros for worlds that are not `present`, which `_name` tells apart."""
 
     def lay_out(values: dict[str, Any]) -> dict[str, Any]:
-        info = {}
+        info: dict[str, Any] = {}
         for name, value in values.items():
             if isinstance(value, dict):
                 info[name] = lay_out(value)

@@ -52,10 +52,12 @@ class Agent:
 
 
 class PettingZooEnv(pettingzoo.ParallelEnv):
+    _groups: Any  # the structure of the reward
+
     def __init__(self, env: jvec.Env, render_mode: str | None) -> None:
         self._worlds = Worlds(env, (), "Disabled", render_mode)
         rewards = agents_of(env)
-        self._groups: Any = jax.tree.structure(rewards)
+        self._groups = jax.tree.structure(rewards)
         self._action_space = env.action_space
         observations = _observations_by_group(env, rewards)
         actions = self._groups.flatten_up_to(self._action_space)
@@ -63,7 +65,8 @@ class PettingZooEnv(pettingzoo.ParallelEnv):
             name: Agent(group, index, observations[group], actions[group])
             for name, group, index in _roster(env, rewards)
         }
-        self.possible_agents, self.agents = list(self._agents), []
+        self.possible_agents = list(self._agents)
+        self.agents: list[str] = []
         self.observation_spaces = {name: agent.obs.space for name, agent in self._agents.items()}
         self.action_spaces = {name: agent.action.space for name, agent in self._agents.items()}
         self.metadata = self._worlds.metadata | {"name": name_of(env), "is_parallelizable": True}

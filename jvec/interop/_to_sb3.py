@@ -42,7 +42,7 @@ class SB3VecEnv(vec_env.VecEnv):
         self._actions = self._mask = None
         self.render_mode = render_mode
         super().__init__(num_envs, self._obs.space, self._action.space)
-        self.metadata = self._worlds.metadata | self.metadata
+        self.metadata["render_fps"] = self._worlds.metadata["render_fps"]
 
     def set_options(self, options: Any = None) -> None:
         if any(options if isinstance(options, list) else [options]):

@@ -136,7 +136,7 @@ class Worlds:
         with _inline.outside_any_mesh():
             leaves, results = program(self._layout, self._parameters, self._leaves, *arguments)
         arrays, structure = jax.tree_util.tree_flatten(results)
-        return leaves, structure.unflatten([np.asarray(array) for array in arrays])
+        return leaves, jax.tree.unflatten(structure, [np.asarray(array) for array in arrays])
 
     def _check_started(self) -> None:
         if not self.has_started:
