@@ -1,5 +1,6 @@
 """What the environments that come from other libraries share."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -83,8 +84,8 @@ class AdaptedWithClock(Adapted):
             and (wanted is None or np.any(wanted > limit))
         ):
             raise ValueError(
-                f"max_steps={wanted} would have no effect, as {self.snapshot} stops by itself after "
-                f"{limit} steps. Give the longer limit to its own constructor."
+                f"max_steps={wanted} would have no effect, as {self.snapshot} stops by itself "
+                f"after {limit} steps. Give the longer limit to its own constructor."
             )
         return super().replace(**changes)
 
@@ -150,13 +151,11 @@ def make_native(
 
 def check_has_raw_step(env: Any, base: type, library: str) -> None:
     """Refuse a wrapper whose `step_env` is that of the environment inside, which would skip it."""
-    own = vars(env) if hasattr(env, "__dict__") else {}
-    step_env = own.get("step_env", getattr(type(env), "step_env", None))
-    if step_env is not None and step_env is not vars(base)["step_env"]:
-        return
-    if not hasattr(env, "step_env") or isinstance(env, type):
+    if isinstance(env, type) or not hasattr(env, "step_env"):
         raise TypeError(f"env must be a {library} environment or its id, got {env!r:.200}")
-    raise TypeError(
-        f"{type(env).__name__} defines no step_env, so it cannot be stepped without {library}'s "
-        "auto-reset. Adapt the bare environment, and wrap the result with jvec.wrappers."
-    )
+    missing = vars(base)["step_env"]
+    if inspect.getattr_static(env, "step_env", missing) is missing:
+        raise TypeError(
+            f"{type(env).__name__} defines no step_env, so it cannot be stepped without "
+            f"{library}'s auto-reset. Adapt the bare environment, then use jvec.wrappers."
+        )

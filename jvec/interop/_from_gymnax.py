@@ -62,7 +62,7 @@ class FromGymnax(Adapted):
         return from_space(declared, _spaces()) if is_choice else super().observation_space
 
     def replace(self, **changes: Any) -> Any:
-        """A copy with other `params` or `max_steps`, or with other values for fields of `params`."""
+        """A copy with other `params` or `max_steps`, or other values for fields of `params`."""
         params = changes.get("params", self.params)
         if not isinstance(params, type(self.params)):
             wanted = f"{type(self.params).__module__}.{type(self.params).__name__}"

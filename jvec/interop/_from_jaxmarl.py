@@ -56,9 +56,7 @@ class FromJaxMARL(AdaptedWithClock):
 
     @property
     def action_space(self) -> Any:
-        return self._for_groups(
-            lambda names: from_space(self.native.action_space(names[0]), _spaces(), (len(names),))
-        )
+        return self._for_groups(lambda names: _action_space(self.native, names))
 
     def observe(self, world: World) -> Any:
         return self._for_groups(lambda names: _stack(world.obs, names))
@@ -71,10 +69,10 @@ class FromJaxMARL(AdaptedWithClock):
             return None
 
         def mask(names: Names) -> Array | None:
-            space = from_space(env.action_space(names[0]), _spaces())
+            space, stacked = _action_space(env, names), _stack(legal, names)
             # Some environments give a placeholder, whatever their actions are.
-            fits = isinstance(space, Discrete) and legal[names[0]].shape == (*space.shape, space.n)
-            return _stack(legal, names).astype(bool) if fits else None
+            fits = isinstance(space, Discrete) and stacked.shape == (*space.shape, space.n)
+            return stacked.astype(bool) if fits else None
 
         masks = self._for_groups(mask)
         return masks if jax.tree.leaves(masks) else None
@@ -132,6 +130,11 @@ def _spaces() -> Any:
     return require("jaxmarl.environments.spaces", "jaxmarl")
 
 
+def _action_space(env: Any, names: Names) -> Any:
+    with jax.ensure_compile_time_eval():  # a space made on demand would hold traced counts
+        return from_space(env.action_space(names[0]), _spaces(), (len(names),))
+
+
 def _stack(by_agent: Mapping[str, Any], names: Names) -> Any:
     return jax.tree.map(lambda *rows: jnp.stack(rows), *(by_agent[name] for name in names))
 
@@ -163,7 +166,7 @@ def _find_groups(env: Any) -> tuple[tuple[str, Names], ...]:
 
     def looks(name: str) -> Any:
         shapes = jax.tree.map(lambda x: (x.shape, x.dtype), obs[name])
-        return shapes, from_space(env.action_space(name), _spaces())
+        return shapes, _action_space(env, (name,))
 
     by_stem: dict[str, list[str]] = {}
     for name in env.agents:

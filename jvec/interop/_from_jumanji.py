@@ -29,10 +29,12 @@ def from_jumanji(env: Any, **options: Any) -> Env:
         raise TypeError(f"env must be a Jumanji environment or its id, got {env!r:.200}")
 
     def skip(layer: Any) -> Any:
-        is_ours = isinstance(layer, wrappers.AutoResetWrapper | wrappers.VmapWrapper)
-        return layer._env if is_ours else layer
+        is_needless = isinstance(layer, wrappers.AutoResetWrapper | wrappers.VmapWrapper)
+        return layer._env if is_needless else layer
 
     env = copy_layers(env, "_env", skip)
+    if not isinstance(env.action_spec, jumanji.specs.Array):
+        raise TypeError(f"the action must be one array, got the spec {env.action_spec!r:.200}")
     snapshot, limit = Snapshot(env), getattr(env, "time_limit", None)
     first = jax.eval_shape(lambda: env.reset(jax.random.PRNGKey(0))[1])
     mask = getattr(first.observation, "action_mask", None)
@@ -49,15 +51,13 @@ class FromJumanji(AdaptedWithClock):
     @property
     def action_space(self) -> Any:
         specs, spec = require("jumanji.specs", "jumanji"), self.native.action_spec
-        if not isinstance(spec, specs.Array):
-            raise TypeError(f"{self.snapshot}: the action must be one array, got {spec!r:.200}")
         if counts := self._joint_counts:
             return Discrete(math.prod(counts))
         if isinstance(spec, specs.DiscreteArray | specs.MultiDiscreteArray):
             return from_counts(spec.num_values)
-        is_masked = self.mask_shape and self.mask_shape[:-1] == spec.shape
-        if self.mask_shape and is_masked and jnp.issubdtype(spec.dtype, jnp.integer):
-            return Discrete(self.mask_shape[-1], spec.shape)  # choices, declared as mere integers
+        mask = self.mask_shape
+        if mask and mask[:-1] == spec.shape and jnp.issubdtype(spec.dtype, jnp.integer):
+            return Discrete(mask[-1], spec.shape)  # choices, declared as mere integers
         if isinstance(spec, specs.BoundedArray):
             return Box(np.asarray(spec.minimum), np.asarray(spec.maximum), spec.shape, spec.dtype)
         return widest_box(spec)
