@@ -44,7 +44,7 @@ def from_gymnax(env: Any, params: Any = None, **options: Any) -> Env:
 
 
 class FromGymnax(Adapted):
-    params: Any
+    params: Any = None
     """gymnax's parameters. Their time limit follows `max_steps`."""
 
     @property

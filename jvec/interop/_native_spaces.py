@@ -19,7 +19,7 @@ def from_space(space: Any, library: Any, agents: Shape = ()) -> Any:
         return {name: from_space(part, library, agents) for name, part in space.spaces.items()}
     if isinstance(space, library.Tuple):
         return tuple(from_space(part, library, agents) for part in space.spaces)
-    if isinstance(space, getattr(library, "MultiDiscrete", ())):
+    if hasattr(library, "MultiDiscrete") and isinstance(space, library.MultiDiscrete):
         return from_counts(space.num_categories, agents)
     raise TypeError(f"jvec has no counterpart of the space {space!r:.200}")
 

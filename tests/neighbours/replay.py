@@ -1,21 +1,29 @@
 """Plays an adapted environment, and keeps what its library needs to take the same steps."""
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-import pytest
 
 import jvec
 
+from helpers import play
 
-@pytest.fixture(autouse=True, scope="module")
-def quick_compiles():
-    """These programs take far longer to optimise than to run. Import this to use it."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
+# These programs take far longer to optimise than to run.
+_QUICK_COMPILE = {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_llvm_disable_expensive_passes": True,
+}
+
+
+def run_once(function, *arguments):
+    return jax.device_get(jax.jit(function, compiler_options=_QUICK_COMPILE)(*arguments))
+
+
+def play_once(env, *arguments, **options):
+    return run_once(lambda env: play(env, *arguments, **options), env)
 
 
 class Played(NamedTuple):
@@ -49,23 +57,16 @@ class Witness(jvec.Wrapper):
         return super().info(world), (world["key"], before.state, *seen)
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2, 3))
-def _play(env, steps, worlds, policy):
-    env = Witness(env)
-    state = jvec.reset(env, 0, worlds)
-    return jvec.rollout(env, policy or jvec.random_policy(env), state, steps)[1]
-
-
-def played(env, steps, worlds, policy=None):
-    """By default under random actions."""
-    step = _play(env, steps, worlds, policy)
-    step = jax.tree.map(lambda x: np.asarray(x).reshape(steps * worlds, *x.shape[2:]), step)
+def played(env, steps, worlds):
+    """Under random actions."""
+    step = play_once(Witness(env), steps, worlds)
+    step = jax.tree.map(lambda x: x.reshape(steps * worlds, *x.shape[2:]), step)
     info, witnessed = step.info
     return Played(*witnessed, step.replace(info=info))
 
 
 def for_each(function, *arguments):
-    return jax.device_get(jax.jit(jax.vmap(function))(*arguments))
+    return run_once(jax.vmap(function), *arguments)
 
 
 def count_distinct(rows):

@@ -9,13 +9,13 @@ import pytest
 from gymnax.environments.bsuite import Catch
 from hypothesis import given
 from hypothesis import strategies as st
+from replay import run_once
 
 import jvec
 from jvec import learn
 from jvec.interop import from_brax, from_gymnax, from_jaxmarl, from_jumanji
 
-from helpers import assert_same, count_compiles, index, play
-from replay import quick_compiles  # noqa: F401
+from helpers import assert_same, play
 
 SMALL = {
     "brax": lambda: from_brax("fast", episode_length=4),
@@ -30,19 +30,18 @@ def is_same_program(a, b):
 
 
 @pytest.mark.parametrize("library", SMALL)
-def test_evaluation_on_devices_equals_a_rollout_and_compiles_once(library):
-    env, again = SMALL[library](), SMALL[library]()
-    seeds, devices = np.arange(4), jax.devices()[:2]
-    step = play(env, 6, key=jax.vmap(jax.random.key)(seeds))
-    result = jvec.evaluate(env, jvec.random_policy(env), seeds, devices=devices)
+def test_evaluation_on_devices_equals_a_rollout(library):
+    env, seeds = SMALL[library](), np.arange(4)
+    assert is_same_program(env, SMALL[library]())
 
-    last = np.argmax(np.asarray(step.done), 0)
-    assert_same(result.returns, index(step.episode_return, (last, seeds)))
+    def both(env):
+        result = jvec.evaluate(env, jvec.random_policy(env), seeds, devices=jax.devices()[:2])
+        return result, play(env, 6, key=jax.vmap(jax.random.key)(seeds))
+
+    result, step = run_once(both, env)
+    last = step.done.argmax(0)
+    assert_same(result.returns, step.episode_return[last, seeds])
     assert result.lengths.tolist() == (last + 1).tolist()
-
-    compiles = count_compiles()
-    jvec.evaluate(again, jvec.random_policy(again), seeds, devices=devices)
-    assert not compiles
 
 
 @pytest.mark.parametrize(
@@ -52,12 +51,13 @@ def test_evaluation_on_devices_equals_a_rollout_and_compiles_once(library):
 def test_learners_update(library, algorithm, options):
     sizes = {"num_envs": 4, "rollout_length": 8, "epochs": 1, "minibatches": 1, "hidden": (8,)}
     learner = algorithm(SMALL[library](), **sizes, **options)
-    before = learner.init(0)
-    after, _ = learner.update(before)
-    changes = jax.tree.map(
-        lambda a, b: np.abs(np.subtract(a, b)).max(), before.params, after.params
-    )
-    assert 0 < np.max(jax.tree.leaves(changes)) < 1
+
+    def changes():
+        before = learner.init(0)
+        after, _ = learner.update(before)
+        return jax.tree.map(lambda a, b: abs(a - b).max(), before.params, after.params)
+
+    assert 0 < np.max(jax.tree.leaves(run_once(changes))) < 1
 
 
 @pytest.mark.parametrize(

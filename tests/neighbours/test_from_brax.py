@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 from brax import envs
 from brax.envs.wrappers import training
+from replay import count_distinct, for_each, play_once, played, run_once
 
 import jvec
 from jvec.interop import from_brax
 
-from helpers import assert_same, constant, play
-from replay import count_distinct, for_each, played, quick_compiles  # noqa: F401
+from helpers import assert_same, constant
 
 
 def test_pendulum_equals_brax_and_falls_on_the_limit_step_terminate():
@@ -35,12 +35,16 @@ def test_action_repeat_and_other_wrappers_are_kept():
             return state.replace(reward=2 * state.reward)
 
     native = Doubled(envs.create("fast", episode_length=5, action_repeat=2))
-    step = play(from_brax(native), 3, policy=constant(np.ones(1, np.float32)))
+    step = play_once(from_brax(native), 3, policy=constant(np.ones(1, np.float32)))
 
-    state, native_step = native.reset(jax.random.PRNGKey(0)), jax.jit(native.step)
-    for t in range(3):
-        state = native_step(state, np.ones(1, np.float32))
-        assert_same((step.reward[t], step.truncated[t]), (state.reward, state.done == 1))
+    def advance(state, _):
+        state = native.step(state, np.ones(1, np.float32))
+        return state, (state.reward, state.done == 1)
+
+    expected = run_once(
+        lambda key: jax.lax.scan(advance, native.reset(key), length=3)[1], jax.random.PRNGKey(0)
+    )
+    assert_same((step.reward, step.truncated), expected)
     assert step.truncated[2]
     assert step.reward[2] > 0
 
@@ -49,7 +53,7 @@ def test_time_limits():
     assert from_brax("fast").max_steps == from_brax(envs.get_environment("fast")).max_steps == 1000
     assert from_brax("fast", episode_length=None).max_steps is None
     longer = from_brax("fast", episode_length=2).replace(max_steps=4)
-    assert play(longer, 4).done.tolist() == [False, False, False, True]
+    assert play_once(longer, 4).done.tolist() == [False, False, False, True]
 
 
 def test_dict_observations():

@@ -6,12 +6,12 @@ import pytest
 from jaxmarl.environments import SwitchRiddle, spaces
 from jaxmarl.environments.mabrax.mabrax_env import MABraxEnv
 from jaxmarl.wrappers.baselines import LogWrapper
+from replay import for_each, play_once, played
 
 import jvec
 from jvec.interop import from_jaxmarl
 
-from helpers import assert_same, play
-from replay import for_each, played, quick_compiles  # noqa: F401
+from helpers import assert_same
 
 
 def by_name(env, grouped):
@@ -98,7 +98,7 @@ def test_another_packages_environment_keeps_its_own_clock_and_what_depends_on_it
 
     env = from_jaxmarl(Hurried())
     assert (env.max_steps, env.action_space) == (None, (jvec.Discrete(2, 3), jvec.Discrete(3, 3)))
-    step = play(env, 6)
+    step = play_once(env, 6)
     assert step.reward[:, 0].tolist() == [5, 4, 3, 2, 1, 0]
     assert step.truncated.tolist() == [False] * 5 + [True]
 
@@ -106,7 +106,7 @@ def test_another_packages_environment_keeps_its_own_clock_and_what_depends_on_it
 def test_a_repeated_game_is_truncated():
     env = from_jaxmarl("coin_game", num_inner_steps=2, num_outer_steps=2)
     assert (env.max_steps, env.agent_names) == (4, ("0", "1"))
-    step = play(env, 4)
+    step = play_once(env, 4)
     assert step.truncated.tolist() == [False, False, False, True]
     assert not step.terminated.any()
 
@@ -122,16 +122,16 @@ def test_the_auto_reset_inside_mabrax_is_bypassed():
     env = from_jaxmarl(native)
     assert env.agent_names == {"agent_0": ("agent_0",), "agent_1": ("agent_1",)}  # unlike sights
 
-    step = play(env, 3, policy=lambda key, obs: dict.fromkeys(obs, jnp.ones((1, 1))))
+    step = play_once(env, 3, policy=lambda key, obs: dict.fromkeys(obs, jnp.ones((1, 1))))
     assert step.truncated.tolist() == [False, False, True]
-    assert (np.diff(np.asarray(step.next_obs["agent_1"])[:, 0, 0]) > 0).all()  # ever faster
+    assert (np.diff(step.next_obs["agent_1"][:, 0, 0]) > 0).all()  # ever faster
 
 
 def test_agents_keep_their_order():
     env = from_jaxmarl("switch_riddle", num_agents=12)
     assert env.agent_names == tuple(f"agent_{i}" for i in range(12))
-    state = jvec.reset(env, 0, 32)
-    assert_same(jvec.observe(env, state)[..., 0].argmax(1), state.world.state.agent_in_room)
+    game = played(env, 1, 32)
+    assert_same(game.step.obs[..., 0].argmax(1).astype(np.int32), game.before.agent_in_room)
 
 
 def test_hanabis_legal_moves_are_its_mask():

@@ -3,13 +3,14 @@ import numpy as np
 import pytest
 from jumanji import wrappers
 from jumanji.environments.logic.minesweeper.generator import UniformSamplingGenerator
+from jumanji.environments.logic.rubiks_cube.generator import ScramblingGenerator
 from jumanji.environments.routing.connector.generator import UniformRandomGenerator
+from replay import count_distinct, for_each, played
 
 import jvec
 from jvec.interop import from_jumanji
 
 from helpers import assert_same
-from replay import count_distinct, for_each, played, quick_compiles  # noqa: F401
 
 
 def test_snake_equals_jumanji_and_only_crashes_terminate():
@@ -62,7 +63,7 @@ def test_choices_with_a_joint_mask_become_one():
 
 
 def test_unequal_choices_become_a_tuple():
-    native = jumanji.make("RubiksCube-partly-scrambled-v0")
+    native = jumanji.make("RubiksCube-v0", generator=ScramblingGenerator(2, 0))
     env = from_jumanji(native)
     assert env.action_space == (jvec.Discrete(6), jvec.Discrete(1), jvec.Discrete(3))
     game = played(env, 2, 4)
