@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jvec import random
 from jvec._core.arguments import Shape, as_count, as_keys
 from jvec.trajectories._axes import frame_shape
 
@@ -65,12 +66,31 @@ def sequence_minibatches(
 def _shuffle(key: Array, tree: Any, shape: Shape, count: int, length: int | None) -> Any:
     frames, worlds = math.prod(shape), math.prod(shape[1:])
     if length is None:
-        chosen = jax.random.permutation(key, frames).reshape(count, -1)
+        chosen = _permutation(key, frames).reshape(count, -1)
     else:
-        sequence = jax.random.permutation(key, frames // length).reshape(count, 1, -1)
+        sequence = _permutation(key, frames // length).reshape(count, 1, -1)
         time = sequence // worlds * length + jnp.arange(length)[:, None]
         chosen = time * worlds + sequence % worlds
     return jax.tree.map(lambda x: x[chosen], _flatten(tree, shape))
+
+
+def _permutation(key: Array, size: int) -> Array:
+    """A uniform shuffle. On CPU, sorting one array is five times as fast as sorting it by another.
+
+    So each word holds random bits above its own position. As in `jax.random.permutation`, rounds
+    of this stable sort go on until ties are rare: 3 random bits for each bit of `size`, or more.
+    """
+    width = size.bit_length()
+    if width > 20:  # few bits would be left for each round
+        return jax.random.permutation(key, size)
+    positions = jnp.arange(size, dtype=jnp.uint32)
+
+    def reorder(order: Array, key: Array) -> tuple[Array, None]:
+        words = jax.lax.sort(random.bits(key, size) << width | positions)
+        return order[words % 2**width], None
+
+    rounds = math.ceil(3 * width / (32 - width))
+    return jax.lax.scan(reorder, positions.astype(jnp.int32), random.split(key, rounds))[0]
 
 
 def _flatten(tree: Any, shape: Shape) -> Any:

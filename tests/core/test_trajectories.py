@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import chisquare
 
 import jvec
 from jvec import trajectories as tools
@@ -272,6 +273,21 @@ def test_minibatches_keep_agents_together_and_lose_nothing(batch, length):
     assert_same(shuffle(0, recorded, 3, batch_shape=batch), {"advantage": got[1]})
     others = [shuffle(key, recorded, 3, batch_shape=batch)["advantage"] for key in (1, 2, 3)]
     assert any((other != got[1]).any() for other in others)
+
+
+def test_shuffles_are_uniform():
+    def shuffles(frames, count):
+        shuffle = functools.partial(tools.minibatches, num_minibatches=1, batch_shape=())
+        keys = jax.random.split(jax.random.key(0), count)
+        return np.asarray(jax.vmap(shuffle, (0, None))(keys, jnp.arange(frames)))[:, 0]
+
+    orders, counts = np.unique(shuffles(4, 24_000), axis=0, return_counts=True)
+    assert len(orders) == 24
+    assert chisquare(counts).pvalue > 1e-3
+    # With so many frames, the random bits of one round tie often, and ties keep their order.
+    (order,) = shuffles(2**19, 1)
+    assert (np.sort(order) == np.arange(2**19)).all()
+    assert (np.diff(order) > 0).mean() == pytest.approx(0.5, abs=0.002)
 
 
 def test_sequences_are_whole_rollouts_by_default():
