@@ -48,7 +48,10 @@ class Group:
 
     def initial_params(self, key: Array) -> dict[str, Any]:
         keys, inputs = jax.random.split(key, len(self.towers)), self._blank_inputs()
-        return {name: self.towers[name].init(k, inputs) for name, k in zip(self.towers, keys, strict=True)}
+        return {
+            name: self.towers[name].init(k, inputs)
+            for name, k in zip(self.towers, keys, strict=True)
+        }
 
     def initial_memory(self) -> dict[str, Any]:
         return {name: tower.memory(self.agents) for name, tower in self.towers.items()}

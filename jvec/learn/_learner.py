@@ -45,9 +45,11 @@ class Learner(Node):
     minibatches: int = parameter(4, at_least=1, static=True)
     """Gradient steps in each pass."""
     learning_rate: float = parameter(1e-3, at_least=0)
+    """Adam's step size."""
     anneal: bool = parameter(True, static=True)
     """Lower the learning rate in a straight line, to zero at the end of the budget."""
     max_gradient_norm: float = parameter(0.5, above=0)
+    """Longer gradients are scaled down to this."""
     gamma: float = parameter(0.99, at_least=0, at_most=1)
     """The discount."""
     lam: float = parameter(0.95, at_least=0, at_most=1)
@@ -61,11 +63,13 @@ class Learner(Node):
     activation: str = parameter("tanh", static=True)
     """"tanh", "relu" or "swish"."""
     layer_norm: bool = parameter(False, static=True)
+    """Normalise each hidden layer."""
     recurrent: str | nn.RNNCellBase | None = parameter(None, static=True)
     """"gru", "lstm" or a cell, which follows the network."""
     memory_size: int = parameter(64, at_least=1, static=True)
     """The width of a "gru" or "lstm"."""
     normalize_observations: bool = parameter(True, static=True)
+    """Standardise numeric observations by their running mean and deviation."""
     normalize_returns: bool = parameter(True, static=True)
     """Learn values in units of the returns' running mean and deviation."""
 
@@ -104,7 +108,9 @@ class Learner(Node):
         """Fresh weights and worlds, from a key or an integer seed."""
         return _init(self._checked(), as_keys(key))
 
-    def update(self, state: TrainState, *, devices: Devices | None = None) -> tuple[TrainState, Any]:
+    def update(
+        self, state: TrainState, *, devices: Devices | None = None
+    ) -> tuple[TrainState, Any]:
         """Roll out once and learn from it. Return the new state, and a dict of metrics."""
         return _update(*_arrange(self._checked(), state, devices))
 
@@ -196,7 +202,9 @@ class Learner(Node):
 
 def _check_choice(name: str, value: Any, names: Any, module: type | tuple[()] = ()) -> None:
     if not isinstance(value, module) and not (isinstance(value, str) and value in names):
-        hint = f" It can also be a flax.linen.{module.__name__}." if isinstance(module, type) else ""
+        hint = (
+            f" It can also be a flax.linen.{module.__name__}." if isinstance(module, type) else ""
+        )
         raise ValueError(f"{name} cannot be {value!r:.200}. {suggest(str(value), names)}{hint}")
 
 
@@ -240,8 +248,17 @@ def _init(learner: Learner, key: Array) -> TrainState:
     )
 
 
+def _check_belongs(learner: Learner, state: TrainState) -> None:
+    def shapes(state: TrainState) -> Any:
+        return jax.tree.map(jnp.shape, (state.params, state.moments))
+
+    if shapes(state) != shapes(jax.eval_shape(learner.init, 0)):
+        raise ValueError("the state's networks were made with other options than this learner's")
+
+
 @functools.partial(jax.jit, static_argnums=2)
 def _update(learner: Learner, state: TrainState, layout: Layout | None) -> tuple[TrainState, Any]:
+    _check_belongs(learner, state)
     if layout is None:
         return update(learner, state, None)
     state, metrics = update(learner, state, layout.mesh)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jvec._core.arguments import Shape
@@ -23,8 +24,25 @@ def _dense(features: int, gain: float, name: str) -> nn.Dense:
     return nn.Dense(features, kernel_init=init, name=name)
 
 
+def _convolve(images: Array, kernel: Array, strides: Shape, *others: Any, **options: Any) -> Array:
+    """On CPU, a product of patches: XLA's gradient for the kernel is 50 times slower there."""
+
+    def by_patches(images: Array, kernel: Array) -> Array:
+        down, across = (images.shape[1 + axis] - kernel.shape[axis] + 1 for axis in (0, 1))
+        patches = [
+            images[:, top : top + down : strides[0], left : left + across : strides[1]]
+            for top, left in np.ndindex(kernel.shape[:2])
+        ]
+        return jnp.concatenate(patches, -1) @ kernel.reshape(-1, kernel.shape[-1])
+
+    def natively(images: Array, kernel: Array) -> Array:
+        return jax.lax.conv_general_dilated(images, kernel, strides, *others, **options)
+
+    return jax.lax.platform_dependent(images, kernel, cpu=by_patches, default=natively)
+
+
 class Torso(nn.Module):
-    """Dense layers over all leaves. With `channels`, `[height, width, depth]` ones convolve first."""
+    """Dense layers over all leaves. With `channels`, `[height, width, depth]` ones convolve."""
 
     hidden: tuple[int, ...]
     channels: tuple[int, ...]
@@ -43,7 +61,10 @@ class Torso(nn.Module):
                 name = f"conv{index}_{layer}"
                 kernel = [min(3, side) for side in x.shape[:2]]
                 stride = [2 if side > 16 else 1 for side in x.shape[:2]]
-                x = activate(nn.Conv(channels, kernel, stride, "VALID", name=name)(x), name)
+                convolution = nn.Conv(
+                    channels, kernel, stride, "VALID", conv_general_dilated=_convolve, name=name
+                )
+                x = activate(convolution(x), name)
             parts.append(x.ravel())
         x = jnp.concatenate(parts)
         for layer, width in enumerate(self.hidden):

@@ -20,7 +20,9 @@ class PPO(Learner, kw_only=True):
     clip: float = parameter(0.2, above=0)
     """How far the ratio of probabilities may move from 1."""
     entropy_weight: float = parameter(0.01, at_least=0)
+    """The bonus for keeping the policy random."""
     value_weight: float = parameter(0.5, at_least=0)
+    """Of the critic's error in the loss."""
     central_critic: bool = parameter(False, static=True)
     """Show the critic the global state too, which makes it MAPPO."""
 
@@ -47,7 +49,9 @@ class PPO(Learner, kw_only=True):
         mean, parts = samples.mean, outputs["actor"]
         centred = samples.advantage - mean(samples.advantage)
         advantage = centred / (jnp.sqrt(mean(centred**2)) + 1e-8)
-        log_ratio = jnp.where(samples.alive, _log_prob(parts, samples.choices) - samples.log_prob, 0)
+        log_ratio = jnp.where(
+            samples.alive, _log_prob(parts, samples.choices) - samples.log_prob, 0
+        )
         ratio = jnp.exp(log_ratio)
         clipped = ratio.clip(1 - self.clip, 1 + self.clip)
 

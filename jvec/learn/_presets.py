@@ -20,9 +20,33 @@ ALGORITHMS: dict[str, tuple[type[Learner], dict[str, Any]]] = {
 # Departures from each class's defaults, by id. Every pattern that matches applies, in order.
 _PRESETS: dict[type[Learner], dict[str, dict[str, Any]]] = {
     PPO: {
+        "Acrobot-v1": {"total_frames": 2**19},
+        "Battle-v0": {"total_frames": 2**18, "rollout_length": 64},
         "CartPole-v1": {"total_frames": 2**19},
+        "MPE/*": {"total_frames": 2**19, "rollout_length": 50, "gamma": 0.95},
+        "MemoryChain-v0": {"total_frames": 2**16, "rollout_length": 32, "recurrent": "gru"},
+        "MinAtar/*": {
+            "total_frames": 2**21,
+            "rollout_length": 64,
+            "epochs": 2,
+            "minibatches": 8,
+            "learning_rate": 3e-3,
+            "hidden": (64,),
+            "activation": "relu",
+        },
+        "Pendulum-v1": {
+            "total_frames": 2**19,
+            "rollout_length": 64,
+            "minibatches": 8,
+            "learning_rate": 2e-3,
+            "gamma": 0.95,
+            "entropy_weight": 0.0,
+        },
     },
-    PQN: {},
+    PQN: {
+        # Without a high epsilon it stops falling over, and then forgets why not to.
+        "CartPole-v1": {"total_frames": 2**18, "minibatches": 16, "lam": 0.8, "epsilon_end": 0.4},
+    },
 }
 
 

@@ -29,7 +29,7 @@ class TrainState(struct.PyTreeNode):
     worlds: jvec.State
     key: Array
     updates: Array
-    """Updates made. Frames are `int(updates) * learner.frames_per_update`, which cannot overflow."""
+    """Updates made. Count frames in Python, as `int(updates) * learner.frames_per_update`."""
 
 
 class Samples(NamedTuple):

@@ -1,0 +1,152 @@
+"""Training as a pure function: compiles, vmap, devices, options and bad input."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jvec
+from jvec import learn
+from jvec.learn._networks import Torso
+
+from helpers import Counter, Walk, assert_same, count_compiles, index
+
+SMALL = {"num_envs": 4, "rollout_length": 6, "epochs": 2, "minibatches": 2, "hidden": (8,)}
+WALKER = learn.PPO(Walk(), total_frames=96, **SMALL)
+
+
+def learned(state):
+    return state.params, state.optimiser, state.moments, state.worlds.world
+
+
+def test_one_compile_serves_every_update_and_every_traced_option():
+    state, _ = WALKER.update(WALKER.init(0))
+    compiles = count_compiles()
+    WALKER.update(state)
+    WALKER.replace(learning_rate=1, gamma=np.float64(0.5), env=Walk(scale=2)).update(state)
+    WALKER.update(WALKER.init(1))
+    assert not compiles
+
+
+def test_train_is_repeated_update_and_vmaps_over_seeds_and_options():
+    def train(seed, rate):
+        learner = WALKER.replace(learning_rate=rate)
+        return learner.train(learner.init(seed))
+
+    states, metrics = jax.jit(jax.vmap(train))(jnp.array([0, 1]), jnp.array([1e-2, 1e-3]))
+    assert metrics["loss"].shape == (2, 4)
+    for seed, rate in enumerate([1e-2, 1e-3]):
+        learner = WALKER.replace(learning_rate=rate)
+        state = learner.init(seed)
+        for update in range(4):
+            state, alone = learner.update(state)
+            assert abs(alone["loss"] - metrics["loss"][seed, update]) < 1e-4
+        assert_same(index(learned(states), seed), learned(state), 1e-4)
+
+
+@pytest.mark.parametrize("recurrent", [None, "lstm"])
+def test_devices_share_the_worlds_and_learn_the_same(recurrent):
+    learner = WALKER.replace(recurrent=recurrent)
+    alone = learner.init(0)
+    shared, _ = learner.update(alone, devices=jax.devices()[:2])
+    compiles = count_compiles()
+    shared, _ = learner.update(shared, devices=jax.devices()[:2])
+    assert not compiles
+    assert [shard.data.shape for shard in shared.worlds.t.addressable_shards] == [(2,), (2,)]
+    assert_same(learned(shared), learned(learner.update(learner.update(alone)[0])[0]), 1e-4)
+
+
+def test_the_learning_rate_falls_to_zero_at_the_end_of_the_budget():
+    spent = WALKER.init(0).replace(updates=jnp.int32(WALKER.num_updates))
+    assert_same(WALKER.update(spent)[0].params, spent.params, 0)
+    with pytest.raises(ValueError, match="reaches zero after 0 more"):
+        WALKER.train(spent, 1)
+
+
+def test_a_policy_plays_any_batch_within_the_bounds_and_explores_only_if_asked():
+    state = WALKER.init(0)
+
+    def actions(greedy):
+        policy, obs = WALKER.policy(state, greedy=greedy), Walk().reset(jax.random.key(0))
+        act = jax.jit(jax.vmap(lambda key: policy.act(key, obs, None)[0]))
+        return np.asarray(act(jax.random.split(jax.random.key(0), 100)))
+
+    assert np.ptp(actions(True), axis=0).max() == 0
+    assert (actions(False).min(), actions(False).max()) == (-1, 1)
+
+
+class Squares(nn.Module):
+    @nn.compact
+    def __call__(self, obs):
+        return nn.Dense(5, name="own")(obs["position"] ** 2)
+
+
+def test_a_network_and_a_cell_of_ones_own_are_trained():
+    learner = WALKER.replace(network=Squares(), recurrent=nn.SimpleCell(7))
+    before = learner.init(0)
+    after, _ = learner.update(before)
+    assert after.params["actor"]["torso"]["own"]["kernel"].shape == (3, 5)
+    assert learner.initial_memory.shape == (7,)
+    moved = jax.tree.map(lambda a, b: bool((a != b).any()), before.params, after.params)
+    assert jax.tree.all(moved)
+
+
+@pytest.mark.parametrize("shape", [(5, 4, 3), (18, 7, 2), (2, 19, 1)])
+def test_the_convolution_for_cpus_equals_the_usual_one(shape):
+    image = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    torso = Torso((), (4,), "tanh", False)
+    got, weights = jax.jit(torso.init_with_output)(jax.random.key(0), image)
+    kernel, strides = weights["params"]["conv0_0"]["kernel"], [1 + (n > 16) for n in shape[:2]]
+    layout = ("NHWC", "HWIO", "NHWC")
+    usual = jax.lax.conv_general_dilated(image[None], kernel, strides, "VALID", None, None, layout)
+    assert_same(got, np.tanh(usual).ravel())
+
+
+@pytest.mark.parametrize(
+    ("id", "algorithm"),
+    [
+        ("Blackjack-v1", "pqn"),  # a tuple of Discretes
+        ("MiniGrid/Empty-v0", "ppo"),  # a dict with an image
+        ("Pendulum-v1", "mappo"),
+        ("Taxi-v4", "pqn"),  # a mask
+    ],
+)
+def test_every_kind_of_space_trains_in_float32_with_x64_on(id, algorithm, x64):
+    learner = learn.make(id, algorithm, **SMALL)
+    state, metrics = jax.eval_shape(lambda: learner.train(learner.init(0), 2))
+    assert {x.dtype.name for x in jax.tree.leaves(state.params)} == {"float32"}
+    assert ("conv1_0" in state.params["actor"]["torso"]) == id.startswith("MiniGrid")
+    assert metrics["loss"].shape == (2,)
+
+
+def test_every_preset_names_an_environment_and_gives_way_to_options():
+    for id in jvec.list_envs():
+        assert learn.make(id).num_updates > 1
+    assert learn.make("MemoryChain-v0").recurrent == "gru"
+    assert learn.make("MemoryChain-v0", recurrent=None).recurrent is None
+    assert learn.make("CartPole-v1", env_options={"masscart": 2}).env.masscart == 2
+
+
+@pytest.mark.parametrize(
+    ("mistake", "error", "message"),
+    [
+        (lambda: learn.make("CartPole-v1", "pp0"), ValueError, "no algorithm 'pp0'.*ppo"),
+        (lambda: learn.make("CartPole-v1", gama=0.9), TypeError, "gama.*gamma"),
+        (lambda: learn.make("CartPole-v1", gamma=1.5), ValueError, "gamma must be at most 1"),
+        (lambda: learn.make("CartPole-v1", minibatches=3), ValueError, "must divide 8,192"),
+        (lambda: learn.make("CartPole-v1", activation="rleu"), ValueError, "activation.*relu"),
+        (lambda: learn.make("CartPole-v1", hidden=(8, 0)), ValueError, "hidden"),
+        (lambda: WALKER.replace(recurrent="gru", minibatches=3).init(0), ValueError, "divide 4"),
+        (lambda: WALKER.replace(network="conv").init(0), ValueError, "height, width, depth"),
+        (lambda: learn.PQN(Walk()).init(0), ValueError, "needs Discrete actions"),
+        (lambda: learn.PPO("CartPole-v1").init(0), TypeError, "jvec.make"),
+        (lambda: WALKER.init(jax.random.split(jax.random.key(0))), ValueError, "jax.vmap"),
+        (lambda: WALKER.update(jvec.reset(Counter(), 0, 4)), TypeError, "learner.init"),
+        (lambda: WALKER.replace(num_envs=8).update(WALKER.init(0)), ValueError, "num_envs is 8"),
+        (lambda: WALKER.replace(hidden=(4,)).update(WALKER.init(0)), ValueError, "other options"),
+    ],
+)
+def test_mistakes_are_named(mistake, error, message):
+    with pytest.raises(error, match=message):
+        mistake()

@@ -1,0 +1,189 @@
+"""What reaches the loss: the right samples, with the right advantages, of living agents only."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jvec
+from jvec import learn
+
+from helpers import Counter, Squad, assert_same
+
+SMALL = {"num_envs": 4, "epochs": 2, "minibatches": 2, "hidden": (8,)}
+
+
+class Corridor(Counter):
+    """Three rooms, seen one-hot. The second step ends the episode, by the rules or by the clock."""
+
+    max_steps: int | None = 2
+    length: float = 2.0
+
+    def step(self, key, world, action):
+        return world + 1, 1.0, world + 1 >= self.length
+
+    def observe(self, world):
+        return jax.nn.one_hot(world, 3)
+
+
+class ShowsAdvantage(learn.PPO):
+    def _losses(self, outputs, samples):
+        is_ending = samples.obs["obs"][:, 1]
+        shown = (samples.advantage * is_ending).sum() / is_ending.sum()
+        return super()._losses(outputs, samples) | {"advantage": shown}
+
+
+@pytest.mark.parametrize("rollout_length", [2, 3], ids=["last step", "inner step"])
+def test_an_ending_bootstraps_from_the_normalised_final_observation(rollout_length):
+    options = {"num_envs": 1, "epochs": 1, "minibatches": 1, "hidden": (), "gamma": 0.9}
+    learner = ShowsAdvantage(Corridor(), rollout_length=rollout_length, **options)
+    state = learner.init(0)
+    # Inputs are halved and values tripled, so the rooms are worth 100, 2 and 10.
+    state.params["critic"]["head"]["value"]["kernel"] = jnp.array([[100], [2], [10]]) * 2 / 3
+    inputs, returns = state.moments.inputs["obs"], state.moments.returns
+    state = state.replace(
+        moments=state.moments._replace(
+            inputs={"obs": inputs._replace(variance=4 * inputs.variance)},
+            returns=returns._replace(variance=9 * returns.variance),
+        )
+    )
+    for length, advantage in [(2, -1), (99, 8)]:
+        _, metrics = learner.replace(env=Corridor(length=length)).update(state)
+        assert metrics["advantage"] == pytest.approx(advantage, abs=1e-4)
+        assert metrics["episodes"].mean_return == 2  # as paid, not normalised
+
+
+class Tagged(jvec.Env):
+    """Three agents. Each sees a number, is paid it, and may choose only its last digit."""
+
+    max_steps: int | None = None
+
+    @property
+    def action_space(self):
+        return jvec.Discrete(10, (3,))
+
+    def reset(self, key):
+        return jvec.random.randint(key, 3, 0, 1000)
+
+    def step(self, key, world, action):
+        return self.reset(key), world.astype(jnp.float32), False
+
+    def observe(self, world):
+        return world
+
+    def action_mask(self, world):
+        return world[:, None] % 10 == jnp.arange(10)
+
+    def global_state(self, world):
+        return world
+
+
+class ChecksTags(learn.PPO):
+    def _losses(self, outputs, samples):
+        tag = samples.obs["obs"]
+        agree = (
+            (samples.target.round() == tag)
+            & (samples.choices[0][..., 0] == tag % 10)
+            & (samples.obs["action_mask"].argmax(-1) == tag % 10)
+            & (samples.obs["global_state"] == tag[..., None, :]).all(-1)
+        )
+        return super()._losses(outputs, samples) | {"agree": agree.mean(), "spread": tag.std()}
+
+
+@pytest.mark.parametrize("recurrent", [None, "gru"])
+def test_worlds_agents_and_steps_are_never_mixed_and_masks_hold(recurrent):
+    sizes = {"num_envs": 3, "rollout_length": 3, "minibatches": 3, "hidden": (), "gamma": 0}
+    options = {"central_critic": True, "normalize_returns": False, "recurrent": recurrent}
+    learner = ChecksTags(Tagged(), **sizes, **options)
+    _, metrics = learner.update(learner.init(0))
+    assert metrics["agree"] == 1
+    assert metrics["spread"] > 100
+    assert metrics["entropy"] == 0
+
+
+class Haunted(Squad):
+    """Scouts see `ghost` after their deaths, and are paid it. All are dead by the fourth step."""
+
+    ghost: float = 0.0
+
+    def step(self, key, world, action):
+        was_dead = world["t"] >= jnp.arange(1, 4)
+        world, reward, terminated = super().step(key, world, action)
+        return world, reward | {"scouts": jnp.where(was_dead, self.ghost, 1)}, terminated
+
+    def observe(self, world):
+        seen = jnp.where(world["t"] >= jnp.arange(1, 4), self.ghost, world["moves"])
+        return super().observe(world) | {"scouts": seen}
+
+    def global_state(self, world):
+        return world["aim"]
+
+
+# Rollouts of 3 steps start at every point of a 4-step episode.
+MAPPO = learn.PPO(Haunted(), rollout_length=3, central_critic=True, recurrent="gru", **SMALL)
+
+
+def after(learner, updates):
+    state, history = learner.init(0), []
+    for _ in range(updates):
+        state, metrics = learner.update(state)
+        history.append({name: x for name, x in metrics.items() if name != "episodes"})
+    return state, history
+
+
+def test_replay_with_unchanged_weights_gives_a_ratio_of_one():
+    state, _ = after(MAPPO.replace(learning_rate=0.1), 4)  # so that memory matters to the policy
+    for _ in range(4):
+        state, metrics = MAPPO.replace(learning_rate=0, clip=1e-4).update(state)
+        assert metrics["clip_fraction"] == 0
+    assert MAPPO.replace(clip=1e-4).update(state)[1]["clip_fraction"] > 0
+
+
+@pytest.mark.parametrize("ghost", [1e6, np.inf])
+def test_the_dead_teach_nothing(ghost):
+    haunted, losses = after(MAPPO.replace(env=Haunted(ghost=ghost)), 4)
+    plain, expected = after(MAPPO, 4)
+    assert_same(losses, expected, 0)
+    for part in ("params", "optimiser", "moments"):
+        assert_same(getattr(haunted, part), getattr(plain, part), 0)
+    assert all(np.isfinite(x).all() for x in jax.tree.leaves((losses, haunted.params)))
+
+
+def test_a_rollout_in_which_a_whole_group_is_dead_gives_no_nan():
+    learner = learn.PPO(Haunted(ghost=1e6), rollout_length=1, **SMALL)
+    (before, _), (state, metrics) = after(learner, 3), after(learner, 4)
+    assert_same(state.moments["scouts"], before.moments["scouts"], 0)
+    assert all(np.isfinite(x).all() for x in jax.tree.leaves((metrics, state.params)))
+
+
+def test_a_group_shares_weights_and_only_critics_see_the_global_state():
+    params = MAPPO.init(0).params
+    inputs = {
+        (group, tower): weights["torso"]["dense0"]["kernel"].shape
+        for group in params
+        for tower, weights in params[group].items()
+    }
+    assert inputs == {
+        ("boss", "actor"): (3, 8),
+        ("boss", "critic"): (5, 8),
+        ("scouts", "actor"): (1, 8),
+        ("scouts", "critic"): (3, 8),
+    }
+
+
+def test_statistics_are_those_of_the_living_and_evaluation_leaves_them_frozen():
+    state, _ = after(MAPPO, 4)
+    clock = state.moments["boss"].inputs["obs"][1]
+    assert (clock.count, clock.mean, clock.variance) == pytest.approx((48, 1.5, 1.25))
+    assert state.moments["scouts"].inputs["obs"].count == 4 * 3 * (1 + 2 + 3)
+    first = MAPPO.evaluate(state, range(5), greedy=False)
+    assert_same(MAPPO.evaluate(state, range(5), greedy=False), first, 0)
+    assert first.returns["boss"].tolist() == [4] * 5
+
+
+def test_a_policy_says_what_it_needs():
+    policy = MAPPO.policy(MAPPO.init(0))
+    with pytest.raises(ValueError, match=r"memory=learner\.initial_memory"):
+        jvec.evaluate(MAPPO.acting_env, policy, [0])
+    with pytest.raises(ValueError, match=r"learner\.acting_env"):
+        jvec.evaluate(MAPPO.env, policy, [0], memory=MAPPO.initial_memory)
