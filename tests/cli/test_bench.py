@@ -2,9 +2,11 @@ import json
 import subprocess
 import sys
 
+import jax.numpy as jnp
 import pytest
 
-from jvec._cli import main
+from jvec._cli import main, timing
+from jvec._core import limits
 
 
 def test_json(capsys):
@@ -28,6 +30,28 @@ def test_devices_and_chunks():
     assert [row["kept_bytes"] for row in report["results"]] == [7 * 4 * 26, 12 * 4 * 26]
 
 
+def test_training(capsys):
+    sizes = ["--batch-sizes", "4", str(10**12), "--length", "2", "--devices", "2"]
+    main(["bench", "CartPole-v1", "--train", *sizes, "--json"])
+    small, huge = json.loads(capsys.readouterr().out)["results"]
+    assert (small["work"], small["steps_per_second"] > 0) == ("train", True)
+    assert huge["error"].startswith("out of memory")
+
+
+def test_a_sweep_has_a_row_for_every_size_even_if_it_is_too_slow(capsys):
+    main(["bench", "MountainCar-v0", "--sweep", "--time-limit", "1e-9", "--json"])
+    first, *rest = json.loads(capsys.readouterr().out)["results"]
+    assert (first["batch_size"], "error" in first, rest[-1]["batch_size"]) == (64, False, 2**20)
+    assert all(row["error"].startswith("too slow") for row in rest)
+
+
+def test_scratch_that_does_not_fit_is_refused_before_it_is_taken(monkeypatch):
+    monkeypatch.setattr(limits, "available_bytes", lambda: 10**8)
+    work = timing.Work(lambda size, x: (jnp.sort(x * jnp.arange(2**25))[size], None), 0, 1.0)
+    with pytest.raises(MemoryError, match="the program needs"):
+        timing.measure(work, 1, 1, 1)
+
+
 def test_table(capsys):
     main(["bench", "Pendulum-v1", "MountainCar-v0", "--batch-sizes", "2", "--length", "2"])
     lines = capsys.readouterr().out.splitlines()
@@ -48,6 +72,9 @@ def test_table(capsys):
         (["CartPole-v1", "--chunk-size", "0"], "chunk_size must be at least 1"),
         (["CartPole-v1", "--cpu-cores", "--devices", "3"], "too late"),
         (["CartPole-v1", "--length", "-3"], "--length must be at least 1"),
+        (["CartPole-v1", "--sweep", "--batch-sizes", "8"], "not both"),
+        (["CartPole-v1", "--train", "--chunk-size", "8"], "does not go with --train"),
+        (["CartPole-v1", "--time-limit", "nan"], "--time-limit must be above 0"),
     ],
 )
 def test_mistakes_give_one_line(arguments, message):

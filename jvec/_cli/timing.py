@@ -1,0 +1,77 @@
+"""Timing compiled work on any kind of device."""
+
+import statistics
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+
+import jvec
+from jvec._core.devices import choose_layout, place
+from jvec._core.limits import check_fits, count_bytes
+
+
+class Work(NamedTuple):
+    run: Callable[[Any, Any], tuple[Any, Any]]
+    """`(parameters, state) -> state, kept`."""
+    parameters: Any
+    state: Any
+
+
+def rollouts(id: str, worlds: int, length: int, devices: Any, chunk_size: int | None) -> Work:
+    def keep(step: jvec.Step) -> Any:
+        return step.obs, step.action, step.reward, step.terminated, step.truncated
+
+    def run(env: jvec.Env, state: jvec.State) -> Any:
+        options = {"record": keep, "devices": devices, "chunk_size": chunk_size}
+        return jvec.rollout(env, jvec.random_policy(env), state, length, **options)
+
+    env = jvec.make(id)
+    state = jvec.reset(env, 0, worlds)
+    if devices:
+        _, state = place(choose_layout(devices, (worlds,)), None, state)
+    return Work(run, env, state)
+
+
+def updates(id: str, worlds: int, length: int, devices: Any) -> Work:
+    learner = jvec.learn.make(id, num_envs=worlds, rollout_length=length, anneal=False)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        check_fits(jax.eval_shape(learner.init, 0), "the state", "")
+    state = learner.init(0)
+    if devices:
+        layout, shared = choose_layout(devices, (worlds,)), state.replace(worlds=None)
+        shared, placed = place(layout, shared, state.worlds)
+        state = shared.replace(worlds=placed)
+    return Work(lambda own, state: own.update(state, devices=devices), learner, state)
+
+
+def measure(work: Work, repeats: int, time_limit: float, device_count: int) -> dict[str, Any]:
+    """The median seconds of `repeats` runs, or of fewer if they take `time_limit` seconds."""
+    run, parameters, state = work
+    started = time.perf_counter()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "A trajectory of")  # what is kept is checked below
+        traced = jax.jit(run).trace(parameters, state)
+    check_fits(traced.out_info, "its result", "")
+    compiled = traced.lower().compile()
+    compile_seconds = time.perf_counter() - started
+
+    memory: Any = compiled.memory_analysis()
+    parts = ("argument_size_in_bytes", "output_size_in_bytes", "temp_size_in_bytes")
+    memory_bytes = sum(getattr(memory, part) for part in parts) * device_count
+    # An accelerator would raise, but a host might kill the process instead.
+    check_fits(jax.ShapeDtypeStruct((memory_bytes,), "uint8"), "the program", "")
+
+    seconds: list[float] = []  # the first run warms up
+    while len(seconds) < 2 or (len(seconds) <= repeats and sum(seconds) < time_limit):
+        started = time.perf_counter()
+        state = jax.block_until_ready(compiled(parameters, state))[0]
+        seconds.append(time.perf_counter() - started)
+    return {
+        "seconds": statistics.median(seconds[1:]),
+        "compile_seconds": compile_seconds,
+        "kept_bytes": count_bytes(traced.out_info[1]),
+        "memory_bytes": memory_bytes,
+    }
