@@ -1,3 +1,4 @@
+import importlib
 import subprocess
 import sys
 
@@ -10,11 +11,15 @@ assert "jvec.envs" not in sys.modules, "the core imported the environments"
 import jvec.envs
 for package in (jvec, jvec.envs):
     for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
-        importlib.import_module(module.name)
+        if not module.name.startswith("jvec.interop."):
+            importlib.import_module(module.name)
 assert "jvec.envs.classic.cartpole" in sys.modules
 from jax._src import xla_bridge
 assert not xla_bridge.backends_are_initialized(), "an import started a backend"
-assert not {"envs", "gymnasium", "mpe2", "pygame"} & set(sys.modules)
+assert not {"envs", "gymnasium", "mpe2", "pettingzoo", "pygame"} & set(sys.modules)
+for name in jvec.interop.__all__:  # these do import their neighbours, where they are installed
+    getattr(jvec.interop, name)
+assert not xla_bridge.backends_are_initialized(), "an adapter's import started a backend"
 """
 
 
@@ -23,5 +28,6 @@ def test_imports_have_no_side_effects(tmp_path):
 
 
 def test_every_exported_name_exists():
-    for module in (jvec, jvec.envs, jvec.random, jvec.testing, jvec.trajectories, jvec.wrappers):
+    parts = ["envs", "interop", "interop.host", "learn", "random", "testing", "trajectories", "wrappers"]
+    for module in (jvec, *(importlib.import_module(f"jvec.{part}") for part in parts)):
         assert all(hasattr(module, name) for name in module.__all__)

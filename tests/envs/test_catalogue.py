@@ -23,6 +23,7 @@ def test_the_contract_and_the_pictures(id):
     before, after = jvec.render(env, start), jvec.render(env, later)
     assert (before.dtype, before.shape[2], before.shape) == (np.uint8, 3, after.shape)
     assert (before != after).any()
+    jax.clear_caches()  # or the programs of all the environments add up to gigabytes
 
 
 @pytest.mark.parametrize("id", jvec.list_envs())
