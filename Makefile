@@ -1,19 +1,35 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+NEIGHBOURS := .venv-neighbours
 TESTS ?= tests
-PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+PYTEST := pytest -q -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test examples lint docs format clean
+.PHONY: demo test test-library test-envs test-slow test-neighbours examples lint docs format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/first_rollout.py
+	$(BIN)/jvec train CartPole-v1 --out build/demo --overwrite
+	$(BIN)/jvec eval build/demo --seeds 100
+	$(BIN)/jvec render build/demo
 
-test: $(VENV)/.installed-test
-	$(PYTEST) -m 'not manual' $(TESTS)
+test: test-library test-envs
+
+test-library: $(VENV)/.installed-test
+	$(BIN)/$(PYTEST) --quick-compiles -m 'not manual and not slow' --ignore tests/envs $(TESTS)
+
+# Parity is proved on the machine code that users get.
+test-envs: $(VENV)/.installed-test
+	$(BIN)/$(PYTEST) -m 'not slow' tests/envs
+
+test-slow: $(VENV)/.installed-test
+	$(BIN)/$(PYTEST) --quick-compiles -m slow
+
+test-neighbours: $(NEIGHBOURS)/.installed
+	$(NEIGHBOURS)/bin/$(PYTEST) --quick-compiles tests/neighbours
 
 examples: $(VENV)/.installed-test
-	$(PYTEST) -m manual
+	$(BIN)/$(PYTEST) --quick-compiles -m manual
 
 # mypy cannot follow the mapping of envs/ to jvec.envs, so it reads a copy laid out as installed.
 lint: $(VENV)/.installed-lint
@@ -27,6 +43,7 @@ lint: $(VENV)/.installed-lint
 # The pages and pictures that are made from the code.
 docs: $(VENV)/.installed
 	$(BIN)/jvec list --markdown > docs/environments/catalogue.md
+	$(BIN)/python docs/make_api.py > docs/api.md
 	$(BIN)/python docs/make_gallery.py
 
 format: $(VENV)/.installed-lint
@@ -34,7 +51,7 @@ format: $(VENV)/.installed-lint
 	$(BIN)/ruff check --fix
 
 clean:
-	rm -rf $(VENV) build dist *.egg-info
+	rm -rf $(VENV) $(NEIGHBOURS) build dist *.egg-info
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("jvec needs Python 3.11 or newer: try make PYTHON=python3.12")'
@@ -46,4 +63,9 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q --no-compile -e '.[$*]'
+	touch $@
+
+$(NEIGHBOURS)/.installed: pyproject.toml tests/neighbours/requirements.txt
+	$(PYTHON) -m venv $(NEIGHBOURS)
+	$(NEIGHBOURS)/bin/pip install -q --no-compile -r tests/neighbours/requirements.txt
 	touch $@

@@ -16,4 +16,11 @@ for id in jvec.list_envs():
 env = jvec.make("CartPole-v1")
 _, traj = jvec.rollout(env, jvec.random_policy(env), jvec.reset(env, 0, 8), 16)
 assert traj.obs.shape == (16, 8, 4)
+assert jvec.learn.make("CartPole-v1").num_updates > 1
+hint = ""
+try:
+    jvec.interop.to_gymnasium(env)
+except ModuleNotFoundError as error:
+    hint = str(error)
+assert ".[gymnasium]" in hint
 print("rolled out with", Path(jvec.__file__).parent)

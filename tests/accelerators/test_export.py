@@ -7,6 +7,8 @@ import jvec
 
 from helpers import Counter
 
+pytestmark = pytest.mark.slow
+
 
 def export(function, *arguments, platforms=("cuda", "tpu")):
     """It raises for a callback, as the last test shows. Infeed and the like are effects."""
@@ -44,5 +46,5 @@ def test_a_callback_would_be_refused(platform):
             jax.debug.callback(print, world)
             return super().step(key, world, action)
 
-    with pytest.raises((NotImplementedError, ValueError), match="callback|specified backend"):
+    with pytest.raises((NotImplementedError, ValueError), match=r"callback|specified backend"):
         export(rollout, Chatty(), platforms=(platform,))

@@ -11,6 +11,7 @@ import jvec
 from jvec._cli import main
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("id", jvec.list_envs())
 def test_the_contract_and_the_pictures(id):
     """The x64 check plays with 64-bit types on, and the others with them off."""

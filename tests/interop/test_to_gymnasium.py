@@ -8,12 +8,12 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import vector as wrappers
-from view_checks import Fuse, assert_alike, scribble
 
 import jvec
 from jvec.interop import _inline, register_gymnasium, to_gymnasium, to_gymnasium_vector
 
 from helpers import Counter, Squad, Walk, count_compiles
+from view_checks import Fuse, assert_alike, scribble
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(infinity|not having a spec)")
 

@@ -7,12 +7,12 @@ import pytest
 from gymnasium import spaces
 from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test
 from pettingzoo.utils import parallel_to_aec
-from view_checks import Fuse, assert_alike, scribble
 
 import jvec
 from jvec.interop import to_pettingzoo
 
 from helpers import Squad
+from view_checks import Fuse, assert_alike, scribble
 
 SCOUTS = ["scouts_0", "scouts_1", "scouts_2"]
 ORDERS = {"boss": {"aim": [0.5, -1], "push": 1.0}, "scouts_0": 1, "scouts_1": 2, "scouts_2": 1}

@@ -6,6 +6,8 @@ import pytest
 import jvec
 from jvec import learn
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"num_envs": 32, "rollout_length": 16, "hidden": (16,), "learning_rate": 1e-2}
 
 

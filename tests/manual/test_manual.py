@@ -1,28 +1,14 @@
-"""Every example, and every Python block of the README and docs, runs as a user would run it."""
+"""The examples and pages that need only jvec. tests/neighbours runs the rest."""
 
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
+from manual_runner import NEIGHBOUR_PAGES, PAGES, ROOT, blocks, run
+
 pytestmark = pytest.mark.manual
 
-ROOT = Path(__file__).parents[2]
-PAGES = [
-    page
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-    if "```python" in page.read_text()
-]
-
-
-def run(script, folder):
-    result = subprocess.run(
-        [sys.executable, script], cwd=folder, capture_output=True, text=True, timeout=600
-    )
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+RUNNABLE = [page for page in PAGES if blocks(page) and page not in NEIGHBOUR_PAGES]
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
@@ -30,11 +16,13 @@ def test_example(example, tmp_path):
     assert run(example, tmp_path).strip()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda path: path.name)
 def test_page(page, tmp_path):
-    """A page's blocks run in order, as one program."""
-    script = tmp_path / "page.py"
-    script.write_text(
-        "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.S | re.M))
-    )
-    run(script, tmp_path)
+    run(page, tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.S)
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from gymnax.environments import spaces
 from gymnax.wrappers.purerl import FlattenObservationWrapper, LogWrapper
-from view_checks import Fuse
 
 import jvec
 from jvec.interop import to_gymnax
 
 from helpers import Counter, Squad, assert_same, count_compiles
+from view_checks import Fuse
 
 
 class Slide(jvec.Env):

@@ -5,12 +5,12 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.env_checker import check_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecMonitor, VecNormalize
-from view_checks import Fuse, assert_alike, scribble
 
 import jvec
 from jvec.interop import to_gymnasium, to_sb3
 
 from helpers import Counter, Squad
+from view_checks import Fuse, assert_alike, scribble
 
 WORLDS = 4
 
