@@ -17,6 +17,8 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
+from jvec._fusion import once
+
 __all__ = [
     "bernoulli",
     "bits",
@@ -66,7 +68,7 @@ def fold_in(key: Array, data: ArrayLike) -> Array:
 def bits(key: Array, shape: int | Sequence[int] = ()) -> Array:
     """Draw uniform uint32 values."""
     high, low = _hash_positions(key, shape)
-    return high ^ low
+    return _hashed_once(high ^ low)
 
 
 def uniform(
@@ -90,7 +92,7 @@ def uniform(
     one = np.ones((), dtype).view(random.dtype)
     unit = lax.bitcast_convert_type(random | one, dtype) - 1
     lowest, highest = (_fit(bound, unit.shape, dtype) for bound in (minval, maxval))
-    return jnp.maximum(lowest, unit * (highest - lowest) + lowest)
+    return _hashed_once(jnp.maximum(lowest, unit * (highest - lowest) + lowest))
 
 
 def normal(key: Array, shape: int | Sequence[int] = (), dtype: DTypeLike = float) -> Array:
@@ -116,7 +118,7 @@ def randint(key: Array, shape: int | Sequence[int], minval: ArrayLike, maxval: A
     # floor(span * u) for the 64-bit fraction u = high.low: no division, and a bias under 2**-32.
     middle = high * span
     carry = middle + _multiply_high(low, span) < middle
-    return lowest + (_multiply_high(high, span) + carry).astype(jnp.int32)
+    return _hashed_once(lowest + (_multiply_high(high, span) + carry).astype(jnp.int32))
 
 
 def categorical(key: Array, logits: ArrayLike) -> Array:
@@ -144,6 +146,11 @@ def _hash_positions(key: Array, shape: int | Sequence[int]) -> tuple[Array, Arra
     if jax.debug_key_reuse.value:
         jax.random.bits(key)  # the checker does not count reading a key's words as using it
     return threefry(*words, np.uint32(0), positions)
+
+
+def _hashed_once(draws: Array) -> Array:
+    """Several draws are mostly taken apart, and each is then best hashed where it is used."""
+    return once(draws) if draws.size == 1 else draws
 
 
 def _words(key: Array) -> tuple[Array, Array]:

@@ -48,9 +48,6 @@ class Asterix(Game, kw_only=True):
         return Board(middle, middle, none, none, none, columns, *_periods(clock), clock)
 
     def _play(self, game: Board, move: Array, draws: Array) -> tuple[Board, Array, Array]:
-        # This changes nothing. But XLA's CPU backend never repeats a remainder, and would otherwise
-        # repeat the hash behind a sticky move for every field of the board.
-        move = lax.rem(move, np.int32(6))
         spawning, moving = game.spawn_wait == 0, game.move_wait == 0
         game = _spawn(game, spawning, draws)
         row = jnp.clip(game.row + (move == DOWN) - (move == UP), 1, SIZE - 2)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 import jvec
+from jvec._fusion import once
 from jvec.envs._canvas import BLUE, GREEN, ORANGE, PAPER, PURPLE, RED, YELLOW
 from jvec.envs.minatar._game import DOWN, NOOP, SIZE, UP, Game, dot, screen
 
@@ -76,9 +77,7 @@ def _kinds(draws: Array) -> Array:
         tens, hundreds, thousands = number * 6554 >> 16, number * 5243 >> 19, number * 8389 >> 23
         return (number + 6 * (tens + 16 * hundreds + 256 * thousands)).astype(jnp.uint32)
 
-    # The remainder changes nothing, but XLA keeps its result, where it would otherwise repeat the
-    # draws' hashes for every field of the road.
-    return lax.rem(digits(draws[0]) | digits(draws[1]) << 16, np.uint32(2**32 - 1))
+    return once(digits(draws[0]) | digits(draws[1]) << 16)  # not once for each field of the road
 
 
 def _paces(kinds: Array) -> Array:
