@@ -2,8 +2,11 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
+
+from jvec._fusion import once
 
 
 def wrap(angle: Array) -> Array:
@@ -11,13 +14,22 @@ def wrap(angle: Array) -> Array:
     return angle - math.tau * jnp.round(angle / math.tau)
 
 
+@jax.jit  # traced once per shape
 def sin_cos(angle: Array) -> tuple[Array, Array]:
-    """Sine and cosine. In float32 they are polynomials, within 4e-7 up to 10,000 rad.
+    """Sine and cosine. On CPU in float32 they are polynomials, within 4e-7 up to 10,000 rad.
 
-    On CPU, XLA calls the C library for each element, which also slows whatever is fused with it.
+    There, XLA calls the C library for each element, which also slows whatever is fused with it.
     """
-    if angle.dtype != jnp.float32:
-        return jnp.sin(angle), jnp.cos(angle)
+    on_cpu = _polynomials if angle.dtype == jnp.float32 else _built_in
+    pair: tuple[Array, Array] = once(lax.platform_dependent(angle, cpu=on_cpu, default=_built_in))
+    return pair
+
+
+def _built_in(angle: Array) -> tuple[Array, Array]:
+    return jnp.sin(angle), jnp.cos(angle)
+
+
+def _polynomials(angle: Array) -> tuple[Array, Array]:
     half_turns = jnp.round(angle / math.pi)
     # The first part of pi has eight bits, so its product is exact. The rest is within pi / 2.
     rest = angle - half_turns * 3.140625 - half_turns * (math.pi - 3.140625)

@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 
 import jvec
+from jvec.envs._angles import sin_cos
 from jvec.envs._canvas import BLUE, GREEN, GREY, INK, MIST, Canvas
 
 _CAR = np.array([(-10, 3), (10, 3), (10, 7), (6, 8), (3, 12), (-6, 12), (-8, 8), (-10, 8)]) / 100
@@ -59,7 +60,8 @@ class Valley(jvec.Env, kw_only=True):
 
     def _drive(self, world: World, thrust: Array) -> tuple[World, Array]:
         """The next world, and whether the car has arrived."""
-        velocity = world.velocity + (thrust - self.gravity * jnp.cos(3 * world.position))
+        _, slope = sin_cos(3 * world.position)
+        velocity = world.velocity + (thrust - self.gravity * slope)
         velocity = jnp.clip(velocity, -self.max_speed, self.max_speed)
         position = jnp.clip(world.position + velocity, self.min_position, self.max_position)
         velocity = jnp.where((position <= self.min_position) & (velocity < 0), 0, velocity)

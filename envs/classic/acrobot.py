@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 import jvec
-from jvec.envs._angles import wrap
+from jvec.envs._angles import sin_cos, wrap
 from jvec.envs._canvas import BLUE, GREEN, INK, ORANGE, SKY, Canvas
 
 
@@ -68,14 +68,13 @@ class Acrobot(jvec.Env, kw_only=True):
             jnp.clip(moved.theta1_dot, -self.max_vel_1, self.max_vel_1),
             jnp.clip(moved.theta2_dot, -self.max_vel_2, self.max_vel_2),
         )
-        is_up = -jnp.cos(world.theta1) - jnp.cos(world.theta1 + world.theta2) > 1
+        is_up = -sin_cos(world.theta1)[1] - sin_cos(world.theta1 + world.theta2)[1] > 1
         return world, jnp.where(is_up, 0.0, -1.0), is_up
 
     def observe(self, world: World) -> Array:
         theta1, theta2, *speeds = world
-        return jnp.stack(
-            [jnp.cos(theta1), jnp.sin(theta1), jnp.cos(theta2), jnp.sin(theta2), *speeds]
-        )
+        (sin1, cos1), (sin2, cos2) = sin_cos(theta1), sin_cos(theta2)
+        return jnp.stack([cos1, sin1, cos2, sin2, *speeds])
 
     def render(self, world: World) -> np.ndarray:
         angles = np.cumsum([float(world.theta1), float(world.theta2)])
@@ -96,14 +95,16 @@ class Acrobot(jvec.Env, kw_only=True):
         mass1, mass2, length1 = self.link_mass_1, self.link_mass_2, self.link_length_1
         centre1, centre2 = self.link_com_pos_1, self.link_com_pos_2
 
+        (sin1, _), (sin2, cos2), (sin12, _) = map(sin_cos, (theta1, theta2, theta1 + theta2))
+
         coupling = mass2 * length1 * centre2
-        aligned, crossed = coupling * jnp.cos(theta2), coupling * jnp.sin(theta2)
+        aligned, crossed = coupling * cos2, coupling * sin2
         inertia22 = mass2 * centre2**2 + self.link_moi
         inertia12 = inertia22 + aligned
         inertia11 = mass1 * centre1**2 + mass2 * length1**2 + self.link_moi + inertia12 + aligned
 
-        weight2 = self.gravity * mass2 * centre2 * jnp.sin(theta1 + theta2)
-        weight1 = self.gravity * (mass1 * centre1 + mass2 * length1) * jnp.sin(theta1) + weight2
+        weight2 = self.gravity * mass2 * centre2 * sin12
+        weight1 = self.gravity * (mass1 * centre1 + mass2 * length1) * sin1 + weight2
         load1 = crossed * speed2 * (speed2 + 2 * speed1) - weight1
         load2 = torque - crossed * speed1**2 - weight2
 
