@@ -31,14 +31,15 @@ def collect(
     record: Record | None = None,
     devices: Devices | None = None,
     chunk_size: int | None = None,
+    lazy_reset: bool = False,
     progress: bool = False,
 ) -> "Collector":
     """Yield `state, traj` in batches of `frames_per_batch` frames, until `total_frames`.
 
     A frame is one step of one world, however many agents it has. Budgets that do not divide into
     whole steps and whole batches are rounded up, with a warning. Episodes run on across batches.
-    Assign to the result's `policy` to change weights. `record`, `devices` and `chunk_size` are
-    as in `jvec.rollout`.
+    Assign to the result's `policy` to change weights. `record`, `devices`, `chunk_size` and
+    `lazy_reset` are as in `jvec.rollout`.
     """
     env, state = prepare(env), check_owner(env, state)
     if is_traced((env, policy, state)):
@@ -50,7 +51,12 @@ def collect(
     length = -(-asked // worlds)
     size = length * worlds
     batches = -(-total // size)
-    options = {"record": record, "devices": devices, "chunk_size": chunk_size}
+    options = {
+        "record": record,
+        "devices": devices,
+        "chunk_size": chunk_size,
+        "lazy_reset": lazy_reset,
+    }
     collector = Collector(env, policy, state, length, batches, options, progress)
 
     rounded = []

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jvec._core import limits, transition
+from jvec._core import limits, restarts, transition
 from jvec._core.arguments import as_count, is_traced
 from jvec._core.batch import check_owner, conform_state, over_batch, raise_if_invalid
 from jvec._core.chunks import in_chunks
@@ -39,17 +39,21 @@ def rollout(
     devices: Devices | None = None,
     chunk_size: int | None = None,
     checked: bool = False,
+    lazy_reset: bool = False,
 ) -> tuple[State, Any]:
     """Run `length` steps with auto-reset. Return the last state and `[time, *batch, ...]` steps.
 
     `record(step)` sees one world's step, and its results are stacked in place of the steps; what
     it drops is never computed. Like a policy function, define it once: a new function recompiles.
     `devices`, a list or a `Mesh`, share the worlds, and each runs `chunk_size` of them at a time;
-    neither changes the results. `checked` is as in `jvec.step`.
+    neither changes the results. Nor does `lazy_reset`, which is for costly resets: it gathers the
+    worlds that need one. `checked` is as in `jvec.step`.
     """
     env, policy, state = prepare(env), as_policy(policy), check_owner(env, state)
     if record is not None and not callable(record):
         raise TypeError(f"record must be a function of one Step, got {record!r:.200}")
+    if not isinstance(lazy_reset, bool):
+        raise TypeError(f"lazy_reset must be True or False, got {lazy_reset!r:.200}")
     if devices is None:
         layout = layout_of(state.t)
     else:
@@ -58,7 +62,8 @@ def rollout(
     if chunk_size is not None:
         chunk_size = as_count("chunk_size", chunk_size)
     is_outermost = not is_traced((env, policy, state))
-    plan = _Plan(as_count("length", length), record, layout, chunk_size, checked, is_outermost)
+    length = as_count("length", length)
+    plan = _Plan(length, record, layout, chunk_size, checked, lazy_reset, is_outermost)
     state, trajectory, audit = _rollout(env, policy, state, plan)
     if checked:
         raise_if_invalid(env, *audit)
@@ -73,6 +78,7 @@ class _Plan(NamedTuple):
     layout: Layout | None
     chunk_size: int | None
     checked: bool
+    lazy_reset: bool
     is_outermost: bool  # no caller's jit can drop a part of the trajectory
 
 
@@ -98,23 +104,29 @@ def _rollout(env: Env, policy: Policy, state: State, plan: _Plan) -> tuple[State
 
 
 def _scan(env: Env, policy: Policy, plan: _Plan, state: State) -> tuple[State, Any]:
-    def step_world(state: State) -> tuple[State, Any]:
+    def play_world(state: State) -> tuple[State, Any, Any]:
         state, step, invalid = transition.play(env, policy, state)
         kept = step if plan.record is None else as_arrays(plan.record(step))
         audit = (invalid, step.t) if plan.checked else None
-        return transition.restart_if(env, state, step.done), (kept, audit)
+        return state, step.done, (kept, audit)
 
-    step_batch = over_batch(step_world, len(state.batch_shape))
     count = state.t.size
-    if state.t.ndim != 1 or count == even_share(count):
-        return jax.lax.scan(lambda state, _: step_batch(state), state, length=plan.length)
+    is_padded = state.t.ndim == 1 and count != even_share(count)
 
     def trim(tree: Any) -> Any:
-        return jax.tree.map(lambda x: x[:count], tree)
+        return jax.tree.map(lambda x: x[:count], tree) if is_padded else tree
 
-    def step_padded(state: State, _: None) -> tuple[State, Any]:
-        state, kept = step_batch(state)
-        return state, trim(kept)  # here, so that the trajectory is never copied
+    def step_batch(carry: tuple[State, Any], _: None) -> tuple[Any, Any]:
+        state, spares = carry
+        state, done, kept = over_batch(play_world, state.t.ndim)(state)
+        if plan.lazy_reset:
+            state = restarts.lazily(env, state, done)
+        else:
+            state, spares = restarts.from_spares(env, state, done, spares)
+        return (state, spares), trim(kept)  # here, so that the trajectory is never copied
 
-    state, series = jax.lax.scan(step_padded, pad(state, even_share(count)), length=plan.length)
+    if is_padded:
+        state = pad(state, even_share(count))
+    spares = None if plan.lazy_reset else restarts.Spares.spent(state)
+    (state, _), series = jax.lax.scan(step_batch, (state, spares), length=plan.length)
     return trim(state), series

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jax import Array
+from jax.typing import ArrayLike
 
 from jvec.random import threefry
 
@@ -40,7 +41,12 @@ class Streams(struct.PyTreeNode):
         words = jnp.stack([self.high + purpose, self.low + jnp.asarray(t).astype(jnp.uint32)])
         return jax.random.wrap_key_data(words, impl="threefry2x32")
 
-    def advance(self, where: Array) -> "Streams":
+    @property
+    def previous_low(self) -> Array:
+        """The last episode's low word, which does not come round again for 2**32 episodes."""
+        return self.low - _STRIDE_LOW
+
+    def advance(self, where: ArrayLike) -> "Streams":
         """Move to the next episode's base if `where` is true."""
         low = self.low + jnp.where(where, _STRIDE_LOW, np.uint32(0))
         return Streams(

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jvec import _fusion
 from jvec._core import checks, spaces, streams
 from jvec._core.env import Env, as_arrays, name_of
 from jvec._core.policy import Policy
@@ -52,10 +53,20 @@ def start(env: Env, key: Array, memory: Any) -> State:
 
 def restart_if(env: Env, state: State, mask: Array) -> State:
     """Begin the next episode if `mask` is true, by masked select."""
+    return restart_from(state, mask, next_start(env, state.streams))
+
+
+def next_start(env: Env, keys: streams.Streams) -> Any:
+    """The first world of the episode after the one that `keys` belong to."""
+    return as_arrays(env.reset(keys.advance(np.True_).key(streams.RESET)))
+
+
+def restart_from(state: State, mask: Array, world: Any) -> State:
+    """`restart_if`, with the next episode's first world in hand."""
     # t stops at its maximum; from then on, the streams move instead so that no key repeats.
     keys = state.streams.advance(mask | (state.t == _MAX_T))
     fresh = state.replace(
-        world=as_arrays(env.reset(keys.key(streams.RESET))),
+        world=world,
         t=jnp.zeros_like(state.t),
         episode=state.episode + 1,
         episode_return=jax.tree.map(jnp.zeros_like, state.episode_return),
@@ -119,7 +130,7 @@ def play(env: Env, policy: Policy, state: State) -> tuple[State, Step, Array]:
     action, memory, extras = result
     fix = "Give jvec.reset one world's initial memory=, and return its like from act."
     memory = checks.conform(name, "memory", state.memory, memory, fix)
-    action = checks.check_action(env, action, name="the policy's action")
+    action = _fusion.once(checks.check_action(env, action, name="the policy's action"))
     after, step, invalid = advance(env, state, action)
     return after.replace(memory=memory), step.replace(extras=as_arrays(extras)), invalid
 
