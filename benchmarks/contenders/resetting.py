@@ -1,0 +1,67 @@
+"""Rollouts of an environment whose reset costs many steps."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+import jvec
+
+from contenders import Work
+from contenders.compiled import compiled_work
+from contenders.with_jvec import _keep
+
+SETTLING_STEPS = 50
+
+
+class Settling(jvec.Env):
+    """A pendulum in gusts, which swings freely before each episode. Lengths are uniform."""
+
+    shortest: int = 1
+    longest: int = 1
+    pendulum: jvec.Env = jvec.parameter(jvec.envs.Pendulum())
+
+    @property
+    def action_space(self) -> Any:
+        return self.pendulum.action_space
+
+    def reset(self, key: jax.Array) -> Any:
+        start_key, length_key, gust_key = jvec.random.split(key, 3)
+
+        def settle(i: jax.Array, rod: Any) -> Any:
+            return self.step(jvec.random.fold_in(gust_key, i), (rod, 0), jnp.zeros(1))[0][0]
+
+        rod = jax.lax.fori_loop(0, SETTLING_STEPS, settle, self.pendulum.reset(start_key))
+        return rod, jvec.random.randint(length_key, (), self.shortest, self.longest + 1)
+
+    def step(self, key: jax.Array, world: Any, action: jax.Array) -> Any:
+        rod, steps_left = world
+        rod, reward, _ = self.pendulum.step(key, rod, action + jvec.random.uniform(key, minval=-1))
+        return (rod, steps_left - 1), reward, steps_left == 1
+
+    def observe(self, world: Any) -> jax.Array:
+        return self.pendulum.observe(world[0])
+
+
+def rollout(worlds: int, length: int, shortest: int, longest: int, lazy_reset: bool) -> Work:
+    def run(env: jvec.Env, state: jvec.State) -> Any:
+        policy = jvec.random_policy(env)
+        return jvec.rollout(env, policy, state, length, record=_keep, lazy_reset=lazy_reset)
+
+    env = Settling(shortest, longest)
+    return compiled_work(run, env, jvec.reset(env, 0, worlds))
+
+
+def masked_select(worlds: int, length: int, shortest: int, longest: int) -> Work:
+    """A scan of `jvec.step`, which resets every world on every step."""
+
+    def run(env: jvec.Env, state: jvec.State) -> Any:
+        def advance(state: jvec.State, key: jax.Array) -> Any:
+            action = jvec.random.uniform(key, (worlds, 1), minval=-2, maxval=2)
+            state, step = jvec.step(env, state, action)
+            return state, _keep(step)
+
+        return jax.lax.scan(advance, state, jvec.random.split(jax.random.key(1), length))
+
+    env = Settling(shortest, longest)
+    return compiled_work(run, env, jvec.reset(env, 0, worlds))
