@@ -95,7 +95,7 @@ class Group:
 
     def action(self, choices: list[Array]) -> Any:
         spaces, structure = jax.tree.flatten(self.action_space)
-        return structure.unflatten(map(to_action, spaces, choices))
+        return jax.tree.unflatten(structure, map(to_action, spaces, choices))
 
     def _encode(self, statistics: Statistics, obs: dict[str, Any]) -> dict[str, Any]:
         """Floats throughout: one-hot for a `Discrete`, and normalised where there are moments."""
@@ -153,6 +153,6 @@ def per_group(function: Any, count: int, groups: Any, *trees: Any) -> tuple[Any,
 
 
 def keys_for(groups: Any, key: Array) -> Any:
-    structure = jax.tree.structure(groups)
-    count = structure.num_leaves
-    return structure.unflatten([key] if count == 1 else list(jvec.random.split(key, count)))
+    each, structure = jax.tree.flatten(groups)
+    keys = [key] if len(each) == 1 else list(jvec.random.split(key, len(each)))
+    return jax.tree.unflatten(structure, keys)

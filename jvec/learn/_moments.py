@@ -1,8 +1,7 @@
 """Running means and variances, for normalising observations and returns."""
 
-from typing import NamedTuple
-
 import jax.numpy as jnp
+from flax import struct
 from jax import Array
 
 from jvec._core.arguments import Shape
@@ -10,7 +9,7 @@ from jvec._core.arguments import Shape
 _EPSILON = 1e-8
 
 
-class Moments(NamedTuple):
+class Moments(struct.PyTreeNode):
     count: Array
     """float32, which stops growing rather than wrapping round."""
     mean: Array

@@ -72,7 +72,8 @@ def update(learner: "Learner", state: TrainState, mesh: Mesh | None) -> tuple[Tr
 
     def learn_from(weights: Any, minibatch: Any) -> tuple[Any, Any]:
         *weights, metrics = per_group(descend, 3, groups, *weights, moments, minibatch)
-        each = jax.tree.structure(groups).flatten_up_to(metrics)
+        structure: Any = jax.tree.structure(groups)
+        each = structure.flatten_up_to(metrics)
         return weights, jax.tree.map(lambda *values: sum(values) / len(values), *each)
 
     def epoch(weights: Any, key: Array) -> tuple[Any, Any]:

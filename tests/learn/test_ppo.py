@@ -43,8 +43,8 @@ def test_an_ending_bootstraps_from_the_normalised_final_observation(rollout_leng
     inputs, returns = state.moments.inputs["obs"], state.moments.returns
     state = state.replace(
         moments=state.moments._replace(
-            inputs={"obs": inputs._replace(variance=4 * inputs.variance)},
-            returns=returns._replace(variance=9 * returns.variance),
+            inputs={"obs": inputs.replace(variance=4 * inputs.variance)},
+            returns=returns.replace(variance=9 * returns.variance),
         )
     )
     for length, advantage in [(2, -1), (99, 8)]:
