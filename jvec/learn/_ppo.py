@@ -57,7 +57,7 @@ class PPO(Learner, kw_only=True):
 
         policy_loss = -mean(jnp.minimum(ratio * advantage, clipped * advantage))
         value_loss = mean((outputs["critic"] - samples.target) ** 2) / 2
-        entropy = sum(mean(part.entropy()) for part in parts)
+        entropy: Any = sum(mean(part.entropy()) for part in parts)
         return {
             "loss": policy_loss + self.value_weight * value_loss - self.entropy_weight * entropy,
             "policy_loss": policy_loss,

@@ -27,12 +27,17 @@ _PRESETS: dict[type[Learner], dict[str, dict[str, Any]]] = {
         "MemoryChain-v0": {"total_frames": 2**16, "rollout_length": 32, "recurrent": "gru"},
         "MinAtar/*": {
             "total_frames": 2**21,
-            "rollout_length": 64,
+            "num_envs": 128,
+            "rollout_length": 32,
             "epochs": 2,
             "minibatches": 8,
-            "learning_rate": 3e-3,
-            "hidden": (64,),
+            "learning_rate": 2e-3,
+            "lam": 0.8,
+            "entropy_weight": 0.03,
+            "network": "mlp",  # on these small screens it learns as much, in a third of the time
+            "hidden": (128, 64),
             "activation": "relu",
+            "layer_norm": True,
         },
         "Pendulum-v1": {
             "total_frames": 2**19,

@@ -31,7 +31,7 @@ def test_rollout(id):
     [
         ("Pendulum-v1", {}),
         ("Battle-v0", {"algorithm": "mappo"}),
-        ("MinAtar/Breakout-v1", {"algorithm": "pqn", "recurrent": "gru"}),
+        ("MinAtar/Breakout-v1", {"algorithm": "pqn", "network": "conv", "recurrent": "gru"}),
     ],
 )
 def test_training_step(id, options):
