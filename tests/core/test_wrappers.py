@@ -178,6 +178,7 @@ def test_replace_reaches_the_inner_environment():
     assert (env.size, env.env.high, env.unwrapped.g, env.max_steps) == (3, 0, 1, 9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "env",
     [
