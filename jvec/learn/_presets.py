@@ -26,15 +26,15 @@ _PRESETS: dict[type[Learner], dict[str, dict[str, Any]]] = {
         "MPE/*": {"total_frames": 2**19, "rollout_length": 50, "gamma": 0.95},
         "MemoryChain-v0": {"total_frames": 2**16, "rollout_length": 32, "recurrent": "gru"},
         "MinAtar/*": {
-            "total_frames": 2**21,
+            "total_frames": 2**22,
             "num_envs": 128,
             "rollout_length": 32,
             "epochs": 2,
             "minibatches": 8,
-            "learning_rate": 2e-3,
-            "lam": 0.8,
-            "entropy_weight": 0.03,
-            "network": "mlp",  # on these small screens it learns as much, in a third of the time
+            "learning_rate": 3e-3,
+            "lam": 0.7,
+            "entropy_weight": 0.1,
+            "network": "mlp",  # on a CPU, a frame costs far less than through convolutions
             "hidden": (128, 64),
             "activation": "relu",
             "layer_norm": True,
