@@ -80,7 +80,7 @@ def tabulate(results: dict[str, Any]) -> None:
     print_heading("Task", "Frames", "Random", "Trained, by seed", "Least gain, 95% interval")
     for name, result in results.items():
         finals = ", ".join(f"{curve[-1]:.4g}" for curve in result["curves"])
-        gain = "{:.3g} to {:.3g}".format(*min(result["gains"]))
+        gain = "{:.4g} to {:.4g}".format(*min(result["gains"]))
         print_row(name, f"{result['frames'][-1]:,}", f"{result['random']:.4g}", finals, gain)
 
 
