@@ -78,9 +78,10 @@ def _permutation(key: Array, size: int) -> Array:
     """A uniform shuffle. On CPU, sorting one array is five times as fast as sorting it by another.
 
     So each word holds random bits above its own position. As in `jax.random.permutation`, rounds
-    of this stable sort go on until ties are rare: 3 random bits for each bit of `size`, or more.
+    of this stable sort go on until ties are rare: fewer than one shuffle in 2,000 has two items
+    that tie in every round, and so keep their order.
     """
-    width = size.bit_length()
+    width = (size - 1).bit_length()
     if width > 20:  # few bits would be left for each round
         return jax.random.permutation(key, size)
     positions = jnp.arange(size, dtype=jnp.uint32)
@@ -89,7 +90,7 @@ def _permutation(key: Array, size: int) -> Array:
         words = jax.lax.sort(random.bits(key, size) << width | positions)
         return order[words % 2**width], None
 
-    rounds = math.ceil(3 * width / (32 - width))
+    rounds = math.ceil((2 * width + 10) / (32 - width))
     return jax.lax.scan(reorder, positions.astype(jnp.int32), random.split(key, rounds))[0]
 
 
