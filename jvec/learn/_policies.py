@@ -7,6 +7,7 @@ from flax import struct
 from jax import Array
 
 import jvec
+from jvec._fusion import worth_running
 from jvec.learn._groups import Group, keys_for, per_group
 
 if TYPE_CHECKING:
@@ -21,7 +22,8 @@ class Notes(NamedTuple):
     value: Array
     memory: Any
     next_memory: Any = None
-    next_value: Array | None = None
+    final_value: Array | None = None
+    """Of `next_obs`. It means nothing unless the step was truncated."""
 
 
 class _Weights(jvec.Policy):
@@ -82,15 +84,29 @@ class Exploring(_Weights):
         return action, memory, notes
 
     def record(self, step: jvec.Step) -> jvec.Step:
-        """Keep the value of `next_obs` in its place, which halves the trajectory."""
+        """Drop `next_obs`, which halves the trajectory, but note its value at a truncation."""
+        groups = self.learner._groups()
+        memory, values = per_group(lambda _, n: (n.next_memory, n.value), 2, groups, step.extras)
+        values = jax.lax.cond(
+            worth_running(step.truncated),
+            lambda: self.values(step.next_obs, memory),
+            lambda: values,
+        )
 
-        def look_ahead(group: Group, params: Any, statistics: Any, obs: Any, notes: Notes) -> Notes:
-            outputs, _ = group.step(params, statistics, obs, notes.next_memory)
-            return notes._replace(next_memory=None, next_value=self._value(statistics, outputs))
+        def note(_: Group, notes: Notes, value: Array) -> Notes:
+            return notes._replace(next_memory=None, final_value=value)
 
-        groups, weights = self.learner._groups(), (self.params, self.statistics)
-        notes = jax.tree.map(look_ahead, groups, *weights, step.next_obs, step.extras)
+        notes = jax.tree.map(note, groups, step.extras, values)
         return step.replace(action=None, next_obs=None, info=None, extras=notes)
+
+    def values(self, obs: Any, memory: Any) -> Any:
+        """For one world."""
+
+        def value(group: Group, params: Any, statistics: Any, *seen: Any) -> Array:
+            return self._value(statistics, group.step(params, statistics, *seen)[0])
+
+        groups = self.learner._groups()
+        return jax.tree.map(value, groups, self.params, self.statistics, obs, memory)
 
     def _value(self, statistics: Any, outputs: dict[str, Any]) -> Array:
         value = self.learner._value(outputs)

@@ -14,6 +14,7 @@ import jvec
 from jvec import trajectories
 from jvec.learn._groups import Group, Statistics, per_group
 from jvec.learn._policies import Exploring, Notes
+from jvec.trajectories._axes import expand
 
 if TYPE_CHECKING:
     from jvec.learn._learner import Learner
@@ -57,17 +58,18 @@ def make_optimiser(learner: "Learner", progress: Any = 0.0) -> optax.GradientTra
 
 
 def update(learner: "Learner", state: TrainState, mesh: Mesh | None) -> tuple[TrainState, Any]:
-    groups, progress = learner._groups(), learner._progress(state)
+    env, groups, progress = learner._training_env(), learner._groups(), learner._progress(state)
     policy = Exploring(learner, state.params, state.moments, progress)
     worlds, traj = jvec.rollout(
-        learner._training_env(),
+        env,
         policy,
         state.worlds,
         learner.rollout_length,
         record=lambda step: policy.record(step),
         devices=mesh,
     )
-    moments, samples = _make_samples(learner, groups, state.moments, traj)
+    last_values = jax.vmap(policy.values)(jvec.observe(env, worlds), worlds.memory)
+    moments, samples = _make_samples(learner, groups, state.moments, traj, last_values)
     descend = functools.partial(_descend, learner, make_optimiser(learner, progress))
 
     def learn_from(weights: Any, minibatch: Any) -> tuple[Any, Any]:
@@ -93,27 +95,30 @@ def update(learner: "Learner", state: TrainState, mesh: Mesh | None) -> tuple[Tr
     return TrainState(params, optimiser, moments, worlds, keys[0], state.updates + 1), metrics
 
 
-def _make_samples(learner: "Learner", groups: Any, moments: Any, traj: jvec.Step) -> Any:
-    values, next_values = per_group(lambda _, n: (n.value, n.next_value), 2, groups, traj.extras)
+def _make_samples(
+    learner: "Learner", groups: Any, moments: Any, traj: jvec.Step, last_values: Any
+) -> Any:
+    def now_and_next(_: Group, notes: Notes, last: Array) -> tuple[Array, Any]:
+        later = jnp.concatenate([notes.value[1:], last[None]])
+        return notes.value, jnp.where(expand(traj.truncated, later), notes.final_value, later)
+
+    values, next_values = per_group(now_and_next, 2, groups, traj.extras, last_values)
     estimates = trajectories.gae(traj, values, next_values, gamma=learner.gamma, lam=learner.lam)
 
     def gather(
         _: Group, statistics: Statistics, obs: Any, notes: Notes, alive: Array, *estimates: Array
     ) -> tuple[Statistics, Samples]:
-        def per_agent(x: Array, like: Array) -> Array:
-            return jnp.broadcast_to(x.reshape(x.shape + (1,) * (like.ndim - x.ndim)), like.shape)
-
         advantage, target = (x.astype(jnp.float32) for x in estimates)
         if statistics.returns is not None:
             returns = statistics.returns.including(target, alive)
             statistics, target = statistics._replace(returns=returns), returns.normalize(target)
-        is_first = per_agent(traj.t == 0, alive)
+        is_first = jnp.broadcast_to(expand(traj.t == 0, alive), alive.shape)
         samples = Samples(
             obs, notes.memory, is_first, alive, notes.choices, notes.log_prob, advantage, target
         )
         # Masking the loss is not enough: a NaN among the inputs would still reach the gradients.
         return statistics, jax.tree.map(
-            lambda x: jnp.where(per_agent(alive, x), x, jnp.zeros_like(x)), samples
+            lambda x: jnp.where(expand(alive, x), x, jnp.zeros_like(x)), samples
         )
 
     return per_group(gather, 2, groups, moments, traj.obs, traj.extras, traj.alive, *estimates)

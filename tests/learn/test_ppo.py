@@ -28,15 +28,15 @@ class Corridor(Counter):
 
 class ShowsAdvantage(learn.PPO):
     def _losses(self, outputs, samples):
-        is_ending = samples.obs["obs"][:, 1]
-        shown = (samples.advantage * is_ending).sum() / is_ending.sum()
-        return super()._losses(outputs, samples) | {"advantage": shown}
+        rooms = samples.obs["obs"].T
+        start, ending, _ = rooms @ samples.advantage / rooms.sum(1)
+        return super()._losses(outputs, samples) | {"start": start, "ending": ending}
 
 
-@pytest.mark.parametrize("rollout_length", [2, 3], ids=["last step", "inner step"])
-def test_an_ending_bootstraps_from_the_normalised_final_observation(rollout_length):
+@pytest.mark.parametrize("rollout_length", [2, 3], ids=["ends last", "starts last"])
+def test_each_step_bootstraps_from_its_normalised_next_observation(rollout_length):
     options = {"num_envs": 1, "epochs": 1, "minibatches": 1, "hidden": (), "gamma": 0.9}
-    learner = ShowsAdvantage(Corridor(), rollout_length=rollout_length, **options)
+    learner = ShowsAdvantage(Corridor(), lam=0, rollout_length=rollout_length, **options)
     state = learner.init(0)
     # Inputs are halved and values tripled, so the rooms are worth 100, 2 and 10.
     state.params["critic"]["head"]["value"]["kernel"] = jnp.array([[100], [2], [10]]) * 2 / 3
@@ -49,7 +49,8 @@ def test_an_ending_bootstraps_from_the_normalised_final_observation(rollout_leng
     )
     for length, advantage in [(2, -1), (99, 8)]:
         _, metrics = learner.replace(env=Corridor(length=length)).update(state)
-        assert metrics["advantage"] == pytest.approx(advantage, abs=1e-4)
+        assert metrics["start"] == pytest.approx(1 + 0.9 * 2 - 100, abs=1e-4)
+        assert metrics["ending"] == pytest.approx(advantage, abs=1e-4)
         assert metrics["episodes"].mean_return == 2  # as paid, not normalised
 
 
