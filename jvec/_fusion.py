@@ -26,6 +26,12 @@ def once(tree: _Tree) -> _Tree:
     return result
 
 
+def batch_last(x: Array) -> Array:
+    """`x`, which a `vmap` around this call copies so that its own axis varies fastest."""
+    result: Array = _batch_last.bind(x)
+    return result
+
+
 def worth_running(needed: Array) -> Array:
     """The predicate of a `cond` around work that is harmless when it is not `needed`.
 
@@ -71,6 +77,10 @@ def _ask_if_free(context: Any, needed: Any) -> Any:
     return [needed] if _is_on_one_cpu(context) else always(context, needed)
 
 
+def _move_last(xs: Any, axes: Any) -> tuple[Array, int]:
+    return once(jnp.moveaxis(xs[0], axes[0], -1)), xs[0].ndim - 1
+
+
 def _identity(name: str, lowering: Any) -> core.Primitive:
     primitive = core.Primitive(name)
     primitive.def_impl(lambda x: x)
@@ -83,5 +93,7 @@ def _identity(name: str, lowering: Any) -> core.Primitive:
 
 
 _once = _identity("jvec_once", _keep_result)
+_batch_last = _identity("jvec_batch_last", lambda _, x: [x])
+batching.primitive_batchers[_batch_last] = _move_last
 _worth_running = _identity("jvec_worth_running", _ask_if_free)
 batching.primitive_batchers[_worth_running] = lambda xs, _: (worth_running(xs[0].any()), None)

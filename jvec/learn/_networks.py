@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jvec._core.arguments import Shape
 from jvec._core.state import select
 from jvec.learn._distributions import Categorical, Distribution, Gaussian
+from jvec.learn._products import convolve, multiply
 
 ACTIVATIONS = {"relu": nn.relu, "swish": nn.swish, "tanh": nn.tanh}
 CELLS = {"gru": nn.GRUCell, "lstm": nn.OptimizedLSTMCell}
@@ -21,24 +21,7 @@ CELLS = {"gru": nn.GRUCell, "lstm": nn.OptimizedLSTMCell}
 def _dense(features: int, gain: float, name: str) -> nn.Dense:
     # The variance of an orthogonal matrix, without its slow QR factorisation.
     init = nn.initializers.variance_scaling(gain**2, "fan_in", "uniform")
-    return nn.Dense(features, kernel_init=init, name=name)
-
-
-def _convolve(images: Array, kernel: Array, strides: Shape, *others: Any, **options: Any) -> Array:
-    """On CPU, a product of patches: XLA's gradient for the kernel is 50 times slower there."""
-
-    def by_patches(images: Array, kernel: Array) -> Array:
-        down, across = (images.shape[1 + axis] - kernel.shape[axis] + 1 for axis in (0, 1))
-        patches = [
-            images[:, top : top + down : strides[0], left : left + across : strides[1]]
-            for top, left in np.ndindex(kernel.shape[:2])
-        ]
-        return jnp.concatenate(patches, -1) @ kernel.reshape(-1, kernel.shape[-1])
-
-    def natively(images: Array, kernel: Array) -> Array:
-        return jax.lax.conv_general_dilated(images, kernel, strides, *others, **options)
-
-    return jax.lax.platform_dependent(images, kernel, cpu=by_patches, default=natively)
+    return nn.Dense(features, kernel_init=init, dot_general=multiply, name=name)
 
 
 class Torso(nn.Module):
@@ -62,7 +45,7 @@ class Torso(nn.Module):
                 kernel = [min(3, side) for side in x.shape[:2]]
                 stride = [2 if side > 16 else 1 for side in x.shape[:2]]
                 convolution = nn.Conv(
-                    channels, kernel, stride, "VALID", conv_general_dilated=_convolve, name=name
+                    channels, kernel, stride, "VALID", conv_general_dilated=convolve, name=name
                 )
                 x = activate(convolution(x), name)
             parts.append(x.ravel())

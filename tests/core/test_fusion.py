@@ -46,7 +46,7 @@ def test_a_draw_with_many_readers_is_hashed_once():
 @pytest.mark.parametrize("platforms", [("cuda",), ("tpu",), ("cpu", "cuda")], ids="+".join)
 def test_accelerators_get_no_hint(platforms):
     def hinted(x, flag):
-        return _fusion.once(x), _fusion.worth_running(flag)
+        return _fusion.once(x), jax.vmap(_fusion.batch_last)(x), _fusion.worth_running(flag)
 
     text = lowered(hinted, jnp.ones(4), False, platforms=platforms)
     assert "dense<true>" in text
