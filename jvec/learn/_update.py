@@ -98,7 +98,7 @@ def update(learner: "Learner", state: TrainState, mesh: Mesh | None) -> tuple[Tr
 def _make_samples(
     learner: "Learner", groups: Any, moments: Any, traj: jvec.Step, last_values: Any
 ) -> Any:
-    def now_and_next(_: Group, notes: Notes, last: Array) -> tuple[Array, Any]:
+    def now_and_next(_: Group, notes: Any, last: Array) -> tuple[Array, Array]:
         later = jnp.concatenate([notes.value[1:], last[None]])
         return notes.value, jnp.where(expand(traj.truncated, later), notes.final_value, later)
 
