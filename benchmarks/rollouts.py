@@ -65,8 +65,9 @@ CASES = [
     *(Case(f"MPE/{ours}", 1024, {"JaxMARL": f"MPE_{theirs}"}) for ours, theirs in MPE.items()),
     same_id("MPE/simple_spread_v4", 1024, "floor"),
     *(
-        Case(f"MinAtar/{game}-v1", 512, {"gymnax": f"{game}-MinAtar", "pgx": f"minatar-{name}"})
+        Case(id, 512, {"gymnax": f"{game}-MinAtar", "pgx": f"minatar-{name}", "floor": id})
         for game, name in MINATAR.items()
+        for id in [f"MinAtar/{game}-v1"]
     ),
     Case("MiniGrid/DoorKey-v0", 1024, {"Navix": "Navix-DoorKey-Random-8x8-v0"}),
 ]

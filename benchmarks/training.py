@@ -7,7 +7,7 @@ import tyro
 from harness import Contender, median_ratio, print_heading, print_row, race
 
 
-def main(worlds: int = 64, length: int = 128, updates: int = 4, rounds: int = 11) -> None:
+def main(worlds: int = 64, length: int = 128, updates: int = 4, rounds: int = 21) -> None:
     """Race the three on CartPole.
 
     Args:
