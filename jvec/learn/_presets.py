@@ -43,9 +43,8 @@ _PRESETS: dict[type[Learner], dict[str, dict[str, Any]]] = {
             "total_frames": 2**19,
             "rollout_length": 64,
             "minibatches": 8,
-            "learning_rate": 2e-3,
-            "gamma": 0.95,
-            "entropy_weight": 0.0,
+            "gamma": 0.98,
+            "lam": 0.9,
         },
     },
     PQN: {
