@@ -12,9 +12,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import jvec
 from jvec import trajectories
+from jvec._core.state import select
 from jvec.learn._groups import Group, Statistics, per_group
 from jvec.learn._policies import Exploring, Notes
-from jvec.trajectories._axes import expand
 
 if TYPE_CHECKING:
     from jvec.learn._learner import Learner
@@ -98,9 +98,9 @@ def update(learner: "Learner", state: TrainState, mesh: Mesh | None) -> tuple[Tr
 def _make_samples(
     learner: "Learner", groups: Any, moments: Any, traj: jvec.Step, last_values: Any
 ) -> Any:
-    def now_and_next(_: Group, notes: Any, last: Array) -> tuple[Array, Array]:
+    def now_and_next(_: Group, notes: Notes, last: Array) -> tuple[Array, Array]:
         later = jnp.concatenate([notes.value[1:], last[None]])
-        return notes.value, jnp.where(expand(traj.truncated, later), notes.final_value, later)
+        return notes.value, select(traj.truncated, notes.final_value, later)
 
     values, next_values = per_group(now_and_next, 2, groups, traj.extras, last_values)
     estimates = trajectories.gae(traj, values, next_values, gamma=learner.gamma, lam=learner.lam)
@@ -112,14 +112,12 @@ def _make_samples(
         if statistics.returns is not None:
             returns = statistics.returns.including(target, alive)
             statistics, target = statistics._replace(returns=returns), returns.normalize(target)
-        is_first = jnp.broadcast_to(expand(traj.t == 0, alive), alive.shape)
+        is_first = select(traj.t == 0, alive, False)
         samples = Samples(
             obs, notes.memory, is_first, alive, notes.choices, notes.log_prob, advantage, target
         )
         # Masking the loss is not enough: a NaN among the inputs would still reach the gradients.
-        return statistics, jax.tree.map(
-            lambda x: jnp.where(expand(alive, x), x, jnp.zeros_like(x)), samples
-        )
+        return statistics, select(alive, samples, jax.tree.map(jnp.zeros_like, samples))
 
     return per_group(gather, 2, groups, moments, traj.obs, traj.extras, traj.alive, *estimates)
 
