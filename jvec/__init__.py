@@ -4,12 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from jvec import _checkout, random, trajectories, wrappers
+from jvec._core.backends import set_backend
 from jvec._core.batch import action_mask, global_state, observe, reset, reset_where, step
 from jvec._core.collect import collect
 from jvec._core.devices import use_cpu_cores
 from jvec._core.env import Env
 from jvec._core.evaluate import compare, evaluate
 from jvec._core.evaluation import Comparison, Evaluation, Summary
+from jvec._core.explain import explain
 from jvec._core.parameters import parameter
 from jvec._core.policy import Policy, random_policy
 from jvec._core.registry import list_envs, make, register
@@ -40,6 +42,7 @@ __all__ = [
     "compare",
     "envs",
     "evaluate",
+    "explain",
     "global_state",
     "interop",
     "learn",
@@ -55,6 +58,7 @@ __all__ = [
     "reset_where",
     "rollout",
     "save_gif",
+    "set_backend",
     "step",
     "testing",
     "trajectories",

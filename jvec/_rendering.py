@@ -11,14 +11,16 @@ import jax
 import numpy as np
 from PIL import Image
 
-from jvec._core import transition
+from jvec._core import backends, transition
 from jvec._core.arguments import as_count, is_key, is_traced
+from jvec._core.backends import Backend
 from jvec._core.batch import check_owner, conform_state, over_batch
 from jvec._core.checks import describe
 from jvec._core.env import Env, name_of
 from jvec._core.parameters import prepare
 from jvec._core.policy import Policy, PolicyLike, as_policy
 from jvec._core.state import State, select
+from jvec._core.stepping import Player
 
 _MAX_WORLDS = 256
 _MAX_SIDE = 1100  # pixels; a larger sheet of tiles is scaled down
@@ -39,6 +41,7 @@ def save_gif(
     *,
     length: int = 100,
     fps: float = 20,
+    backend: Backend = "auto",
 ) -> None:
     """Play from `state`, and save `length` frames. Each episode shows its first and last world."""
     env, length, path = _check(env, state), as_count("length", length), Path(path)
@@ -48,7 +51,7 @@ def save_gif(
         raise ValueError(f"the file's name must end in .gif, got {str(path)!r}")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"there is no folder {str(path.parent)!r} to save {path.name} in")
-    worlds = _to_host(_film(env, as_policy(policy), state, length))
+    worlds = _to_host(_film(env, as_policy(policy), state, length, backends.resolve(backend)))
 
     def frame(t: int) -> Image.Image:
         return _tile(env, _pick(worlds, t), state.batch_shape)
@@ -62,19 +65,19 @@ def save_gif(
     path.write_bytes(gif.getvalue())
 
 
-@functools.partial(jax.jit, static_argnums=3)
-def _film(env: Env, policy: Policy, state: State, length: int) -> Any:
+@functools.partial(jax.jit, static_argnums=(3, 4))
+def _film(env: Env, policy: Policy, state: State, length: int, backend: Backend) -> Any:
     """`[time, *batch]` worlds. Resetting takes a frame of its own."""
+    state, rank = conform_state(env, state), state.t.ndim
+    player = Player()
+    choice = player.choose(backend, env, backends.one_world(state, rank), restarts=False)
+    restart = over_batch(functools.partial(transition.restart_if, env), rank)
 
-    def advance(state: State) -> tuple[State, Any]:
-        played, restarted = (
-            transition.play(env, policy, state)[0],
-            transition.restart_if(env, state, state.done),
-        )
-        return select(state.done, restarted, played), state.world
+    def advance(state: State, _: None) -> tuple[State, Any]:
+        played = player.play(env, policy, state, choice=choice)[0]
+        return select(state.done, restart(state, state.done), played), state.world
 
-    advance_batch = over_batch(advance, len(state.batch_shape))
-    return jax.lax.scan(lambda s, _: advance_batch(s), conform_state(env, state), length=length)[1]
+    return jax.lax.scan(advance, state, length=length)[1]
 
 
 def _check(env: Env, state: State) -> Env:

@@ -11,6 +11,7 @@ import jvec
 from jvec._cli import timing
 from jvec._cli.machine import choose_devices, describe_machine
 from jvec._core.arguments import as_count
+from jvec._core.backends import Backend
 from jvec._core.limits import show_bytes
 
 SWEEP = tuple(4**power for power in range(3, 11))
@@ -29,6 +30,7 @@ def bench(
     cpu_cores: bool = False,
     chunk_size: int | None = None,
     json: bool = False,
+    backend: Backend = "auto",
 ) -> None:
     """Time rollouts of random actions that keep obs, action, reward and the end flags.
 
@@ -44,6 +46,7 @@ def bench(
         cpu_cores: Make each CPU core, or --devices of them, a device.
         chunk_size: Worlds that each device runs at a time.
         json: Print JSON instead of a table.
+        backend: What steps the environment.
     """
     if not envs or batch_sizes == ():
         raise ValueError(
@@ -66,9 +69,9 @@ def bench(
     def measure(id: str, worlds: int) -> dict[str, Any]:
         try:
             if train:
-                work = timing.updates(id, worlds, length, chosen)
+                work = timing.updates(id, worlds, length, chosen, backend)
             else:
-                work = timing.rollouts(id, worlds, length, chosen, chunk_size)
+                work = timing.rollouts(id, worlds, length, chosen, chunk_size, backend)
             result = timing.measure(work, repeats, time_limit, len(chosen or [None]))
         except (MemoryError, jax.errors.JaxRuntimeError) as error:
             if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
@@ -78,6 +81,7 @@ def bench(
 
     rows = []
     common = {"work": "train" if train else "rollout", "length": length, "chunk_size": chunk_size}
+    common["backend"] = backend
     for id in envs:
         speed = float("inf")
         for worlds in sizes:

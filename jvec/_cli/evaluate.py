@@ -15,6 +15,7 @@ from jvec import learn
 from jvec._cli.files import read_seeds
 from jvec._cli.machine import choose_devices
 from jvec._core.arguments import as_count
+from jvec._core.backends import Backend
 from jvec.learn import _config
 from jvec.learn._metrics import number
 
@@ -31,6 +32,7 @@ def evaluate(
     devices: int | None = None,
     cpu_cores: bool = False,
     json: bool = False,
+    backend: Backend = "auto",
 ) -> None:
     """Play exactly one episode of a run's policy for each seed.
 
@@ -45,11 +47,13 @@ def evaluate(
         devices: Number of devices that share the seeds.
         cpu_cores: Make each CPU core, or --devices of them, a device.
         json: Print JSON, with each seed's return and length.
+        backend: What steps the environment.
     """
     options: Any = {
         "devices": choose_devices(devices, cpu_cores),
         "step_cap": step_cap,
         "num_envs": num_envs,
+        "backend": backend,
     }
     chosen = _choose_seeds(seeds)
     learner, state = learn.open_run(run)

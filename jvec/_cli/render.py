@@ -8,6 +8,7 @@ import tyro
 import jvec
 from jvec import learn
 from jvec._core.arguments import as_count, suggest
+from jvec._core.backends import Backend
 from jvec.learn import _folder
 
 
@@ -20,6 +21,7 @@ def render(
     seed: int = 0,
     fps: float = 20,
     explore: bool = False,
+    backend: Backend = "auto",
 ) -> None:
     """Save a GIF of a run's policy, or of random play.
 
@@ -31,6 +33,7 @@ def render(
         seed: Sets the starts and the actions.
         fps: Frames a second.
         explore: Draw a run's actions as in training, instead of taking the best.
+        backend: What steps the environment.
     """
     folder, ids = Path(source), jvec.list_envs()
     worlds = as_count("--worlds", worlds)
@@ -48,5 +51,5 @@ def render(
     else:
         raise ValueError(f"there is no run or environment {source!r}. {suggest(source, ids)}")
     state = jvec.reset(env, seed, worlds, memory=memory)
-    jvec.save_gif(env, policy, state, out, length=length, fps=fps)
+    jvec.save_gif(env, policy, state, out, length=length, fps=fps, backend=backend)
     print(f"wrote {out}: {subject}")

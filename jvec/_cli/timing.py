@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 
 import jvec
+from jvec._core.backends import Backend
 from jvec._core.devices import choose_layout, place
 from jvec._core.limits import check_fits, count_bytes
 
@@ -20,13 +21,15 @@ class Work(NamedTuple):
     state: Any
 
 
-def rollouts(id: str, worlds: int, length: int, devices: Any, chunk_size: int | None) -> Work:
+def rollouts(
+    id: str, worlds: int, length: int, devices: Any, chunk_size: int | None, backend: Backend
+) -> Work:
     def keep(step: jvec.Step) -> Any:
         return step.obs, step.action, step.reward, step.terminated, step.truncated
 
     def run(env: jvec.Env, state: jvec.State) -> Any:
         options = {"record": keep, "devices": devices, "chunk_size": chunk_size}
-        return jvec.rollout(env, jvec.random_policy(env), state, length, **options)
+        return jvec.rollout(env, jvec.random_policy(env), state, length, backend=backend, **options)
 
     env = jvec.make(id)
     state = jvec.reset(env, 0, worlds)
@@ -35,8 +38,10 @@ def rollouts(id: str, worlds: int, length: int, devices: Any, chunk_size: int | 
     return Work(run, env, state)
 
 
-def updates(id: str, worlds: int, length: int, devices: Any) -> Work:
-    learner = jvec.learn.make(id, num_envs=worlds, rollout_length=length, anneal=False)
+def updates(id: str, worlds: int, length: int, devices: Any, backend: Backend) -> Work:
+    learner = jvec.learn.make(
+        id, num_envs=worlds, rollout_length=length, anneal=False, backend=backend
+    )
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         check_fits(jax.eval_shape(learner.init, 0), "the state", "")
     state = learner.init(0)

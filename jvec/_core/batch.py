@@ -9,9 +9,10 @@ import jax.numpy as jnp
 from jax import Array
 from jax.experimental import checkify
 
-from jvec._core import checks, limits, transition
+from jvec._core import backends, checks, limits, transition
 from jvec._core.arguments import Shape, as_keys, as_shape
-from jvec._core.devices import layout_of, spread
+from jvec._core.backends import Backend
+from jvec._core.devices import Layout, layout_of, spread
 from jvec._core.env import Env, as_arrays, name_of
 from jvec._core.parameters import prepare
 from jvec._core.spaces import to_device
@@ -77,34 +78,67 @@ def _look(env: Env, state: State, method: str) -> Any:
 
 
 def step(
-    env: Env, state: State, action: Any, *, auto_reset: bool = True, checked: bool = False
+    env: Env,
+    state: State,
+    action: Any,
+    *,
+    auto_reset: bool = True,
+    checked: bool = False,
+    backend: Backend = "auto",
 ) -> tuple[State, Step]:
     """Take one step in every world. A world whose episode ends starts its next one at once.
 
     With `auto_reset=False` such a world stays as it ended, `done` and paying nothing, until
     `reset_where` restarts it. With `checked=True` an invalid action raises instead of making the
     reward NaN; under `jit`, that needs `checkify.checkify` around the outermost function.
+    `backend` is as in `jvec.rollout`.
     """
     env, state = prepare(env), check_owner(env, state)
-    after, result, invalid = _step(env, state, _as_action(env, action), auto_reset, checked)
+    options = auto_reset, checked, backends.resolve(backend), layout_of(state.t)
+    after, result, invalid = _step(env, state, _as_action(env, action), *options)
     if checked:
         raise_if_invalid(env, invalid[None], state.t[None])
     return after, result
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4))
-def _step(env: Env, state: State, action: Any, auto_reset: bool, checked: bool) -> Any:
-    def step_world(state: State, action: Any) -> tuple[State, Step, Array | None]:
-        after, result, invalid = transition.advance(env, state, action)
+@functools.partial(jax.jit, static_argnums=(3, 4, 5, 6))
+def _step(
+    env: Env,
+    state: State,
+    action: Any,
+    auto_reset: bool,
+    checked: bool,
+    backend: Backend,
+    layout: Layout | None,
+) -> Any:
+    advance = backends.traced_once(transition.advance)
+
+    def step_world(env: Env, inputs: tuple[State, Any], in_kernel: bool = True) -> Any:
+        state, action = inputs
+        after, result, invalid = advance(env, state, action)
         if auto_reset:
-            after = transition.restart_if(env, after, result.done)
+            after = transition.restart_if(env, after, result.done, may_branch=in_kernel)
         else:
             after = select(state.done, state, after)
             result = result.replace(next_obs=select(state.done, result.obs, result.next_obs))
         return after, result, invalid if checked else None
 
+    def on_device(env: Env, inputs: tuple[State, Any]) -> tuple[Any, None]:
+        shape = inputs[0].batch_shape
+        plain = over_batch(lambda *parts: step_world(env, parts, False), len(shape))(*inputs)
+        like = backends.one_world(inputs, len(shape))
+        kernel = backends.for_each_world(backend, env, step_world, env, like)
+        return backends.prefer(kernel, plain, shape, env, inputs), None
+
     action = checks.check_action(env, action, state.batch_shape)
-    return over_batch(step_world, len(state.batch_shape))(conform_state(env, state), action)
+    state = conform_state(env, state)
+    inputs = transition.without_memory(state), action
+    if layout is None:
+        after, result, invalid = on_device(env, inputs)[0]
+    else:
+        after, result, invalid = spread(on_device, layout, env, inputs, state.batch_shape)[0]
+    memory = select(result.done & auto_reset, state.initial_memory, state.memory)
+    return after.replace(memory=memory, initial_memory=state.initial_memory), result, invalid
 
 
 def reset_where(env: Env, state: State, mask: Any) -> State:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 
 from jvec._core.arguments import as_count, is_traced
+from jvec._core.backends import Backend
 from jvec._core.batch import check_owner
 from jvec._core.devices import Devices
 from jvec._core.env import Env
@@ -33,13 +34,14 @@ def collect(
     chunk_size: int | None = None,
     lazy_reset: bool = False,
     progress: bool = False,
+    backend: Backend = "auto",
 ) -> "Collector":
     """Yield `state, traj` in batches of `frames_per_batch` frames, until `total_frames`.
 
     A frame is one step of one world, however many agents it has. Budgets that do not divide into
     whole steps and whole batches are rounded up, with a warning. Episodes run on across batches.
-    Assign to the result's `policy` to change weights. `record`, `devices`, `chunk_size` and
-    `lazy_reset` are as in `jvec.rollout`.
+    Assign to the result's `policy` to change weights. `record`, `devices`, `chunk_size`,
+    `lazy_reset` and `backend` are as in `jvec.rollout`.
     """
     env, state = prepare(env), check_owner(env, state)
     if is_traced((env, policy, state)):
@@ -56,6 +58,7 @@ def collect(
         "devices": devices,
         "chunk_size": chunk_size,
         "lazy_reset": lazy_reset,
+        "backend": backend,
     }
     collector = Collector(env, policy, state, length, batches, options, progress)
 

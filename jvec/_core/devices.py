@@ -1,7 +1,6 @@
 """Spreading a batch over devices, with JAX's own sharding."""
 
 import math
-import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from jvec._core.arguments import Shape, as_count, is_key
+from jvec._kernel import count_cores
 
 Devices = Sequence[Any] | Mesh
 
@@ -31,10 +31,6 @@ def use_cpu_cores(count: int | None = None) -> list[Any]:
                 "device(s). Call it straight after the imports, before making any array."
             ) from None
     return jax.devices("cpu")
-
-
-def count_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Layout(NamedTuple):

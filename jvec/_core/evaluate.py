@@ -1,6 +1,7 @@
 """`evaluate`: exactly one episode for each seed, on any number of worlds."""
 
 import functools
+import math
 import warnings
 from typing import Any, NamedTuple
 
@@ -8,14 +9,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jvec._core import checks, limits, transition
+from jvec._core import backends, checks, limits, transition
 from jvec._core.arguments import as_count, as_seeds, is_traced
+from jvec._core.backends import Backend
 from jvec._core.devices import Devices, Layout, choose_layout, layout_of, place, spread, vary_like
 from jvec._core.env import Env, as_arrays, name_of
 from jvec._core.evaluation import Comparison, Evaluation
 from jvec._core.parameters import prepare
 from jvec._core.policy import PolicyLike, as_policy
-from jvec._core.state import State, select
+from jvec._core.state import State, Step, select
+from jvec._core.stepping import Choice, Player
+from jvec._kernel import Kernel
 
 DEFAULT_NUM_ENVS = 4096
 DEFAULT_STEP_CAP = 10_000
@@ -31,6 +35,7 @@ def evaluate(
     devices: Devices | None = None,
     worlds: Any = None,
     step_cap: int | None = None,
+    backend: Backend = "auto",
 ) -> Evaluation:
     """Play the first episode of each seed's world, and report them in the order given.
 
@@ -39,6 +44,7 @@ def evaluate(
     `worlds`, one for each seed, replace the drawn starts. An episode still going after `step_cap`
     steps is reported as unfinished; the default is 10,000 if there is no time limit, else no cap.
     `devices`, a list or a `Mesh`, each take an equal share of the seeds and of `num_envs`.
+    `backend` is as in `jvec.rollout`.
     """
     env, policy, (seeds, keys) = prepare(env), as_policy(policy), as_seeds(seeds)
     num_envs = DEFAULT_NUM_ENVS if num_envs is None else as_count("num_envs", num_envs)
@@ -47,7 +53,7 @@ def evaluate(
     if devices is not None:
         layout = choose_layout(devices, keys.shape)
         shared, (seeds, keys) = place(layout, shared, (seeds, keys))
-    outcomes = _evaluate(shared, keys, worlds, num_envs, layout)
+    outcomes = _evaluate(shared, keys, worlds, num_envs, layout, backends.resolve(backend))
     result = Evaluation(seeds=seeds, **outcomes)
     if not is_traced(result) and result.lengths.is_fully_addressable:
         for caveat in result.caveats():
@@ -66,9 +72,9 @@ def compare(
     return ours.compare(theirs)
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4))
+@functools.partial(jax.jit, static_argnums=(3, 4, 5))
 def _evaluate(
-    shared: Any, keys: Array, worlds: Any, num_envs: int, layout: Layout | None
+    shared: Any, keys: Array, worlds: Any, num_envs: int, layout: Layout | None, backend: Backend
 ) -> dict[str, Any]:
     env, policy, memory, step_cap = shared
     like = jax.eval_shape(lambda: as_arrays(env.reset(jax.random.key(0))))
@@ -80,7 +86,7 @@ def _evaluate(
 
     def on_device(shared: Any, starts: tuple[Array, Any]) -> tuple[Any, None]:
         width = -(-num_envs * len(starts[0]) // len(keys))  # this device's share of num_envs
-        return _play_queue(shared, *starts, min(width, len(starts[0]))), None
+        return _play(backend, shared, starts, min(width, len(starts[0]))), None
 
     arguments = (env, policy, memory, step_cap), (keys, worlds)
     if layout is None:
@@ -94,64 +100,97 @@ class _Slot(NamedTuple):
     state: State
     agent_lengths: Any
     is_free: Array  # its episode is over, or it has none yet
-    seed_index: Array  # past the end if it has none
 
-
-def _play_queue(shared: Any, keys: Array, worlds: Any, width: int) -> dict[str, Any]:
-    """Play every key in `width` slots. Loops go around the vmap, so no slot waits for another."""
-    (env, policy, memory, step_cap), count = shared, len(keys)
-
-    def begin(index: Array) -> _Slot:
-        state = transition.start(env, keys[index], memory)
-        if worlds is not None:
-            state = state.replace(world=jax.tree.map(lambda leaf: leaf[index], worlds))
+    @classmethod
+    def begin(cls, shared: Any, start: tuple[Array, Any]) -> "_Slot":
+        (env, _, memory, _), (key, world) = shared, start
+        state = transition.start(env, key, memory)
+        state = state if world is None else state.replace(world=world)
         lengths = jax.tree.map(lambda flag: jnp.zeros(flag.shape, jnp.int32), state.terminated)
-        return _Slot(state, lengths, jnp.zeros((), bool), index)
+        return cls(state, lengths, jnp.zeros((), bool))
 
-    def advance(slot: _Slot) -> _Slot:
-        state, step, _ = transition.play(env, policy, slot.state)
-        lengths = jax.tree.map(jnp.add, slot.agent_lengths, step.alive)
+    def after(self, state: State, step: Step, step_cap: Any) -> "_Slot":
+        lengths = jax.tree.map(jnp.add, self.agent_lengths, step.alive)
         is_free = step.done if step_cap is None else step.done | (state.t >= step_cap)
-        return select(slot.is_free, slot, _Slot(state, lengths, is_free, slot.seed_index))
+        return _Slot(state, lengths, is_free)
 
-    def outcome(slot: _Slot) -> dict[str, Any]:
+    def outcome(self) -> dict[str, Any]:
         return {
-            "returns": slot.state.episode_return,
-            "lengths": slot.state.t,
-            "agent_lengths": slot.agent_lengths,
-            "terminated": slot.state.terminated,
-            "truncated": slot.state.truncated,
-            "unfinished": ~slot.state.done,
+            "returns": self.state.episode_return,
+            "lengths": self.state.t,
+            "agent_lengths": self.agent_lengths,
+            "terminated": self.state.terminated,
+            "truncated": self.state.truncated,
+            "unfinished": ~self.state.done,
         }
 
-    def play_round(carry: tuple[_Slot, Array, Any]) -> tuple[_Slot, Array, Any]:
-        slots, started, outcomes = carry
+
+def _play(backend: Backend, shared: Any, starts: tuple[Array, Any], width: int) -> dict[str, Any]:
+    player, start = Player(), backends.one_world(starts, 1)
+    slot = jax.eval_shape(_Slot.begin, shared, start)
+
+    def play_in_lane(shared: Any, start: Any, slot: _Slot) -> tuple[_Slot, Any, Array]:
+        """A kernel's lane takes the next seed as soon as it is free."""
+        env, policy, _, step_cap = shared
+        slot = jax.lax.cond(slot.is_free, lambda: _Slot.begin(shared, start), lambda: slot)
+        slot = slot.after(*player.play(env, policy, slot.state)[:2], step_cap)
+        return slot, slot.outcome(), slot.is_free
+
+    def whole() -> Kernel:
+        return Kernel(play_in_lane, "until", shared, start, slot)
+
+    choice = player.choose(backend, shared[0], slot.state, shared[1], whole, restarts=False)
+    plain = _play_queue(shared, starts, slot, width, player, choice)
+    empty = _blank(slot)._replace(is_free=jnp.ones((), bool))
+    return backends.prefer(choice.whole, plain, starts[0].shape, shared, starts, empty)
+
+
+def _blank(tree: Any, *rows: int) -> Any:
+    shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct((*rows, *x.shape), x.dtype), tree)
+    what = f"Evaluating {math.prod(rows):,} worlds"
+    limits.check_fits(shapes, what, "Use fewer num_envs or seeds.")
+    return jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)
+
+
+def _play_queue(
+    shared: Any,
+    starts: tuple[Array, Any],
+    like: _Slot,
+    width: int,
+    player: Player,
+    choice: Choice,
+) -> dict[str, Any]:
+    """Play every start in `width` slots. Loops go around the vmap, so none waits for another."""
+    (env, policy, _, step_cap), count = shared, len(starts[0])
+
+    def begin(index: Array) -> _Slot:
+        return _Slot.begin(shared, jax.tree.map(lambda leaf: leaf[index], starts))
+
+    def advance(slots: _Slot) -> _Slot:
+        state, step, _ = player.play(env, policy, slots.state, choice=choice)
+        return select(slots.is_free, slots, slots.after(state, step, step_cap))
+
+    def play_round(carry: tuple[_Slot, Array, Array, Any]) -> tuple[_Slot, Array, Array, Any]:
+        slots, seed_indices, started, outcomes = carry  # a slot with no seed is past the end
         indices = started + jnp.cumsum(slots.is_free, dtype=jnp.int32) - 1
         takes_seed = slots.is_free & (indices < count)
-        slots = select(takes_seed, jax.vmap(begin)(indices), slots)
+        slots, seed_indices = select(
+            takes_seed, (jax.vmap(begin)(indices), indices), (slots, seed_indices)
+        )
         started += takes_seed.sum(dtype=jnp.int32)
 
         # Handing out seeds costs several steps, so it waits until a quarter of the slots is free.
         enough = jnp.where(started < count, jnp.minimum(count - started, -(-width // 4)), width)
-        slots = jax.lax.while_loop(lambda s: s.is_free.sum() < enough, jax.vmap(advance), slots)
+        slots = jax.lax.while_loop(lambda s: s.is_free.sum() < enough, advance, slots)
 
-        rows = jnp.where(slots.is_free, slots.seed_index, count)
+        rows = jnp.where(slots.is_free, seed_indices, count)
         outcomes = jax.tree.map(
-            lambda column, new: column.at[rows].set(new, mode="drop"),
-            outcomes,
-            jax.vmap(outcome)(slots),
+            lambda column, new: column.at[rows].set(new, mode="drop"), outcomes, slots.outcome()
         )
-        return slots, started, outcomes
+        return slots, seed_indices, started, outcomes
 
-    def blank(tree: Any, rows: int) -> Any:
-        shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct((rows, *x.shape), x.dtype), tree)
-        limits.check_fits(shapes, f"Evaluating {rows:,} worlds", "Use fewer num_envs or seeds.")
-        return jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)
-
-    slot = jax.eval_shape(begin, jnp.zeros((), jnp.int32))
-    slots = blank(slot, width)._replace(
-        is_free=jnp.ones(width, bool), seed_index=jnp.full(width, count, jnp.int32)
-    )
-    carry = slots, jnp.zeros((), jnp.int32), blank(jax.eval_shape(outcome, slot), count)
-    carry = vary_like(carry, shared, keys, worlds)
-    return jax.lax.while_loop(lambda carry: carry[1] < count, play_round, carry)[2]
+    slots = _blank(like, width)._replace(is_free=jnp.ones(width, bool))
+    outcomes = _blank(jax.eval_shape(_Slot.outcome, like), count)
+    carry = slots, jnp.full(width, count, jnp.int32), jnp.zeros((), jnp.int32), outcomes
+    carry = vary_like(carry, shared, starts)
+    return jax.lax.while_loop(lambda carry: carry[2] < count, play_round, carry)[3]

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+from jax import Array
 
-from jvec._core import limits, restarts, transition
+from jvec._core import backends, limits, restarts, transition
 from jvec._core.arguments import as_count, is_traced
+from jvec._core.backends import Backend
 from jvec._core.batch import check_owner, conform_state, over_batch, raise_if_invalid
 from jvec._core.chunks import in_chunks
 from jvec._core.devices import (
@@ -25,6 +27,8 @@ from jvec._core.env import Env, as_arrays
 from jvec._core.parameters import prepare
 from jvec._core.policy import Policy, PolicyLike, as_policy
 from jvec._core.state import State, Step
+from jvec._core.stepping import Choice, Player
+from jvec._kernel import Kernel
 
 Record = Callable[[Step], Any]
 
@@ -40,6 +44,7 @@ def rollout(
     chunk_size: int | None = None,
     checked: bool = False,
     lazy_reset: bool = False,
+    backend: Backend = "auto",
 ) -> tuple[State, Any]:
     """Run `length` steps with auto-reset. Return the last state and `[time, *batch, ...]` steps.
 
@@ -47,7 +52,8 @@ def rollout(
     it drops is never computed. Like a policy function, define it once: a new function recompiles.
     `devices`, a list or a `Mesh`, share the worlds, and each runs `chunk_size` of them at a time;
     neither changes the results. Nor does `lazy_reset`, which is for costly resets: it gathers the
-    worlds that need one. `checked` is as in `jvec.step`.
+    worlds that need one. `checked` is as in `jvec.step`. `backend` is "auto", "kernel" or "xla";
+    `jvec.explain` says what "auto" chooses.
     """
     env, policy, state = prepare(env), as_policy(policy), check_owner(env, state)
     if record is not None and not callable(record):
@@ -62,8 +68,8 @@ def rollout(
     if chunk_size is not None:
         chunk_size = as_count("chunk_size", chunk_size)
     is_outermost = not is_traced((env, policy, state))
-    length = as_count("length", length)
-    plan = _Plan(length, record, layout, chunk_size, checked, lazy_reset, is_outermost)
+    length, backend = as_count("length", length), backends.resolve(backend)
+    plan = _Plan(length, record, layout, chunk_size, checked, lazy_reset, backend, is_outermost)
     state, trajectory, audit = _rollout(env, policy, state, plan)
     if checked:
         raise_if_invalid(env, *audit)
@@ -79,13 +85,19 @@ class _Plan(NamedTuple):
     chunk_size: int | None
     checked: bool
     lazy_reset: bool
+    backend: Backend
     is_outermost: bool  # no caller's jit can drop a part of the trajectory
 
 
 @functools.partial(jax.jit, static_argnums=3)
 def _rollout(env: Env, policy: Policy, state: State, plan: _Plan) -> tuple[State, Any, Any]:
     def on_device(shared: tuple[Env, Policy], state: State) -> tuple[State, Any]:
-        return in_chunks(functools.partial(_scan, *shared, plan), state, plan.chunk_size)
+        steps = Steps(plan.record, plan.checked)
+        choice = steps.choose(plan.backend, *shared, backends.one_world(state, state.t.ndim))
+        scan = functools.partial(_scan, *shared, plan, steps, choice)
+        plain = in_chunks(scan, state, plan.chunk_size)
+        arguments = shared, None, state, plan.length
+        return backends.prefer(choice.whole, plain, state.batch_shape, *arguments)
 
     state = vary_like(conform_state(env, state), env, policy)
     if plan.layout is None:
@@ -103,13 +115,33 @@ def _rollout(env: Env, policy: Policy, state: State, plan: _Plan) -> tuple[State
     return state, trajectory, audit
 
 
-def _scan(env: Env, policy: Policy, plan: _Plan, state: State) -> tuple[State, Any]:
-    def play_world(state: State) -> tuple[State, Any, Any]:
-        state, step, invalid = transition.play(env, policy, state)
-        kept = step if plan.record is None else as_arrays(plan.record(step))
-        audit = (invalid, step.t) if plan.checked else None
-        return state, step.done, (kept, audit)
+class Steps:
+    """What the back ends share of a rollout: how a step is played, and what is kept of it."""
 
+    def __init__(self, record: Record | None = None, checked: bool = False) -> None:
+        def keep(t: Array, step: Step, invalid: Array) -> tuple[Any, Any]:
+            kept = step if record is None else as_arrays(record(step))
+            return kept, (invalid, t) if checked else None
+
+        self.player, self.keep = Player(), backends.traced_once(keep)
+
+    def choose(self, backend: Backend, env: Env, policy: Policy | None, state: State) -> Choice:
+        """The kernels for worlds like `state`."""
+
+        def play_world(shared: tuple[Env, Policy], _: None, state: State) -> tuple[State, Any]:
+            restart = functools.partial(transition.restart_if, shared[0], may_branch=True)
+            state, step, invalid = self.player.play(*shared, state, restart)
+            return state, self.keep(step.t, step, invalid)
+
+        def whole() -> Kernel:
+            return Kernel(play_world, "scan", (env, policy), carry=state)
+
+        return self.player.choose(backend, env, state, policy, whole, restarts=True)
+
+
+def _scan(
+    env: Env, policy: Policy, plan: _Plan, steps: Steps, choice: Choice, state: State
+) -> tuple[State, Any]:
     count = state.t.size
     is_padded = state.t.ndim == 1 and count != even_share(count)
 
@@ -118,11 +150,16 @@ def _scan(env: Env, policy: Policy, plan: _Plan, state: State) -> tuple[State, A
 
     def step_batch(carry: tuple[State, Any], _: None) -> tuple[Any, Any]:
         state, spares = carry
-        state, done, kept = over_batch(play_world, state.t.ndim)(state)
-        if plan.lazy_reset:
-            state = restarts.lazily(env, state, done)
-        else:
+
+        def restart(state: State, done: Array) -> State:
+            nonlocal spares
+            if plan.lazy_reset:
+                return restarts.lazily(env, state, done)
             state, spares = restarts.from_spares(env, state, done, spares)
+            return state
+
+        state, step, invalid = steps.player.play(env, policy, state, restart, choice)
+        kept = over_batch(steps.keep, state.t.ndim)(step.t, step, invalid)
         return (state, spares), trim(kept)  # here, so that the trajectory is never copied
 
     if is_padded:

@@ -51,9 +51,14 @@ def start(env: Env, key: Array, memory: Any) -> State:
     return jax.tree.map(lambda leaf: jnp.where(keys.low == 0, leaf, leaf), state)
 
 
-def restart_if(env: Env, state: State, mask: Array) -> State:
-    """Begin the next episode if `mask` is true, by masked select."""
-    return restart_from(state, mask, next_start(env, state.streams))
+def restart_if(env: Env, state: State, mask: Array, *, may_branch: bool = False) -> State:
+    """Begin the next episode if `mask` is true, by masked select.
+
+    `may_branch` is for kernels, which then skip the reset unless a world in the vector needs it.
+    """
+    start = functools.partial(next_start, env, state.streams)
+    world = jax.lax.cond(mask, start, lambda: state.world) if may_branch else start()
+    return restart_from(state, mask, world)
 
 
 def next_start(env: Env, keys: streams.Streams) -> Any:
@@ -113,12 +118,12 @@ def advance(env: Env, state: State, action: Any) -> tuple[State, Step, Array]:
     return after, step, invalid
 
 
-def play(env: Env, policy: Policy, state: State) -> tuple[State, Step, Array]:
-    """`advance` by the policy's action."""
+def act(env: Env, policy: Policy, state: State, obs: Any) -> tuple[Any, Any, Any]:
+    """The policy's action, memory and extras, checked."""
     name = f"{type(policy).__name__}.act"
     key = state.streams.key(streams.POLICY, state.t)
     try:
-        result = policy.act(key, as_arrays(env.observe(state.world)), state.memory)
+        result = policy.act(key, obs, state.memory)
     except Exception as error:
         error.add_note(
             "jvec calls a policy for one world: obs has no batch axes."
@@ -131,8 +136,12 @@ def play(env: Env, policy: Policy, state: State) -> tuple[State, Step, Array]:
     fix = "Give jvec.reset one world's initial memory=, and return its like from act."
     memory = checks.conform(name, "memory", state.memory, memory, fix)
     action = _fusion.once(checks.check_action(env, action, name="the policy's action"))
-    after, step, invalid = advance(env, state, action)
-    return after.replace(memory=memory), step.replace(extras=as_arrays(extras)), invalid
+    return action, memory, as_arrays(extras)
+
+
+def without_memory(state: State) -> State:
+    """What the environment's own part of a step needs."""
+    return state.replace(memory=None, initial_memory=None)
 
 
 def screen(space: Any, action: Any, alive: Any) -> tuple[Any, Array]:

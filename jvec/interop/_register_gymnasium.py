@@ -11,9 +11,10 @@ import jax.numpy as jnp
 
 import jvec
 from jvec._core.arguments import as_count
+from jvec._core.backends import Backend
 from jvec._core.env import name_of
 from jvec.interop._to_gymnasium import GymnasiumEnv, GymnasiumVectorEnv, gymnasium
-from jvec.interop._views import as_env, check_one_agent, has_one_agent
+from jvec.interop._views import as_env, check_one_agent, has_one_agent, with_backend
 from jvec.interop._worlds import metadata
 
 
@@ -49,8 +50,14 @@ def _register(env: jvec.Env | str, id: str | None = None) -> str:
     return id
 
 
-def make(jvec_env: jvec.Env | str, render_mode: str | None = None, **options: Any) -> GymnasiumEnv:
-    return GymnasiumEnv(_with_limit(jvec_env, options, None), render_mode)
+def make(
+    jvec_env: jvec.Env | str,
+    render_mode: str | None = None,
+    backend: Backend = "auto",
+    **options: Any,
+) -> GymnasiumEnv:
+    env, backend = with_backend(jvec_env, options, backend)
+    return GymnasiumEnv(_with_limit(jvec_env, env, None), render_mode, backend)
 
 
 # Gymnasium reads this to offer the "human" and "rgb_array_list" modes as well.
@@ -63,12 +70,14 @@ def make_vec(
     autoreset_mode: Any = "NextStep",
     render_mode: str | None = None,
     max_episode_steps: int | None = None,
+    backend: Backend = "auto",
     **options: Any,
 ) -> GymnasiumVectorEnv:
     is_limited = max_episode_steps not in (None, -1)
     limit = as_count("max_episode_steps", max_episode_steps) if is_limited else None
-    env = _with_limit(jvec_env, options, limit)
-    return GymnasiumVectorEnv(env, num_envs, autoreset_mode, render_mode)
+    env, backend = with_backend(jvec_env, options, backend)
+    env = _with_limit(jvec_env, env, limit)
+    return GymnasiumVectorEnv(env, num_envs, autoreset_mode, render_mode, backend)
 
 
 class SpecLimit(jvec.Wrapper):
@@ -90,8 +99,7 @@ def _plain_limit(env: jvec.Env) -> Any:
     return env.max_steps if is_free and type(env).time_limit is jvec.Env.time_limit else None
 
 
-def _with_limit(source: jvec.Env | str, options: dict[str, Any], limit: int | None) -> jvec.Env:
-    env = as_env(source, options)
+def _with_limit(source: jvec.Env | str, env: jvec.Env, limit: int | None) -> jvec.Env:
     if _plain_limit(env) != _plain_limit(as_env(source, {})):
         raise ValueError(
             f"{name_of(env)}: in Gymnasium's registry, set the time limit with "

@@ -9,9 +9,10 @@ import numpy as np
 
 import jvec
 from jvec._core.arguments import as_count, suggest
+from jvec._core.backends import Backend
 from jvec.interop._codec import Codec, copy_info
 from jvec.interop._optional import require
-from jvec.interop._views import as_env, as_info, check_one_agent
+from jvec.interop._views import as_info, check_one_agent, with_backend
 from jvec.interop._worlds import Seen, Worlds
 
 if TYPE_CHECKING:
@@ -21,14 +22,21 @@ else:
 
 
 def to_gymnasium(
-    env: jvec.Env | str, /, *, render_mode: str | None = None, **options: Any
+    env: jvec.Env | str,
+    /,
+    *,
+    render_mode: str | None = None,
+    backend: Backend = "auto",
+    **options: Any,
 ) -> gymnasium.Env:
     """One world of a single-agent environment, as a `gymnasium.Env`.
 
     `env` is an environment or an id, and `options` set its parameters. `reset(seed=s)` starts the
-    world of `jax.random.key(s)`, and `reset()` goes on to its next episode.
+    world of `jax.random.key(s)`, and `reset()` goes on to its next episode. `backend` is as in
+    `jvec.rollout`.
     """
-    return GymnasiumEnv(as_env(env, options), render_mode)
+    env, backend = with_backend(env, options, backend)
+    return GymnasiumEnv(env, render_mode, backend)
 
 
 def to_gymnasium_vector(
@@ -38,6 +46,7 @@ def to_gymnasium_vector(
     *,
     autoreset_mode: Any = "NextStep",
     render_mode: str | None = None,
+    backend: Backend = "auto",
     **options: Any,
 ) -> gymnasium.vector.VectorEnv:
     """`num_envs` worlds that step in one compiled call, as a `gymnasium.vector.VectorEnv`.
@@ -45,13 +54,14 @@ def to_gymnasium_vector(
     `autoreset_mode` is a `gymnasium.vector.AutoresetMode` or its value: `"NextStep"`, `"SameStep"`
     or `"Disabled"`. The results are those of a `SyncVectorEnv` of `to_gymnasium` worlds.
     """
-    return GymnasiumVectorEnv(as_env(env, options), num_envs, autoreset_mode, render_mode)
+    env, backend = with_backend(env, options, backend)
+    return GymnasiumVectorEnv(env, num_envs, autoreset_mode, render_mode, backend)
 
 
 class GymnasiumEnv(gymnasium.Env):
-    def __init__(self, env: jvec.Env, render_mode: str | None) -> None:
+    def __init__(self, env: jvec.Env, render_mode: str | None, backend: Backend = "auto") -> None:
         check_one_agent(env, "Gymnasium")
-        self._worlds = Worlds(env, (), "Disabled", render_mode)
+        self._worlds = Worlds(env, (), "Disabled", render_mode, backend)
         self._obs, self._action = Codec(env.observation_space), Codec(env.action_space)
         self._is_over = False
         self.observation_space, self.action_space = self._obs.space, self._action.space
@@ -86,12 +96,19 @@ class GymnasiumEnv(gymnasium.Env):
 
 class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
     def __init__(
-        self, env: jvec.Env, num_envs: int, autoreset_mode: Any, render_mode: str | None
+        self,
+        env: jvec.Env,
+        num_envs: int,
+        autoreset_mode: Any,
+        render_mode: str | None,
+        backend: Backend = "auto",
     ) -> None:
         check_one_agent(env, "Gymnasium")
         self.num_envs = as_count("num_envs", num_envs)
         self.autoreset_mode = _as_mode(autoreset_mode)
-        self._worlds = Worlds(env, (self.num_envs,), self.autoreset_mode.value, render_mode)
+        self._worlds = Worlds(
+            env, (self.num_envs,), self.autoreset_mode.value, render_mode, backend
+        )
         self._obs, self._action = Codec(env.observation_space), Codec(env.action_space)
         self._everyone, self._is_over = np.ones(self.num_envs, bool), np.zeros(self.num_envs, bool)
         self.single_observation_space = self._obs.space

@@ -11,15 +11,16 @@ from flax import struct
 from jax import Array
 
 import jvec
-from jvec._core import checks, transition
+from jvec._core import backends, checks, transition
 from jvec._core.arguments import as_keys
+from jvec._core.backends import Backend
 from jvec._core.env import as_arrays, name_of
 from jvec._core.node import Node
 from jvec._core.parameters import prepare
 from jvec._core.spaces import Space, to_device
 from jvec._core.state import select
 from jvec.interop._optional import require
-from jvec.interop._views import as_env, as_info, check_one_agent, layers, match, plain
+from jvec.interop._views import as_info, check_one_agent, layers, match, plain, with_backend
 
 if TYPE_CHECKING:
     from gymnax.environments import environment, spaces
@@ -29,7 +30,7 @@ else:
 
 
 def to_gymnax(
-    env: jvec.Env | str, /, *, step_values: int = 6, **options: Any
+    env: jvec.Env | str, /, *, step_values: int = 6, backend: Backend = "auto", **options: Any
 ) -> tuple[environment.Environment, Any]:
     """`env, params`, as `gymnax.make` returns them.
 
@@ -39,7 +40,8 @@ def to_gymnax(
     """
     if step_values not in (5, 6):
         raise ValueError(f"step_values must be 5 or 6, got {step_values!r}")
-    view = GymnaxEnv(as_env(env, options), step_values)
+    env, backend = with_backend(env, options, backend)
+    view = GymnaxEnv(env, step_values, backend)
     return view, view.default_params
 
 
@@ -74,9 +76,9 @@ class EnvState(struct.PyTreeNode):
 class GymnaxEnv(environment.Environment):
     supports_transition_gradients = True
 
-    def __init__(self, env: jvec.Env, step_values: int) -> None:
+    def __init__(self, env: jvec.Env, step_values: int, backend: Backend = "auto") -> None:
         check_one_agent(env, "gymnax")
-        self._default, self._step_values = env, step_values
+        self._default, self._step_values, self._backend = env, step_values, backend
 
     @property
     def default_params(self) -> Any:
@@ -110,7 +112,15 @@ class GymnaxEnv(environment.Environment):
 
     @functools.partial(jax.jit, static_argnums=0)
     def _step(self, key: Array, state: Any, action: Any, params: Any) -> Any:
-        step_key, reset_key = jvec.random.split(as_keys(key))
+        inputs, backend = (as_keys(key), state, action), backends.resolve(self._backend)
+        result = self._step_and_reset(params, inputs)
+        env = self._env_of(params)
+        kernel = backends.for_each_world(backend, env, self._step_and_reset, params, inputs)
+        return backends.prefer(kernel, result, (), params, inputs)
+
+    def _step_and_reset(self, params: Any, inputs: Any) -> Any:
+        key, state, action = inputs
+        step_key, reset_key = jvec.random.split(key)
         final_obs, state, reward, terminated, info = self.step_env(step_key, state, action, params)
         truncated = self.is_truncated(state, params)
         done = terminated | truncated

@@ -10,12 +10,13 @@ import numpy as np
 
 import jvec
 from jvec._core.arguments import Shape, suggest
+from jvec._core.backends import Backend
 from jvec._core.env import name_of
 from jvec._core.spaces import Space, widest_box
 from jvec._core.transition import agents_of
 from jvec.interop._codec import Codec, copy_info
 from jvec.interop._optional import require
-from jvec.interop._views import as_env, layers
+from jvec.interop._views import layers, with_backend
 from jvec.interop._worlds import Seen, Worlds
 
 if TYPE_CHECKING:
@@ -25,7 +26,12 @@ else:
 
 
 def to_pettingzoo(
-    env: jvec.Env | str, /, *, render_mode: str | None = None, **options: Any
+    env: jvec.Env | str,
+    /,
+    *,
+    render_mode: str | None = None,
+    backend: Backend = "auto",
+    **options: Any,
 ) -> pettingzoo.ParallelEnv:
     """One world as a `pettingzoo.ParallelEnv`, with a dict entry for each live agent.
 
@@ -33,7 +39,8 @@ def to_pettingzoo(
     from the environment's `agent_names`, if it has them, and otherwise from their groups:
     `"scouts_0"`, or `"agent_0"` where there are no groups.
     """
-    return PettingZooEnv(as_env(env, options), render_mode)
+    env, backend = with_backend(env, options, backend)
+    return PettingZooEnv(env, render_mode, backend)
 
 
 class Agent:
@@ -54,8 +61,8 @@ class Agent:
 class PettingZooEnv(pettingzoo.ParallelEnv):
     _groups: Any  # the structure of the reward
 
-    def __init__(self, env: jvec.Env, render_mode: str | None) -> None:
-        self._worlds = Worlds(env, (), "Disabled", render_mode)
+    def __init__(self, env: jvec.Env, render_mode: str | None, backend: Backend = "auto") -> None:
+        self._worlds = Worlds(env, (), "Disabled", render_mode, backend)
         rewards = agents_of(env)
         self._groups = jax.tree.structure(rewards)
         self._action_space = env.action_space

@@ -8,10 +8,11 @@ import numpy as np
 
 import jvec
 from jvec._core.arguments import as_count, suggest
+from jvec._core.backends import Backend
 from jvec._core.env import name_of
 from jvec.interop._codec import Codec, copy_info
 from jvec.interop._optional import require
-from jvec.interop._views import as_env, check_one_agent, layers
+from jvec.interop._views import as_env, check_one_agent, layers, with_backend
 from jvec.interop._worlds import Seen, Worlds
 
 if TYPE_CHECKING:
@@ -23,21 +24,30 @@ _VIEW_ATTRIBUTES = ("action_masks", "action_space", "metadata", "observation_spa
 
 
 def to_sb3(
-    env: jvec.Env | str, /, num_envs: int, *, render_mode: str | None = None, **options: Any
+    env: jvec.Env | str,
+    /,
+    num_envs: int,
+    *,
+    render_mode: str | None = None,
+    backend: Backend = "auto",
+    **options: Any,
 ) -> vec_env.VecEnv:
     """`num_envs` worlds that step in one compiled call, as a Stable-Baselines3 `VecEnv`.
 
     `env` is an environment or an id, and `options` set its parameters. The results are those of a
     `DummyVecEnv` of `to_gymnasium` worlds. Wrap it in `VecMonitor` to have returns logged.
     """
-    return SB3VecEnv(as_env(env, options), num_envs, render_mode)
+    env, backend = with_backend(env, options, backend)
+    return SB3VecEnv(env, num_envs, render_mode, backend)
 
 
 class SB3VecEnv(vec_env.VecEnv):
-    def __init__(self, env: jvec.Env, num_envs: int, render_mode: str | None) -> None:
+    def __init__(
+        self, env: jvec.Env, num_envs: int, render_mode: str | None, backend: Backend = "auto"
+    ) -> None:
         check_one_agent(env, "Stable-Baselines3")
         num_envs = as_count("num_envs", num_envs)
-        self._worlds = Worlds(env, (num_envs,), "SameStep", render_mode)
+        self._worlds = Worlds(env, (num_envs,), "SameStep", render_mode, backend)
         self._obs, self._action = Codec(env.observation_space), Codec(env.action_space)
         self._actions = self._mask = None
         self.render_mode = render_mode

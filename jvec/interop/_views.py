@@ -1,11 +1,13 @@
 """What every view of a jvec environment needs: the environment, and its values as plain data."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, get_args
 
 import jax
 
 from jvec._core import registry
+from jvec._core.backends import Backend, check_backend
 from jvec._core.env import Env, name_of
 from jvec._core.parameters import prepare
 from jvec._core.transition import agents_of
@@ -18,6 +20,15 @@ def as_env(env: Env | str, options: Mapping[str, Any]) -> Env:
     if isinstance(env, str):
         return prepare(registry.make(env, **options))
     return prepare(prepare(env).replace(**options) if options else env)
+
+
+def with_backend(env: Env | str, options: Mapping[str, Any], backend: Any) -> tuple[Env, Backend]:
+    """`as_env`, and the view's backend. An environment may have a parameter of that name too."""
+    made = as_env(env, options)
+    has_own = any(field.name == "backend" for field in dataclasses.fields(made))
+    if has_own and backend not in get_args(Backend):
+        return as_env(env, {**options, "backend": backend}), "auto"
+    return made, check_backend(backend)
 
 
 def layers(env: Env) -> Iterator[Env]:

@@ -16,12 +16,15 @@ import numpy as np
 from jax import Array
 
 import jvec
-from jvec._core import transition
+from jvec._core import backends, transition
 from jvec._core.arguments import Shape, is_key
+from jvec._core.backends import Backend
 from jvec._core.batch import conform_state, over_batch
 from jvec._core.env import as_arrays, name_of
 from jvec._core.state import State, select
+from jvec._kernel import Kernel
 from jvec.interop import _inline
+from jvec.interop._direct import DirectStep
 from jvec.interop._views import as_info
 
 # When a finished world restarts. The names are the values of Gymnasium's AutoresetMode.
@@ -31,7 +34,7 @@ _GOING, _TERMINATED, _TRUNCATED, _INVALID = range(4)  # how a world's step went
 
 
 class Seen(NamedTuple):
-    """Read-only NumPy arrays: copy what leaves the view."""
+    """Read-only NumPy arrays, which later steps overwrite: copy what leaves the view."""
 
     obs: Any
     info: dict[str, Any]
@@ -48,9 +51,16 @@ class Outcome(NamedTuple):
 
 class Worlds:
     def __init__(
-        self, env: jvec.Env, batch_shape: Shape, restart: Restart, render_mode: str | None
+        self,
+        env: jvec.Env,
+        batch_shape: Shape,
+        restart: Restart,
+        render_mode: str | None,
+        backend: Backend,
     ) -> None:
         self.env, self.batch_shape, self.restart = env, batch_shape, restart
+        self.backend = backends.resolve(backend)
+        self._direct: DirectStep | Literal[False] | None = None  # None until the first step
         self.metadata = metadata(_can_render(env))
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise ValueError(
@@ -64,7 +74,7 @@ class Worlds:
     def state(self) -> State:
         """In NumPy arrays."""
         self._check_started()
-        leaves = [jax.device_get(x) if is_key(x) else np.asarray(x) for x in self._leaves]
+        leaves = [jax.device_get(x) if is_key(x) else np.array(x) for x in self._leaves]
         return self._layout.unflatten(self._parameters + leaves)[1]
 
     def set_env(self, env: jvec.Env) -> None:
@@ -100,9 +110,15 @@ class Worlds:
     def step(self, action: Any) -> Outcome:
         """Step every world, or none: an invalid action raises and changes nothing."""
         self._check_started()
-        step = _step_unsplit if self._is_inline else _step_split
-        leaves, (seen, final, reward, ending) = self._call(step, self.restart, action)
-        if ending.max() == _INVALID:
+        if self._direct is None:
+            self._direct = self._make_direct(action)
+        if self._direct:
+            leaves, results = self._direct(self._leaves, action)
+        else:
+            step = _step_unsplit if self._is_inline else _step_split
+            leaves, results = self._call(step, self.restart, self.backend, action)
+        seen, final, reward, ending = results
+        if _INVALID in ending.tobytes():
             world = np.unravel_index(ending.argmax(), self.batch_shape)
             raise ValueError(
                 f"{name_of(self.env)}: invalid action (NaN, infinite or out of range)"
@@ -123,6 +139,18 @@ class Worlds:
             for index in np.ndindex(self.batch_shape)
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_direct": None}  # it holds addresses
+
+    def _make_direct(self, action: Any) -> DirectStep | Literal[False]:
+        arguments = self._layout, self._parameters, self._leaves, self.restart, self.backend, action
+        with _inline.outside_any_mesh():
+            kernel = _kernel.eval_shape(*arguments)
+        has_keys = any(map(is_key, self._parameters))
+        if kernel is None or has_keys or not kernel.suits_host(self.batch_shape):
+            return False
+        return DirectStep(kernel, self._parameters, action, self.batch_shape)
+
     def _hold(self, env: jvec.Env, state: State) -> None:
         """Move the parameters to the device too, or else every call would send them."""
         self._layout: Any = jax.tree.structure((env, state))
@@ -130,7 +158,7 @@ class Worlds:
         device = _inline.device_for(leaves)
         with _inline.outside_any_mesh():
             self._parameters, self._leaves = jax.device_put((parameters, leaves), device)
-        self._is_inline = device is not None
+        self._is_inline, self._direct = device is not None, None
 
     def _call(self, program: Any, *arguments: Any) -> Any:
         with _inline.outside_any_mesh():
@@ -181,27 +209,50 @@ def _reset(layout: Any, parameters: Any, leaves: Any, keys: Any, is_seeded: Any,
     return jax.tree.leaves(state), seen
 
 
-def _step(layout: Any, parameters: Any, leaves: Any, restart: Restart, action: Any) -> Any:
+def _step_world(
+    layout: Any, restart: Restart, parameters: Any, inputs: Any, in_kernel: bool = True
+) -> Any:
+    leaves, action = inputs
     env, state = layout.unflatten(parameters + leaves)
-
-    def step_world(state: State, action: Any) -> Any:
-        after, step, invalid = transition.advance(env, state, action)
-        if restart == "NextStep":
-            after = transition.restart_if(env, after, state.done)
-        elif restart == "Disabled":
-            after = select(state.done, state, after)
-        ending = jnp.where(after.truncated, _TRUNCATED, jnp.where(after.done, _TERMINATED, _GOING))
-        ending, final = jnp.where(invalid, _INVALID, ending).astype(jnp.int8), None
-        if restart == "SameStep":
-            after, final = transition.restart_if(env, after, step.done), _look(env, after)
-        return _without_tallies(after), (_look(env, after), final, step.reward, ending)
-
-    state, results = over_batch(step_world, len(state.batch_shape))(_with_tallies(state), action)
-    return jax.tree.leaves(state), results
+    state = _with_tallies(state)
+    after, step, invalid = transition.advance(env, state, action)
+    if restart == "NextStep":
+        after = transition.restart_if(env, after, state.done, may_branch=in_kernel)
+    elif restart == "Disabled":
+        after = select(state.done, state, after)
+    ending = jnp.where(after.truncated, _TRUNCATED, jnp.where(after.done, _TERMINATED, _GOING))
+    ending, final = jnp.where(invalid, _INVALID, ending).astype(jnp.int8), None
+    if restart == "SameStep":
+        final = _look(env, after)
+        after = transition.restart_if(env, after, step.done, may_branch=in_kernel)
+    return jax.tree.leaves(_without_tallies(after)), (_look(env, after), final, step.reward, ending)
 
 
-_step_split = jax.jit(_step, static_argnums=(0, 3))
-_step_unsplit = jax.jit(_step, static_argnums=(0, 3), compiler_options=_inline.UNSPLIT_LOOPS)
+@functools.partial(jax.jit, static_argnums=(0, 3, 4))
+def _kernel(
+    layout: Any, parameters: Any, leaves: Any, restart: Restart, backend: Backend, action: Any
+) -> Kernel | None:
+    env, state = layout.unflatten(parameters + leaves)
+    like = backends.one_world((leaves, action), len(state.batch_shape))
+    step = functools.partial(_step_world, layout, restart)
+    kernel = backends.for_each_world(backend, env, step, parameters, like)
+    return kernel if isinstance(kernel, Kernel) else None
+
+
+def _step(
+    layout: Any, parameters: Any, leaves: Any, restart: Restart, backend: Backend, action: Any
+) -> Any:
+    shape, inputs = layout.unflatten(parameters + leaves)[1].batch_shape, (leaves, action)
+    step = functools.partial(_step_world, layout, restart, parameters, in_kernel=False)
+    for _ in shape:
+        step = jax.vmap(step)  # type: ignore[assignment]
+    kernel = _kernel(layout, parameters, leaves, restart, backend, action)
+    plain = step(inputs)
+    return backends.prefer(kernel, plain, shape, parameters, inputs)
+
+
+_step_split = jax.jit(_step, static_argnums=(0, 3, 4))
+_step_unsplit = jax.jit(_step, static_argnums=(0, 3, 4), compiler_options=_inline.UNSPLIT_LOOPS)
 
 
 def _blank_state(env: jvec.Env, batch_shape: Shape) -> State:

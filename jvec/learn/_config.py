@@ -16,6 +16,7 @@ from flax import linen
 import jvec
 from jvec._core import registry
 from jvec._core.arguments import is_key
+from jvec.learn._learner import Learner
 from jvec.learn._ppo import PPO
 from jvec.learn._pqn import PQN
 
@@ -50,6 +51,8 @@ def describe(value: Any) -> Any:
     cls, names = type(value), [field.name for field in dataclasses.fields(value) if field.init]
     if isinstance(value, linen.Module):
         names = [name for name in names if name not in ("parent", "name")]
+    if isinstance(value, Learner) and value.backend == "auto":  # as in runs from before that option
+        names.remove("backend")
     options = {name: describe(getattr(value, name)) for name in names}
     tag = "class" if _CLASSES.get(cls.__name__) is cls else "code"
     entry = {tag: cls.__name__, "options": options}

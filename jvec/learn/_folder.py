@@ -67,14 +67,14 @@ def build_learner(folder: PathLike, config: dict[str, Any]) -> Learner:
 
 
 def _check_learner(folder: PathLike, config: dict[str, Any], learner: Learner) -> None:
-    """Refuse a learner that is not the run's, but for a larger budget."""
+    """Refuse a learner that is not the run's, but for a larger budget or another back end."""
     stored = config["learner"]
     with contextlib.suppress(_config.NeedsCode):  # options newer than the run take their defaults
         stored = _config.describe(_config.build(stored))
     found = [
         f"{name} is {old!r}, not {new!r}"
         for name, old, new in _config.differences(stored, _config.describe(learner))
-        if name != "total_frames" or new < old
+        if name != "backend" and (name != "total_frames" or new < old)
     ]
     if found:
         raise ValueError(

@@ -13,6 +13,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 import jvec
 from jvec import parameter
 from jvec._core.arguments import as_count, as_keys, as_shape, is_traced, suggest
+from jvec._core.backends import Backend, check_backend
 from jvec._core.devices import Devices, Layout, choose_layout, place
 from jvec._core.env import check_field_names
 from jvec._core.node import Node
@@ -72,6 +73,8 @@ class Learner(Node):
     """Standardise numeric observations by their running mean and deviation."""
     normalize_returns: bool = parameter(True, static=True)
     """Learn values in units of the returns' running mean and deviation."""
+    backend: Backend = parameter("auto", static=True)
+    """"auto", "kernel" or "xla": what steps the environment."""
 
     _head_gain: ClassVar[float]
 
@@ -80,6 +83,7 @@ class Learner(Node):
             object.__setattr__(self, name, as_shape(name, getattr(self, name)))
         _check_choice("network", self.network, ("auto", "conv", "mlp"), nn.Module)
         _check_choice("activation", self.activation, ACTIVATIONS)
+        check_backend(self.backend)
         if self.recurrent is not None:
             _check_choice("recurrent", self.recurrent, CELLS, nn.RNNCellBase)
 
@@ -137,6 +141,7 @@ class Learner(Node):
     ) -> jvec.Evaluation:
         """`jvec.evaluate` of `policy`, which takes the `options`."""
         policy, memory = self.policy(state, greedy=greedy), self.initial_memory
+        options.setdefault("backend", self.backend)
         return jvec.evaluate(self.acting_env, policy, seeds, memory=memory, **options)
 
     def replace(self, **changes: Any) -> Any:

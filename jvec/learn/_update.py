@@ -67,6 +67,7 @@ def update(learner: "Learner", state: TrainState, mesh: Mesh | None) -> tuple[Tr
         learner.rollout_length,
         record=lambda step: policy.record(step),
         devices=mesh,
+        backend=learner.backend,
     )
     last_values = jax.vmap(policy.values)(jvec.observe(env, worlds), worlds.memory)
     moments, samples = _make_samples(learner, groups, state.moments, traj, last_values)

@@ -13,6 +13,7 @@ from jvec._core.arguments import is_traced
 from jvec._core.env import Env, as_arrays
 from jvec._core.policy import Policy
 from jvec._core.state import select
+from jvec._core.stepping import Player
 from jvec._core.streams import Streams
 from jvec.interop.host._chunk import Columns
 
@@ -116,7 +117,7 @@ def _decide(
             memory=select(t == 0, blank.memory, memory),
             streams=Streams(*streams),
         )
-        after, step, _ = transition.play(env, policy, state)
+        after, step, _ = Player().play(env, policy, state)
         next_streams = _words(state.streams.advance(jnp.ones((), bool)))
         decision = Decision(step.action, after.world[1], step.reward, step.extras, next_streams)
         return select(t < 0, memory, after.memory), decision

@@ -1,0 +1,115 @@
+"""Choosing between a kernel and XLA.
+
+The choice depends on the program alone, never on the batch shape or the number of steps, so that
+those change no result.
+"""
+
+import functools
+import math
+import os
+from collections.abc import Callable
+from typing import Any, Literal, get_args
+
+import jax
+from jax.extend import core
+
+from jvec._core.arguments import suggest
+from jvec._core.env import Env, name_of
+from jvec._kernel import Kernel, Unsupported
+
+Backend = Literal["auto", "kernel", "xla"]
+
+_VARIABLE = "JVEC_BACKEND"
+_SMALL_POLICY = 512  # multiply-adds in matrix products; above it, XLA's own products are faster
+
+
+class KernelError(ValueError):
+    """A kernel was demanded, and cannot run."""
+
+
+def set_backend(backend: Backend) -> None:
+    """Say what `backend="auto"` means in this process, and in those that it starts.
+
+    It sets the environment variable `JVEC_BACKEND`. A change empties JAX's caches, so that
+    functions that were compiled earlier follow it too.
+    """
+    if check_backend(backend) != os.environ.get(_VARIABLE, "auto"):
+        os.environ[_VARIABLE] = backend
+        jax.clear_caches()
+
+
+def check_backend(backend: Any, name: str = "backend") -> Backend:
+    if not isinstance(backend, str) or backend not in get_args(Backend):
+        hint = suggest(str(backend), get_args(Backend))
+        raise ValueError(f"{name} cannot be {backend!r:.200}. {hint}")
+    return backend  # type: ignore[return-value]
+
+
+def resolve(backend: Any) -> Backend:
+    """The backend of one call, with the process's own in place of "auto"."""
+    if check_backend(backend) != "auto":
+        return backend
+    return check_backend(os.environ.get(_VARIABLE) or "auto", _VARIABLE)
+
+
+def attempt(backend: Backend, build: Callable[[], Kernel]) -> Kernel | Unsupported:
+    """The kernel, or why XLA should run in its place."""
+    if backend == "xla":
+        return Unsupported('the backend is set to "xla"')
+    if jax.config.jax_disable_jit:
+        return Unsupported("jit is disabled")
+    if jax.default_backend() != "cpu":
+        return Unsupported(f"kernels run on CPU, and JAX is on {jax.default_backend()}")
+    try:
+        kernel = build()
+    except Unsupported as reason:
+        return reason
+    return kernel.slow if kernel.slow and backend == "auto" else kernel
+
+
+def for_each_world(
+    backend: Backend, env: Env, function: Callable[[Any, Any], Any], shared: Any, inputs: Any
+) -> Kernel | Unsupported:
+    """`attempt` a kernel of `function(shared, inputs)`, and raise if one was demanded in vain."""
+
+    def build() -> Kernel:
+        return Kernel(lambda shared, x, _: (None, function(shared, x)), "map", shared, inputs)
+
+    outcome = attempt(backend, build)
+    if isinstance(outcome, Unsupported) and backend == "kernel" and not jax.config.jax_disable_jit:
+        raise KernelError(
+            f'{name_of(env)} cannot run with backend="kernel": {outcome}. '
+            'With backend="auto", XLA runs it.'
+        )
+    return outcome
+
+
+def prefer(kernel: Kernel | Unsupported | None, plain: Any, *arguments: Any) -> Any:
+    """`Kernel.instead_of`, if there is a kernel."""
+    return kernel.instead_of(plain, *arguments) if isinstance(kernel, Kernel) else plain
+
+
+def traced_once(function: Callable[..., Any], *fixed: Any) -> Callable[..., Any]:
+    """Both back ends use a user's function, but its Python should run only once for a call."""
+    return jax.jit(functools.partial(function, *fixed), inline=True)
+
+
+def check_policy_is_small(jaxpr: Any) -> None:
+    if (count := _multiply_adds(jaxpr)) > _SMALL_POLICY:
+        raise Unsupported(f"the policy is a network, of {count:,} multiply-adds")
+
+
+def _multiply_adds(jaxpr: Any) -> int:
+    total = 0
+    for equation in jaxpr.eqns:
+        total += sum(map(_multiply_adds, core.jaxprs_in_params(equation.params)))
+        if equation.primitive.name == "dot_general":
+            (summed, _), _ = equation.params["dimension_numbers"]
+            terms = math.prod(equation.invars[0].aval.shape[axis] for axis in summed)
+            total += terms * equation.outvars[0].aval.size
+    return total
+
+
+def one_world(tree: Any, rank: int) -> Any:
+    """The shapes and dtypes of one world of a batch."""
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[rank:], x.dtype), tree)

@@ -1,0 +1,37 @@
+"""`explain`: which back end runs a rollout, and why."""
+
+from typing import Any
+
+import jax
+
+from jvec._core import backends
+from jvec._core.batch import reset
+from jvec._core.env import Env, name_of
+from jvec._core.parameters import prepare
+from jvec._core.policy import PolicyLike, as_policy
+from jvec._core.rollout import Steps
+from jvec._kernel import describe_processor
+
+
+def explain(env: Env, policy: PolicyLike | None = None, *, memory: Any = None) -> str:
+    """Say how `rollout` runs under `backend="auto"`. The first word is "kernel" or "xla".
+
+    `memory` is one world's initial memory, if the policy has any.
+    """
+    env, policy = prepare(env), None if policy is None else as_policy(policy)
+    state = jax.eval_shape(lambda: reset(env, 0, memory=memory))
+    backend = backends.resolve("auto")
+    try:
+        choice = Steps().choose(backend, env, policy, state)
+    except backends.KernelError as error:
+        return f"kernel: it is demanded, so a rollout raises. {error}"
+    if choice.whole is None and choice.advance is None:
+        return f"xla: {name_of(env)} runs on XLA, because {choice.reason}."
+    if choice.whole is not None:
+        what = f"{name_of(env)} and the policy run as one kernel, time loop included"
+    else:
+        what = f"each step of {name_of(env)} is a kernel"
+    text = f"kernel: {what}, on {describe_processor()}."
+    if choice.whole is None and policy is not None:
+        text += f" The policy and the time loop run on XLA, because {choice.reason}."
+    return text

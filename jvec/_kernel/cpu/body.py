@@ -1,0 +1,297 @@
+"""The code of one step, for one block of worlds: as many as a vector has lanes."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from jvec._kernel.cpu import instructions
+from jvec._kernel.cpu.llvm import Function, Module, Operand, element_type, indices, literal
+from jvec._kernel.graph import Branch, DType, Loop, Node
+from jvec._kernel.schedule import Nested, Schedule, Step, Sweep
+
+# The call's buffers; a thread's working memory; and the inputs of the block's worlds.
+PARAMETERS = "ptr noalias %buffers, ptr noalias %scratch, ptr noalias %block"
+_CACHE_LINE = 64
+
+
+class Home(NamedTuple):
+    """Where a node's elements are, each as a vector of lanes."""
+
+    base: str
+    offset: int
+
+
+class Memory:
+    """A node has a home, unless it is a constant or shared input, with one value for all lanes."""
+
+    def __init__(self, width: int, shared: dict[Node, int]) -> None:
+        self.width, self.shared = width, shared  # each shared input's index among the buffers
+        self.homes: dict[Node, Home] = {}
+        self._ends = {"%scratch": 0, "%block": 0}
+
+    def size(self, base: str) -> int:
+        return -(-self._ends[base] // _CACHE_LINE) * _CACHE_LINE
+
+    def stride(self, dtype: DType) -> int:
+        return self.width * dtype.itemsize
+
+    def allocate(self, dtype: DType, size: int, base: str = "%scratch") -> Home:
+        alignment = min(self.stride(dtype) * 2 ** min(size - 1, 4), _CACHE_LINE)
+        start = -(-self._ends[base] // alignment) * alignment
+        self._ends[base] = start + size * self.stride(dtype)
+        return Home(base, start)
+
+    def home(self, node: Node) -> Home:
+        if node not in self.homes:
+            self.homes[node] = self.allocate(node.dtype, node.size)
+        return self.homes[node]
+
+    def is_table(self, node: Node) -> bool:
+        return node.op == "constant" or node in self.shared
+
+    def parts(self, join: Node) -> Iterator[tuple[Node, Home]]:
+        base, offset = self.home(join)
+        for part in join.args:
+            yield part, Home(base, offset)
+            offset += part.size * self.stride(part.dtype)
+
+    def place_rows_in_joins(self, live: set[Node]) -> None:
+        """A row that is computed in its place in a join needs no copy."""
+        for join in sorted((n for n in live if n.op == "join"), key=lambda n: -n.number):
+            for part, home in self.parts(join):
+                if part.size > 1 and part.op not in ("constant", "input", "variable"):
+                    self.homes.setdefault(part, home)
+
+
+class Body:
+    def __init__(self, module: Module, name: str, memory: Memory, schedule: Schedule) -> None:
+        self.code: Function = module.define(name, PARAMETERS)
+        self._vector, self._memory, self._schedule = module.vector, memory, schedule
+        self._registers: dict[Node, str] = {}
+        self._position: Operand = 0  # in the current sweep
+
+    def run(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            if isinstance(step, Sweep):
+                self._sweep(step)
+            elif isinstance(step, Nested):
+                self._nested(step)
+            else:
+                self._node(step)
+
+    def result(self, node: Node) -> Home:
+        """Where `node` is after the step, when the inputs may have been overwritten."""
+        if node.size > 1 and node.op not in ("constant", "input"):
+            return self._memory.home(node)
+        return self._stage(node)
+
+    def assign(self, pairs: Sequence[tuple[Node, Node]]) -> None:
+        """Give each input or variable its new value, all at once."""
+        pairs = [(target, new) for target, new in pairs if target is not new]
+        targets = {target for target, _ in pairs}
+        staged = {}
+        for _, new in pairs:
+            if new.size == 1:
+                self._value(new)
+            elif new in targets:
+                staged[new] = self._stage(new)
+        for target, new in pairs:
+            if new in staged:
+                self._copy_bytes(new, staged[new], self._memory.home(target))
+            else:
+                self._copy(new, self._memory.home(target))
+
+    def _stage(self, node: Node) -> Home:
+        home = self._memory.allocate(node.dtype, node.size)
+        self._copy(node, home)
+        return home
+
+    # Control flow.
+
+    @contextlib.contextmanager
+    def _scope(self) -> Iterator[None]:
+        """What is computed inside may be skipped, so its registers end with it."""
+        outer = self._registers
+        self._registers = dict(outer)
+        yield
+        self._registers = outer
+
+    @contextlib.contextmanager
+    def _positions(self, size: int) -> Iterator[None]:
+        with self._scope(), self.code.count(0, size) as self._position:
+            yield
+        self._position = 0
+
+    def _sweep(self, sweep: Sweep) -> None:
+        for node in sweep.nodes:
+            if node.op == "fold":
+                initial = self._value(node.args[0])
+                with self._positions(node.size):
+                    self._store(node.dtype, initial, self._memory.home(node), self._position)
+        with self._positions(sweep.size):
+            self.run(sweep.nodes)
+
+    def _nested(self, nested: Nested) -> None:
+        code, scope = self.code, nested.scope
+        if isinstance(scope, Branch):
+            with code.when(code.any(self._value(scope.mask))), self._scope():
+                self.run(nested.steps)
+            return
+        assert isinstance(scope, Loop)
+        pairs = zip(scope.variables, scope.updates, strict=True)
+        updates = [pair for pair in pairs if pair[0] in self._schedule.live]
+        self.assign([(variable, variable.args[0]) for variable, _ in updates])
+        with self._scope(), code.forever() as after:
+            code.leave_unless(code.any(self._value(scope.variables[0])), after)
+            self.run(nested.steps)
+            self.assign(updates)
+
+    # Nodes.
+
+    def _node(self, node: Node) -> None:
+        if node.op in ("input", "variable") or _is_known_element(node):
+            return  # loaded where it is needed
+        if node.op == "join":
+            for part, home in self._memory.parts(node):
+                self._copy(part, home)
+            return
+        if node.op == "fold":
+            self._fold(node)
+            return
+        if node.op == "take":
+            value = self._take(*node.args)
+        elif node.op == "library":
+            value = self._library(node)
+        else:
+            value = instructions.compute(self.code, node, list(map(self._value, node.args)))
+        self._registers[node] = value
+        if node in self._schedule.stored:
+            position = self._position if node.size > 1 else 0
+            self._store(node.dtype, value, self._memory.home(node), position)
+
+    def _fold(self, node: Node) -> None:
+        index, terms = self._constant_index(node.args[1]), map(self._value, node.args[2:])
+        total = instructions.operate(
+            self.code, node.value, node.dtype, [*terms, self._load(node, index)]
+        )
+        self._store(node.dtype, total, self._memory.home(node), index)
+
+    def _take(self, source: Node, index: Node) -> str:
+        if index.op == "constant":
+            return self._load(source, self._constant_index(index))
+        # The clamp repeats the graph's own, so that no mistake there can read out of bounds.
+        code, width, dtype = self.code, self._memory.width, source.dtype
+        words, element = f"<{width} x i32>", element_type(dtype, in_memory=True)
+        limit = f"{words} splat (i32 {source.size - 1})"
+        at = code.call(words, f"llvm.umin.v{width}i32", f"{words} {self._value(index)}", limit)
+        if not self._memory.is_table(source):
+            at = code.let(f"mul {words} {at}, splat (i32 {width})")
+            at = code.let(f"add {indices(range(width))}, {at}")
+        addresses = code.let(f"getelementptr {element}, ptr {self._start(source)}, {words} {at}")
+        vector = self._vector(dtype, in_memory=True)
+        value = code.call(
+            vector,
+            f"llvm.masked.gather.v{width}{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
+            f".v{width}p0",
+            f"<{width} x ptr> {addresses}",
+            f"i32 {dtype.itemsize}",
+            f"<{width} x i1> splat (i1 true)",
+            f"{vector} poison",
+        )
+        return self._from_memory(dtype, value)
+
+    def _library(self, node: Node) -> str:
+        """Call the C library lane by lane, if any lane needs it."""
+        code, dtype = self.code, node.dtype
+        mask, fallback, *arguments = map(self._value, node.args)
+        homes, element = [self._memory.allocate(dtype, 1) for _ in arguments], element_type(dtype)
+        with code.when(code.any(mask)):
+            for value, home in zip(arguments, homes, strict=True):
+                self._store(dtype, value, home)
+            with code.count(0, self._memory.width) as lane:
+                places = [code.address(code.address(*h), lane, dtype.itemsize) for h in homes]
+                scalars = [f"{element} {code.let(f'load {element}, ptr {p}')}" for p in places]
+                result = code.call(element, node.value + "f" * (dtype.itemsize == 4), *scalars)
+                code.do(f"store {element} {result}, ptr {places[0]}")
+        vector = self._vector(dtype)
+        results = code.let(f"load {vector}, ptr {code.address(*homes[0])}, align 1")
+        condition = f"{self._vector(node.args[0].dtype)} {mask}"
+        return code.let(f"select {condition}, {vector} {results}, {vector} {fallback}")
+
+    # Values and memory.
+
+    def _value(self, node: Node) -> str:
+        """A scalar, or a row's element at the current position."""
+        if node not in self._registers:
+            if node.op == "constant" and node.size == 1:
+                return f"splat ({element_type(node.dtype)} {literal(node.value[0])})"
+            if _is_known_element(node):
+                self._registers[node] = self._take(*node.args)
+            else:
+                self._registers[node] = self._load(node, self._position if node.size > 1 else 0)
+        return self._registers[node]
+
+    def _constant_index(self, index: Node) -> Operand:
+        if index.size == 1:
+            return int(index.value[0])
+        code = self.code
+        word = code.let(f"load i32, ptr {code.address(self._start(index), self._position, 4)}")
+        return code.let(f"zext i32 {word} to i64")
+
+    def _start(self, node: Node) -> str:
+        code = self.code
+        if node.op == "constant":
+            return code.module.table(node.value)
+        if node in self._memory.shared:
+            return code.let(
+                f"load ptr, ptr {code.address('%buffers', self._memory.shared[node], 8)}"
+            )
+        return code.address(*self._memory.home(node))
+
+    def _load(self, node: Node, position: Operand) -> str:
+        code, dtype = self.code, node.dtype
+        vector, element = self._vector(dtype, in_memory=True), element_type(dtype, in_memory=True)
+        if not self._memory.is_table(node):
+            address = self._element(dtype, self._memory.home(node), position)
+            return self._from_memory(dtype, code.let(f"load {vector}, ptr {address}, align 1"))
+        address = code.address(self._start(node), position, dtype.itemsize)
+        scalar = code.let(f"load {element}, ptr {address}, align 1")
+        first = code.let(f"insertelement {vector} poison, {element} {scalar}, i32 0")
+        lanes = f"<{self._memory.width} x i32> zeroinitializer"
+        value = code.let(f"shufflevector {vector} {first}, {vector} poison, {lanes}")
+        return self._from_memory(dtype, value)
+
+    def _from_memory(self, dtype: DType, value: str) -> str:
+        if dtype.kind != "b":
+            return value
+        return self.code.let(f"icmp ne <{self._memory.width} x i8> {value}, zeroinitializer")
+
+    def _store(self, dtype: DType, value: str, home: Home, position: Operand = 0) -> None:
+        code, vector = self.code, self._vector(dtype, in_memory=True)
+        if dtype.kind == "b":
+            value = code.let(f"zext {self._vector(dtype)} {value} to {vector}")
+        code.do(f"store {vector} {value}, ptr {self._element(dtype, home, position)}, align 1")
+
+    def _element(self, dtype: DType, home: Home, position: Operand) -> str:
+        stride = self._memory.stride(dtype)
+        if isinstance(position, int):
+            return self.code.address(home.base, home.offset + position * stride)
+        return self.code.address(self.code.address(*home), position, stride)
+
+    def _copy(self, node: Node, target: Home) -> None:
+        if node.size == 1:
+            self._store(node.dtype, self._value(node), target)
+        elif self._memory.is_table(node):
+            with self._positions(node.size):
+                self._store(node.dtype, self._value(node), target, self._position)
+        elif self._memory.home(node) != target:
+            self._copy_bytes(node, self._memory.home(node), target)
+
+    def _copy_bytes(self, node: Node, source: Home, target: Home) -> None:
+        code, size = self.code, node.size * self._memory.stride(node.dtype)
+        places = f"ptr {code.address(*target)}", f"ptr {code.address(*source)}"
+        code.call("void", "llvm.memcpy.p0.p0.i64", *places, f"i64 {size}", "i1 false")
+
+
+def _is_known_element(node: Node) -> bool:
+    return node.op == "take" and node.size == 1 and node.args[1].op == "constant"

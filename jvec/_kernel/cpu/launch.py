@@ -1,0 +1,79 @@
+"""Sharing a batch among threads."""
+
+import functools
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jvec._kernel.cpu import driver, machine, runtime
+from jvec._kernel.program import Call, Program
+
+_WORK_FOR_A_THREAD = 150_000  # instructions; they take about as long as waking one
+_GROUP_BYTES = 2**17  # of worlds' inputs, which should stay in a core's own cache
+_GROUP_WORLDS = 512
+_JOBS_FOR_A_THREAD = 4  # so that one that starts late takes fewer
+_EPISODE = 64  # steps, assumed where each world runs until it is finished
+
+_compiled: weakref.WeakKeyDictionary[Program, dict[Any, tuple[runtime.Kernel, driver.Source]]]
+_compiled = weakref.WeakKeyDictionary()
+
+
+class Launch(NamedTuple):
+    """`%Launch` in runtime.ll."""
+
+    hash: int
+    worlds: int
+    length: int
+    group: int
+    job: int
+    threads: int
+    scratch_bytes: int
+
+    def as_array(self) -> np.ndarray:
+        return np.array(self, np.int64)
+
+
+def count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def describe_processor() -> str:
+    target = machine.host()
+    return f"up to {count_cores()} cores ({target.cpu}) with {target.width} worlds to a vector"
+
+
+def prepare(call: Call, worlds: int, cores: int) -> tuple[runtime.Kernel, Launch]:
+    """Compile the call, and plan it for at most `cores` threads."""
+    target = machine.host()
+    compiled, key = (
+        _compiled.setdefault(call.program, {}),
+        (target, *call[1:3], call.length is None),
+    )
+    if key not in compiled:
+        source = driver.generate(call, target.width)
+        compiled[key] = runtime.get().load(source.text, target), source._replace(text="")
+    kernel, source = compiled[key]
+
+    blocks, length = -(-worlds // target.width), call.length or _EPISODE
+    threads = max(1, min(cores, blocks, blocks * length * source.work // _WORK_FOR_A_THREAD))
+    job = -(-blocks // (threads * _JOBS_FOR_A_THREAD if threads > 1 else 1))
+    group = min(job, _GROUP_WORLDS // target.width, _GROUP_BYTES // max(source.block_bytes, 1))
+    group = max(group, 1) if length > 1 and call.length else 1
+    scratch_bytes = source.scratch_bytes + group * source.block_bytes + 64  # with room to align
+    sizes = group * target.width, job * target.width
+    return kernel, Launch(kernel.hash, worlds, length, *sizes, threads, scratch_bytes)
+
+
+def bind(call: Call, worlds: int, arrays: Sequence[np.ndarray]) -> Callable[[], None]:
+    """A function that runs the call on the caller's thread, with `arrays` as its buffers."""
+    assert all(array.flags.c_contiguous for array in arrays)
+    kernel, plan = prepare(call, worlds, 1)
+    pointers = np.array([array.ctypes.data for array in arrays], np.uintp)
+    owned = plan.as_array(), pointers, np.empty(plan.scratch_bytes, np.uint8)
+    addresses = (array.ctypes.data for array in owned)
+    run: Any = functools.partial(runtime.get().run, kernel.entry, *addresses, 0, worlds)
+    run.keeps_alive = kernel, owned, arrays
+    return run

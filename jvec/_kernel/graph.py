@@ -1,0 +1,130 @@
+"""The scalar program of one world: a graph of pure operations.
+
+A node is one scalar, or a *row* of `size` scalars that a loop computes. Rows keep the code for
+large arrays short. These are the operations:
+
+    constant     `value`, a NumPy vector
+    input        an argument of the program
+    variable     a value that a `Loop` carries; its argument is the first value
+    join         its arguments, end to end
+    take         `source[index]`
+    fold         `total[index[i]] = value(*terms[i], total[index[i]])`, from `initial`
+    library      `value(*arguments)` of the C library where `mask` is true, else `fallback`
+
+The rest are elementwise, and `simplify.FOLDS` lists them. An argument of size 1 serves every
+element. Shifts past the width, integer division by zero and conversions out of range give
+unspecified values, so `elementwise.py` guards them.
+"""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from jvec._kernel.errors import Unsupported
+
+MAX_NODES = 40_000  # they set the time to compile
+MAX_ELEMENTS = 2**21  # of all rows together; they set the memory of a thread
+
+DType = np.dtype[Any]
+
+
+class Scope:
+    """Nodes that run together. `items` holds them and the inner scopes, each after all it reads."""
+
+    def __init__(self, parent: "Scope | None") -> None:
+        self.parent = parent
+        self.depth: int = 0 if parent is None else parent.depth + 1
+        self.items: list[Node | Scope] = []
+        self.is_open = True
+
+
+class Branch(Scope):
+    """May be skipped if `mask` is false in every lane. Outside, only selects on `mask` read it."""
+
+    mask: "Node"
+
+
+class Loop(Scope):
+    """Repeats while the first variable is true in any lane. `updates` are their next values."""
+
+    variables: list["Node"]
+    updates: list["Node"]
+
+
+class Node:
+    __slots__ = ("args", "dtype", "number", "op", "scope", "size", "value")
+
+    def __init__(
+        self, op: str, dtype: DType, size: int, args: tuple["Node", ...], value: Any, scope: Scope
+    ) -> None:
+        self.op, self.dtype, self.size, self.args, self.value = op, dtype, size, args, value
+        self.scope, self.number = scope, -1
+
+
+_Scope = TypeVar("_Scope", bound=Scope)
+
+
+class Graph:
+    """Builds nodes. Asking twice for the same operation gives the same node."""
+
+    def __init__(self) -> None:
+        self.root = self.scope = Scope(None)
+        self.nodes: list[Node] = []
+        self.elements = 0
+        self._known: dict[Any, Node] = {}
+
+    def constant(self, value: np.ndarray) -> Node:
+        key = value.dtype, value.tobytes()
+        if key not in self._known:
+            node = Node("constant", value.dtype, value.size, (), value.ravel(), self.root)
+            self._known[key] = self._add(node)
+        return self._known[key]
+
+    def fresh(self, op: str, dtype: DType, size: int, *args: Node) -> Node:
+        """An input or a variable, which equals no other node."""
+        return self._add(Node(op, dtype, size, args, None, self.scope))
+
+    def node(
+        self, op: str, dtype: DType, size: int, args: Sequence[Node], value: Any = None
+    ) -> Node:
+        key = op, dtype, size, value, *args
+        node = self._known.get(key)
+        if node is None or not node.scope.is_open:
+            node = Node(op, dtype, size, tuple(args), value, self._outside_loops(args))
+            self._known[key] = self._add(node)
+        return node
+
+    @contextlib.contextmanager
+    def inside(self, kind: type[_Scope]) -> Iterator[_Scope]:
+        outer = self.scope
+        self.scope = inner = kind(outer)
+        yield inner
+        self.scope, inner.is_open = outer, False
+        outer.items.append(inner)
+
+    def _outside_loops(self, args: Sequence[Node]) -> Scope:
+        """The current scope, less the loops that change none of `args`."""
+        scope = self.scope
+        while isinstance(scope, Loop) and all(_open(a.scope) is not scope for a in args):
+            assert scope.parent is not None
+            scope = scope.parent
+        return scope
+
+    def _add(self, node: Node) -> Node:
+        node.number = len(self.nodes)
+        self.nodes.append(node)
+        node.scope.items.append(node)
+        self.elements += node.size
+        if len(self.nodes) > MAX_NODES:
+            raise Unsupported(f"the program is too large: it has over {MAX_NODES:,} operations")
+        if self.elements > MAX_ELEMENTS:
+            raise Unsupported(f"the program is too large: it has over {MAX_ELEMENTS:,} values")
+        return node
+
+
+def _open(scope: Scope) -> Scope:
+    while not scope.is_open and scope.parent is not None:
+        scope = scope.parent
+    return scope

@@ -1,0 +1,106 @@
+"""Operations along axes: reductions, running totals, matrix products and sorts."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from jvec._kernel.tensor import INDEX, UNROLL, Tensor, concatenate, stack
+
+Combine = Callable[..., list[Tensor]]  # (*totals, *terms) -> totals
+
+_SHORT = 4  # terms; so few are added one by one, for any number of totals
+_IN_A_ROW = 16  # terms that a general function combines in order; more go in pairs
+
+
+def reduce(
+    arrays: list[Tensor],
+    initial: list[Tensor],
+    axes: Sequence[int],
+    combine: Combine,
+    op: str | None,
+) -> list[Tensor]:
+    """`op` names the graph operation that `combine` is, if it is just one."""
+    if op is not None and _is_long(arrays[0].shape, axes):
+        return [_fold(op, arrays, initial[0], axes)]
+    terms = [_terms_first(array, axes) for array in arrays]
+    while (count := terms[0].shape[0]) > _IN_A_ROW and op is None:
+        even = count - count % 2
+        sums = combine(*(t[0:even:2] for t in terms), *(t[1:even:2] for t in terms))
+        terms = [concatenate([pairs, t[even:]]) for pairs, t in zip(sums, terms, strict=True)]
+    totals = [start.moved(np.broadcast_to, terms[0].shape[1:]) for start in initial]
+    for i in range(count):
+        totals = combine(*totals, *(t[i] for t in terms))
+    return totals
+
+
+def accumulate(array: Tensor, initial: Tensor, axis: int, combine: Combine) -> Tensor:
+    """Running totals."""
+    terms = array.moved(np.moveaxis, axis, 0)
+    totals = [initial.moved(np.broadcast_to, terms.shape[1:])]
+    for i in range(terms.shape[0]):
+        totals += combine(totals[-1], terms[i])
+    return stack(totals[1:], axis)
+
+
+def dot(left: Tensor, right: Tensor) -> Tensor:
+    """`[batch, row, term]` by `[batch, term, column]`."""
+    shape = (*left.shape, right.shape[2])
+    left, right = (x.moved(np.broadcast_to, shape) for x in (left[..., None], right[:, None]))
+    total = left.like(np.zeros((*shape[:2], shape[3])))
+    is_float, add = left.dtype.kind == "f", "or" if left.dtype.kind == "b" else "add"
+    factors = [left, right] if is_float else [left & right if add == "or" else left * right]
+    op = "fma" if is_float else add
+    if _is_long(shape, (2,)):
+        return _fold(op, factors, left.like(0), (2,))
+    for i in range(shape[2]):
+        first, *others = (factor[:, :, i] for factor in factors)
+        total = first.apply(op, *others, total)
+    return total
+
+
+def _is_long(shape: Sequence[int], axes: Sequence[int]) -> bool:
+    return math.prod(shape) > 4 * UNROLL and math.prod(shape[axis] for axis in axes) > _SHORT
+
+
+def _fold(op: str, terms: list[Tensor], initial: Tensor, axes: Sequence[int]) -> Tensor:
+    """The terms stay in their own order, so that the loop that makes them can also add them."""
+    graph, shape = initial.graph, terms[0].shape
+    kept = [length for axis, length in enumerate(shape) if axis not in axes]
+    index = np.expand_dims(np.arange(math.prod(kept), dtype=INDEX).reshape(kept), tuple(axes))
+    args = initial.operand(), graph.constant(np.broadcast_to(index, shape).ravel())
+    args_and_terms = (*args, *(term.operand() for term in terms))
+    return Tensor.of(graph, graph.node("fold", initial.dtype, index.size, args_and_terms, op), kept)
+
+
+def _terms_first(array: Tensor, axes: Sequence[int]) -> Tensor:
+    moved = array.moved(np.moveaxis, sorted(axes), range(len(axes)))
+    return moved.reshape((math.prod(moved.shape[: len(axes)]), *moved.shape[len(axes) :]))
+
+
+def sort(arrays: list[Tensor], axis: int, is_before: Combine) -> list[Tensor]:
+    """A stable sort. `is_before` takes a pair of elements from each array."""
+    arrays = [array.moved(np.moveaxis, axis, -1) for array in arrays]
+    shape = arrays[0].shape
+    origins = np.broadcast_to(np.arange(shape[-1], dtype=INDEX), shape)
+    arrays.append(Tensor.constant(arrays[0].graph, origins))
+    for lower, upper in _sorting_network(shape[-1]):
+        pairs = [(array[..., lower], array[..., upper]) for array in arrays]
+        in_order = is_before(*(x for pair in pairs[:-1] for x in pair))[0]
+        reversed_ = is_before(*(x for pair in pairs[:-1] for x in pair[::-1]))[0]
+        swap = reversed_ | (~in_order & (pairs[-1][0] > pairs[-1][1]))
+        arrays = [
+            array.updated((..., lower), swap.where(b, a)).updated((..., upper), swap.where(a, b))
+            for array, (a, b) in zip(arrays, pairs, strict=True)
+        ]
+    return [array.moved(np.moveaxis, -1, axis) for array in arrays[:-1]]
+
+
+def _sorting_network(length: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The pairs that each round of a bitonic sort compares, all in ascending order."""
+    positions = np.arange(length)
+    for level in range((length - 1).bit_length()):
+        for mask in (2 ** (level + 1) - 1, *(2**bit for bit in reversed(range(level)))):
+            partners = positions ^ mask
+            compared = (positions < partners) & (partners < length)
+            yield positions[compared], partners[compared]

@@ -1,0 +1,153 @@
+"""Pass 2: StableHLO into a graph of scalar operations."""
+
+import collections
+import functools
+import math
+from collections.abc import Callable, MutableMapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jvec._kernel import arrays, elementwise
+from jvec._kernel.errors import Unsupported
+from jvec._kernel.graph import Branch, Graph, Loop, Node, Scope
+from jvec._kernel.stablehlo import Block, Op, Type
+from jvec._kernel.tensor import UNROLL, Tensor, concatenate
+
+_UNROLLED_OPS = 1000  # a loop of known length is written out if it runs no more than these
+_MAX_OPS = 50_000  # so that a huge program is refused quickly
+_LARGE_PRODUCT = 2**14  # terms; XLA's tiled matrix products are then faster
+
+Values = MutableMapping[int, Tensor]
+
+
+class Scalars(NamedTuple):
+    """One world's program. An array with no elements is None."""
+
+    root: Scope
+    inputs: list[Node | None]
+    outputs: list[Node | None]
+    slow: Unsupported | None  # why XLA would be faster, if it would
+
+
+def scalarize(main: Block, types: Sequence[Type]) -> Scalars:
+    interpreter = _Interpreter()
+    graph = interpreter.graph
+    inputs = [graph.fresh("input", dtype, math.prod(shape)) for shape, dtype in types]
+    tensors = [Tensor.of(graph, n, shape) for n, (shape, _) in zip(inputs, types, strict=True)]
+    results = interpreter.run(main, tensors, {})
+    outputs = [result.row() if result.size else None for result in results]
+    return Scalars(graph.root, [n if n.size else None for n in inputs], outputs, interpreter.slow)
+
+
+class _Interpreter:
+    def __init__(self) -> None:
+        self.graph = Graph()
+        self.slow: Unsupported | None = None
+        self._ops_run = 0
+        self._stack: list[tuple[Op, Values]] = []
+
+    def run(self, block: Block, arguments: Sequence[Tensor], values: Values) -> list[Tensor]:
+        values.update(zip(block.arguments, arguments, strict=True))
+        for op in block.ops:
+            self._stack.append((op, values))
+            try:
+                results = self._run_op(op, [values[operand] for operand in op.operands], values)
+            except Unsupported as error:
+                error.add_location(op.location)
+                raise
+            self._stack.pop()
+            results = [results] if isinstance(results, Tensor) else results
+            values.update(zip(op.results, results, strict=True))
+        return [values[result] for result in block.results]
+
+    def elementwise(self, block: Block) -> Callable[..., list[Tensor]]:
+        outer = self._stack[-1][1]
+
+        def function(*arguments: Tensor) -> list[Tensor]:
+            if any(shape for op in block.ops for shape, _ in op.types):
+                raise Unsupported("arrays inside a reduction's function are not supported")
+            results = self.run(block, arguments, collections.ChainMap({}, outer))
+            return [result.moved(np.broadcast_to, arguments[0].shape) for result in results]
+
+        return function
+
+    def note_slow(self, reason: str) -> None:
+        if self.slow is None:
+            self.slow = Unsupported(reason)
+            for op, _ in reversed(self._stack):
+                self.slow.add_location(op.location)
+
+    def _run_op(self, op: Op, operands: list[Tensor], values: Values) -> Any:
+        self._ops_run += 1
+        if self._ops_run > _MAX_OPS:
+            raise Unsupported(f"the program is too large: it has over {_MAX_OPS:,} operations")
+        if op.name in elementwise.RULES:
+            return elementwise.RULES[op.name](*operands)
+        if op.name == "call":
+            return self.run(op.regions[0], operands, {})
+        if op.name == "case":
+            return self._case(op, operands[0], values)
+        if op.name == "while":
+            return self._while(op, operands, values)
+        if op.name not in arrays.RULES:
+            name = op.attributes.get("call_target_name", op.name)
+            name = "pure_callback" if "python_cpu_callback" in name else name
+            raise Unsupported(f"`{name}` is not supported")
+        if not any(math.prod(shape) for shape, _ in op.types):
+            return [Tensor(self.graph, dtype, np.zeros(shape)) for shape, dtype in op.types]
+        before = self.graph.elements
+        results = arrays.RULES[op.name](self, op, *operands)
+        if op.name == "dot_general" and self.graph.elements - before > 5 * _LARGE_PRODUCT:
+            self.note_slow("`dot_general` is a large matrix product")
+        return results
+
+    def _case(self, op: Op, index: Tensor, values: Values) -> list[Tensor]:
+        """Run each branch that any lane takes. An index out of range takes the last."""
+        last = len(op.regions) - 1
+        masks = [index.equals(i) for i in range(last)] + [(index < 0) | (index >= last)]
+        results: list[Tensor] = []
+        for mask, block in zip(masks, op.regions, strict=True):
+            if (known := mask.values()) is not None:
+                results = self.run(block, (), values) if known else results
+                continue
+            node = mask.operand()
+            with self.graph.inside(Branch) as branch:
+                branch.mask = node
+                taken = self.run(block, (), values)
+            results = list(map(mask.where, taken, results)) if results else taken
+        return results
+
+    def _while(self, op: Op, initial: list[Tensor], values: Values) -> list[Tensor]:
+        test, body = (functools.partial(self.run, block, values=values) for block in op.regions)
+        carried, limit = initial, self._ops_run + _UNROLLED_OPS
+        while (goes_on := test(carried)[0].values()) is not None and self._ops_run < limit:
+            if not goes_on:
+                return carried
+            carried = body(carried)
+
+        # A lane that is finished keeps its values until the others are.
+        fixed = list(map(int.__eq__, op.regions[1].arguments, op.regions[1].results))
+        starts = [test(initial)[0], *(x for x, f in zip(initial, fixed, strict=True) if not f)]
+        first_values = [node for start in starts for node in _variables(start)]
+        with self.graph.inside(Loop) as loop:
+            loop.variables = [
+                self.graph.fresh("variable", n.dtype, n.size, n) for n in first_values
+            ]
+            remaining = iter(loop.variables)
+            active, *moving = (_from_variables(start, remaining) for start in starts)
+            carried = [x if f else moving.pop(0) for x, f in zip(initial, fixed, strict=True)]
+            after = list(map(active.where, body(carried), carried))
+            ends = [test(after)[0], *(x for x, f in zip(after, fixed, strict=True) if not f)]
+            loop.updates = [node for end in ends for node in _variables(end)]
+        return carried
+
+
+def _variables(tensor: Tensor) -> list[Node]:
+    return [tensor.row()] if tensor.size > UNROLL else tensor.elements()
+
+
+def _from_variables(like: Tensor, variables: Any) -> Tensor:
+    nodes = [next(variables) for _ in range(1 if like.size > UNROLL else like.size)]
+    parts = [Tensor.of(like.graph, node, (node.size,)) for node in nodes]
+    return concatenate(parts).reshape(like.shape) if parts else like

@@ -1,0 +1,179 @@
+"""Pass 1: a jaxpr as StableHLO, in plain Python objects.
+
+StableHLO is a small and stable set of operations, in which keys, `scan` and custom rules are
+already lowered.
+"""
+
+import collections
+import contextvars
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.extend import core, source_info_util
+from jax.extend.mlir import ir, passmanager
+from jax.extend.mlir.dialects import stablehlo
+
+from jvec._kernel.errors import Unsupported
+
+MAX_ELEMENTS = 2**17  # in one array of one world
+
+_DTYPES = {"i1": "bool", "f32": "float32", "f64": "float64"}
+_DTYPES |= {f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)}
+_DTYPES |= {f"ui{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)}
+
+# True while one world's program is lowered. A kernel inside it then gives way to its plain program.
+is_lowering = contextvars.ContextVar("is_lowering", default=False)
+
+
+class Type(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+
+@dataclasses.dataclass
+class Op:
+    """Values are numbered within their function."""
+
+    name: str
+    operands: list[int]
+    results: list[int]
+    types: list[Type]  # of the results
+    attributes: dict[str, Any]
+    regions: list["Block"]  # a call has its callee's body
+    location: Any
+
+
+class Block(NamedTuple):
+    arguments: list[int]
+    ops: list[Op]
+    results: list[int]
+
+
+def lower(jaxpr: Any, constants: Sequence[Any]) -> Block:
+    """A block of the constants that are None in `constants`, and then the jaxpr's arguments."""
+    _refuse_effects(jaxpr)
+    variables = [v for v, c in zip(jaxpr.constvars, constants, strict=True) if c is None]
+
+    def program(*arguments: Any) -> Any:
+        rest = iter(arguments)
+        closed = [next(rest) if constant is None else constant for constant in constants]
+        return jax.core.eval_jaxpr(jaxpr, closed, *rest)
+
+    types = [variable.aval for variable in (*variables, *jaxpr.invars)]
+    token = is_lowering.set(True)
+    try:
+        traced = jax.jit(program, keep_unused=True).trace(*types)
+        module: Any = traced.lower(lowering_platforms=("cpu",)).compiler_ir()
+    except Exception as error:  # a collective, say, needs the program around it
+        cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]:.200}"
+        raise Unsupported(f"one world's program cannot be compiled alone ({cause})") from error
+    finally:
+        is_lowering.reset(token)
+    stablehlo.register_stablehlo_passes()
+    with module.context:  # spell erf_inv, top_k and the like in basic operations
+        passes = "builtin.module(func.func(chlo-legalize-to-stablehlo))"
+        passmanager.PassManager.parse(passes).run(module.operation)
+        main = _Reader(module).function("main")
+    if len(main.arguments) != len(types):
+        raise Unsupported("JAX passes this program's constants as arguments")
+    return main
+
+
+def _refuse_effects(jaxpr: Any) -> None:
+    for equation in jaxpr.eqns:
+        if equation.effects:
+            for inner in core.jaxprs_in_params(equation.params):
+                _refuse_effects(inner)
+            error = Unsupported(f"`{equation.primitive}` has a side effect")
+            error.frames.append(source_info_util.summarize(equation.source_info))
+            raise error
+
+
+class _Reader:
+    def __init__(self, module: Any) -> None:
+        self._symbols = ir.SymbolTable(module.operation)
+        self.function = functools.cache(self._function)
+        self._type = functools.cache(_read_type)
+
+    def _function(self, name: str) -> Block:
+        numbers: dict[Any, int] = collections.defaultdict(lambda: len(numbers))
+        body = self._block(self._symbols[name].regions[0], numbers)
+        _fuse_products(body, _count_uses(body))
+        return body
+
+    def _block(self, region: Any, numbers: dict[Any, int]) -> Block:
+        block = region.blocks[0]
+        arguments = [numbers[value] for value in block.arguments]
+        for value in block.arguments:
+            self._type(value.type)
+        *ops, end = (self._op(view.operation, numbers) for view in block.operations)
+        return Block(arguments, ops, end.operands)
+
+    def _op(self, op: Any, numbers: dict[Any, int]) -> Op:
+        name = op.name.partition(".")[2]
+        try:
+            attributes = {key: _read_attribute(op.attributes[key]) for key in op.attributes}
+            regions = [self._block(region, numbers) for region in op.regions]
+            if name in ("call", "composite"):
+                callee = attributes["callee" if name == "call" else "decomposition"]
+                name, regions = "call", [self.function(callee)]
+            types = [self._type(value.type) for value in op.results]
+        except Unsupported as error:
+            error.add_location(op.location)
+            raise
+        operands, results = ([numbers[v] for v in values] for values in (op.operands, op.results))
+        return Op(name, operands, results, types, attributes, regions, op.location)
+
+
+def _read_type(mlir_type: Any) -> Type:
+    element = str(getattr(mlir_type, "element_type", mlir_type))
+    if element not in _DTYPES:
+        raise Unsupported(f"the dtype {element} is not supported")
+    shape = tuple(mlir_type.shape)
+    if math.prod(shape) > MAX_ELEMENTS:
+        raise Unsupported(f"an array of shape {shape} is too large: the limit is {MAX_ELEMENTS:,}")
+    return Type(shape, np.dtype(_DTYPES[element]))
+
+
+def _read_attribute(attribute: Any) -> Any:
+    """Lists of integers, numbers and names. The rules that need any other kind read it."""
+    if isinstance(attribute, ir.DenseI64ArrayAttr):
+        return tuple(attribute)
+    if isinstance(attribute, ir.IntegerAttr | ir.StringAttr | ir.FlatSymbolRefAttr):
+        return attribute.value
+    return attribute
+
+
+def _count_uses(block: Block) -> collections.Counter[int]:
+    uses = collections.Counter(block.results)
+    for op in block.ops:
+        uses.update(op.operands)
+        for region in op.regions * (op.name != "call"):
+            uses.update(_count_uses(region))
+    return uses
+
+
+def _fuse_products(block: Block, uses: collections.Counter[int]) -> None:
+    """Round `a * b + c` once, as XLA does, where nothing else reads the product.
+
+    Left to LLVM, the choice would depend on the code around it, and so would the results.
+    """
+    products = {}
+    for op in block.ops:
+        for region in op.regions * (op.name != "call"):
+            _fuse_products(region, uses)
+        if op.name == "multiply" and op.types[0].dtype.kind == "f" and uses[op.results[0]] == 1:
+            products[op.results[0]] = op
+        elif op.name in ("add", "subtract") and products.keys() & op.operands:
+            side = int(op.operands[0] not in products)
+            product = products.pop(op.operands[side])
+            negated = ("addend", "product")[side] if op.name == "subtract" else None
+            op.name, op.attributes = "fma", {"negated": negated}
+            op.operands = [*product.operands, op.operands[1 - side]]
+            product.name = "fused"
+    block.ops[:] = [op for op in block.ops if op.name != "fused"]

@@ -1,0 +1,223 @@
+"""Arrays of graph elements.
+
+A tensor is a NumPy array of references, each to one element of one node. Reshapes, slices and
+stacks only rearrange references, so they cost nothing in the kernel.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from jvec._kernel import simplify
+from jvec._kernel.graph import DType, Graph, Node
+
+UNROLL = 24  # an operation on more elements than this becomes a loop
+BOOL, INDEX = np.dtype(bool), np.dtype(np.int32)
+
+_JOIN_SCALARS = 128  # up to this many are stored one by one
+_BITS = 24  # a reference is `node.number << _BITS | position`
+_POSITION = 2**_BITS - 1
+
+
+def _binary(op: str, dtype: DType | None = None, *, swap: bool = False) -> Callable[..., "Tensor"]:
+    def method(self: "Tensor", other: Any) -> "Tensor":
+        pair = self, self.like(other)
+        return apply(op, dtype or self.dtype, *(pair[::-1] if swap else pair))
+
+    return method
+
+
+class Tensor:
+    """Its operators are the graph's own, which take numbers as constants of the tensor's dtype."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, graph: Graph, dtype: DType, references: Any) -> None:
+        self.graph, self.dtype, self.references = graph, dtype, np.asarray(references, np.int64)
+
+    @classmethod
+    def of(cls, graph: Graph, node: Node, shape: Sequence[int]) -> "Tensor":
+        """The elements of `node` in order, or its one element everywhere."""
+        first = node.number << _BITS
+        if node.size == 1:
+            return cls(graph, node.dtype, np.full(shape, first))
+        return cls(graph, node.dtype, np.arange(first, first + node.size).reshape(shape))
+
+    @classmethod
+    def constant(cls, graph: Graph, values: np.ndarray) -> "Tensor":
+        if values.size == 1:
+            return cls.of(graph, graph.constant(values), values.shape)
+        # Equal values get equal references, which shows the axes that do not vary.
+        words, where = np.unique(values.ravel().view(f"u{values.itemsize}"), return_inverse=True)
+        first = graph.constant(words.view(values.dtype)).number << _BITS
+        return cls(graph, values.dtype, first + where.reshape(values.shape))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.references.shape
+
+    @property
+    def size(self) -> int:
+        return self.references.size
+
+    def like(self, value: Any) -> "Tensor":
+        """`value` as a tensor: a constant of this dtype, unless it is a tensor already."""
+        if isinstance(value, Tensor):
+            return value
+        return Tensor.constant(self.graph, np.asarray(value, self.dtype))
+
+    def moved(self, function: Callable[..., Any], *arguments: Any) -> "Tensor":
+        """Rearrange the elements with a NumPy function."""
+        return Tensor(self.graph, self.dtype, function(self.references, *arguments))
+
+    def reshape(self, shape: int | Sequence[int]) -> "Tensor":
+        return self.moved(np.reshape, shape)
+
+    def __getitem__(self, index: Any) -> "Tensor":
+        return Tensor(self.graph, self.dtype, self.references[index])
+
+    def updated(self, index: Any, values: "Tensor") -> "Tensor":
+        references = self.references.copy()
+        references[index] = values.references
+        return Tensor(self.graph, self.dtype, references)
+
+    def values(self) -> np.ndarray | None:
+        """The values, if they are all constant."""
+        nodes, flat = self.graph.nodes, self.references.ravel()
+        if flat.size and nodes[flat[0] >> _BITS].op != "constant":
+            return None
+        sources, positions = self._sources()
+        if any(node.op != "constant" for node in sources):
+            return None
+        pool = np.concatenate([np.empty(0, self.dtype), *(node.value for node in sources)])
+        return pool[positions].reshape(self.shape)
+
+    def elements(self) -> list[Node]:
+        return [_element(self.graph, reference) for reference in self.references.ravel().tolist()]
+
+    def operand(self) -> Node:
+        """`row`, or one scalar if the elements are all the same."""
+        flat = self.references.ravel()
+        return _element(self.graph, int(flat[0])) if (flat == flat[0]).all() else self.row()
+
+    def row(self) -> Node:
+        """One node that holds all the elements, in order."""
+        graph, size = self.graph, self.size
+        if (values := self.values()) is not None:
+            return graph.constant(values)
+        if size == 1:
+            return self.elements()[0]
+        sources, positions = self._sources()
+        if sum(node.size for node in sources) == size and (positions == np.arange(size)).all():
+            return join(graph, sources)
+        if size <= (_JOIN_SCALARS if all(node.size == 1 for node in sources) else UNROLL):
+            return join(graph, self.elements())
+        index = graph.constant(positions.astype(INDEX))
+        return graph.node("take", self.dtype, size, (join(graph, sources), index))
+
+    def _sources(self) -> tuple[list[Node], np.ndarray]:
+        """The nodes referred to, in order of first use, and each element's place in their join."""
+        flat = self.references.ravel()
+        numbers, firsts, which = np.unique(flat >> _BITS, return_index=True, return_inverse=True)
+        order = np.argsort(firsts)
+        sources = [self.graph.nodes[number] for number in numbers[order]]
+        starts = np.empty(len(sources), np.int64)
+        starts[order] = np.cumsum([0, *(node.size for node in sources)])[:-1]
+        return sources, starts[which] + (flat & _POSITION)
+
+    def apply(self, op: str, *others: Any) -> "Tensor":
+        return apply(op, self.dtype, self, *map(self.like, others))
+
+    def convert(self, dtype: Any) -> "Tensor":
+        dtype = np.dtype(dtype)
+        if dtype == self.dtype:
+            return self
+        return self.differs(0) if dtype == BOOL else apply("convert", dtype, self)
+
+    def bitcast(self, dtype: Any) -> "Tensor":
+        return self if dtype == self.dtype else apply("bitcast", np.dtype(dtype), self)
+
+    def where(self, if_true: Any, if_false: Any) -> "Tensor":
+        """Select by this mask. One of the two must be a tensor."""
+        model = if_true if isinstance(if_true, Tensor) else if_false
+        if_true, if_false = model.like(if_true), model.like(if_false)
+        if (mask := self.values()) is not None:
+            return model.moved(lambda _: np.where(mask, if_true.references, if_false.references))
+        return apply("select", model.dtype, self, if_true, if_false)
+
+    def clip(self, low: Any, high: Any) -> "Tensor":
+        return self.apply("maximum", low).apply("minimum", high)
+
+    def __neg__(self) -> "Tensor":
+        return self.apply("negate") if self.dtype.kind == "f" else 0 - self
+
+    def __invert__(self) -> "Tensor":
+        return self ^ ~np.zeros((), self.dtype)
+
+    __add__, __radd__ = _binary("add"), _binary("add", swap=True)
+    __sub__, __rsub__ = _binary("subtract"), _binary("subtract", swap=True)
+    __mul__, __rmul__ = _binary("multiply"), _binary("multiply", swap=True)
+    __truediv__, __rtruediv__ = _binary("divide"), _binary("divide", swap=True)
+    __and__, __or__, __xor__ = _binary("and"), _binary("or"), _binary("xor")
+    __lshift__, __rshift__ = _binary("shift_left"), _binary("shift_right_arithmetic")
+    __lt__, __gt__ = _binary("less", BOOL), _binary("less", BOOL, swap=True)
+    __le__, __ge__ = _binary("less_equal", BOOL), _binary("less_equal", BOOL, swap=True)
+    equals, differs = _binary("equal", BOOL), _binary("not_equal", BOOL)
+
+
+def apply(op: str, dtype: DType, *tensors: Tensor, value: Any = None) -> Tensor:
+    """An elementwise operation, with broadcasting."""
+    graph, arrays = tensors[0].graph, [tensor.references for tensor in tensors]
+    if any(array.shape != arrays[0].shape for array in arrays):
+        arrays = list(np.broadcast_arrays(*arrays))
+    shape = arrays[0].shape
+    scalar = functools.partial(simplify.apply, graph, op, dtype, value=value)
+    if arrays[0].size > UNROLL:
+        arrays = _without_repeats(arrays)
+    if arrays[0].size <= UNROLL:
+        columns = ([_element(graph, r) for r in array.ravel().tolist()] for array in arrays)
+        references = [scalar(*args).number << _BITS for args in zip(*columns, strict=True)]
+        result = Tensor(graph, dtype, np.array(references, np.int64).reshape(arrays[0].shape))
+    else:
+        node = scalar(
+            *(Tensor(graph, t.dtype, a).operand() for t, a in zip(tensors, arrays, strict=True))
+        )
+        if node.op == "constant" and node.size > 1:
+            result = Tensor.constant(graph, node.value.reshape(arrays[0].shape))
+        else:
+            result = Tensor.of(graph, node, arrays[0].shape)
+    return result if result.shape == shape else result.moved(np.broadcast_to, shape)
+
+
+def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
+    return tensors[0].moved(lambda _: np.stack([t.references for t in tensors], axis))
+
+
+def concatenate(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
+    return tensors[0].moved(lambda _: np.concatenate([t.references for t in tensors], axis))
+
+
+def join(graph: Graph, parts: Sequence[Node]) -> Node:
+    if len(parts) == 1:
+        return parts[0]
+    return graph.node("join", parts[0].dtype, sum(part.size for part in parts), parts)
+
+
+def _without_repeats(arrays: list[np.ndarray]) -> list[np.ndarray]:
+    """Shorten to 1 each axis along which no array varies."""
+    for axis, length in enumerate(arrays[0].shape):
+        firsts = [array.take([0], axis) for array in arrays]
+        if length > 1 and all((a == first).all() for a, first in zip(arrays, firsts, strict=True)):
+            arrays = firsts
+    return arrays
+
+
+def _element(graph: Graph, reference: int) -> Node:
+    node, position = graph.nodes[reference >> _BITS], reference & _POSITION
+    if node.size == 1:
+        return node
+    if node.op == "constant":
+        return graph.constant(node.value[position : position + 1])
+    return graph.node("take", node.dtype, 1, (node, graph.constant(np.array(position, INDEX))))
