@@ -6,8 +6,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jvec._fusion import once
-
 
 def wrap(angle: Array) -> Array:
     """The same direction, from -pi to pi. An angle already in that range is not rounded."""
@@ -18,10 +16,10 @@ def wrap(angle: Array) -> Array:
 def sin_cos(angle: Array) -> tuple[Array, Array]:
     """Sine and cosine. On CPU in float32 they are polynomials, within 4e-7 up to 10,000 rad.
 
-    There, XLA calls the C library for each element, which also slows whatever is fused with it.
+    There, XLA calls the C library for each element, and a kernel spends time on larger angles.
     """
     on_cpu = _polynomials if angle.dtype == jnp.float32 else _built_in
-    pair: tuple[Array, Array] = once(lax.platform_dependent(angle, cpu=on_cpu, default=_built_in))
+    pair: tuple[Array, Array] = lax.platform_dependent(angle, cpu=on_cpu, default=_built_in)
     return pair
 
 

@@ -1,8 +1,8 @@
 """Random draws that fuse with the arithmetic around them.
 
-On CPU, `jax.random` runs its Threefry hash as a loop, which XLA cannot fuse. This module writes the
-same twenty rounds as plain integer operations. It takes ordinary keys, mixes freely with
-`jax.random`, and follows the same rule: use each key once.
+On XLA's CPU back end, `jax.random` runs its Threefry hash as a loop, which cannot fuse. This module
+writes the same twenty rounds as plain integer operations. It takes ordinary keys, mixes freely
+with `jax.random`, and follows the same rule: use each key once.
 
 `bits`, `split`, `fold_in` and the 32-bit `uniform`, `bernoulli` and `normal` return the numbers
 that `jax.random` does. `randint` and `categorical` have the same distributions from fewer hashes.
@@ -16,8 +16,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
-
-from jvec._fusion import once
 
 __all__ = [
     "bernoulli",
@@ -68,7 +66,7 @@ def fold_in(key: Array, data: ArrayLike) -> Array:
 def bits(key: Array, shape: int | Sequence[int] = ()) -> Array:
     """Draw uniform uint32 values."""
     high, low = _hash_positions(key, shape)
-    return _hashed_once(high ^ low)
+    return high ^ low
 
 
 def uniform(
@@ -92,7 +90,7 @@ def uniform(
     one = np.ones((), dtype).view(random.dtype)
     unit = lax.bitcast_convert_type(random | one, dtype) - 1
     lowest, highest = (_fit(bound, unit.shape, dtype) for bound in (minval, maxval))
-    return _hashed_once(jnp.maximum(lowest, unit * (highest - lowest) + lowest))
+    return jnp.maximum(lowest, unit * (highest - lowest) + lowest)
 
 
 def normal(key: Array, shape: int | Sequence[int] = (), dtype: DTypeLike = float) -> Array:
@@ -118,7 +116,7 @@ def randint(key: Array, shape: int | Sequence[int], minval: ArrayLike, maxval: A
     # floor(span * u) for the 64-bit fraction u = high.low: no division, and a bias under 2**-32.
     middle = high * span
     carry = middle + _multiply_high(low, span) < middle
-    return _hashed_once(lowest + (_multiply_high(high, span) + carry).astype(jnp.int32))
+    return lowest + (_multiply_high(high, span) + carry).astype(jnp.int32)
 
 
 def categorical(key: Array, logits: ArrayLike) -> Array:
@@ -146,11 +144,6 @@ def _hash_positions(key: Array, shape: int | Sequence[int]) -> tuple[Array, Arra
     if jax.debug_key_reuse.value:
         jax.random.bits(key)  # the checker does not count reading a key's words as using it
     return threefry(*words, np.uint32(0), positions)
-
-
-def _hashed_once(draws: Array) -> Array:
-    """Several draws are mostly taken apart, and each is then best hashed where it is used."""
-    return once(draws) if draws.size == 1 else draws
 
 
 def _words(key: Array) -> tuple[Array, Array]:

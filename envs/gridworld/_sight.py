@@ -21,7 +21,6 @@ def sight(clear: Any) -> Any:
 
     light = clear[-1] & 1 << span // 2  # the agent's cell
     if not isinstance(clear, np.ndarray):
-        # Unrolled, XLA would fuse this into the image and repeat it for every cell.
         return lax.scan(cross, light, clear, reverse=True)[1]
     visible = np.empty(span, np.int64)
     for row in reversed(range(span)):  # in int64, or NumPy warns of a carry into the sign bit

@@ -9,7 +9,6 @@ from jax import Array
 from jax.typing import ArrayLike
 
 import jvec
-from jvec._fusion import once
 from jvec.envs._canvas import INK, Canvas, Colour
 
 SIZE = 10  # rows and columns
@@ -56,7 +55,6 @@ class Game(jvec.Env, kw_only=True):
         draws = _draw(key, (_STICKY_RANGE, *self._STEP_DRAWS))
         move = jnp.array(self._MOVES, jnp.int32)[action] if self.minimal_actions else action
         move = jnp.where(draws[0] < self.sticky_action_prob * _STICKY_RANGE, world.last_move, move)
-        move = once(move)
         game, reward, terminated = self._play(world.game, move, draws[1:])
         return World(game, move), reward, terminated
 

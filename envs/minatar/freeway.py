@@ -10,7 +10,6 @@ import numpy as np
 from jax import Array
 
 import jvec
-from jvec._fusion import once
 from jvec.envs._canvas import BLUE, GREEN, ORANGE, PAPER, PURPLE, RED, YELLOW
 from jvec.envs.minatar._game import DOWN, NOOP, SIZE, UP, Game, dot, screen
 
@@ -73,11 +72,10 @@ def _kinds(draws: Array) -> Array:
     """Turn the draws 1234 and 5678 into 0x56781234."""
 
     def digits(number: Array) -> Array:
-        # Quotients by multiplication, exact below 10,000: XLA gives each division its own kernel.
-        tens, hundreds, thousands = number * 6554 >> 16, number * 5243 >> 19, number * 8389 >> 23
-        return (number + 6 * (tens + 16 * hundreds + 256 * thousands)).astype(jnp.uint32)
+        number = number.astype(jnp.uint32)
+        return number + 6 * (number // 10 + 16 * (number // 100) + 256 * (number // 1000))
 
-    return once(digits(draws[0]) | digits(draws[1]) << 16)  # not once for each field of the road
+    return digits(draws[0]) | digits(draws[1]) << 16
 
 
 def _paces(kinds: Array) -> Array:

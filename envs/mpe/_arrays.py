@@ -1,6 +1,5 @@
 """Small array operations that the particle worlds share."""
 
-import functools
 from typing import Any
 
 import jax.numpy as jnp
@@ -8,8 +7,6 @@ import numpy as np
 from jax import Array
 
 import jvec
-
-_SHORT = 8  # the longest axis that `fold` unrolls
 
 
 def scatter(key: Array, *counts: int) -> list[Array]:
@@ -22,23 +19,6 @@ def scatter(key: Array, *counts: int) -> list[Array]:
 def as_choice(coordinate: Array, n: int) -> Array:
     """Turn a coordinate from `scatter` into a uniform int32 below `n`, which saves a key split."""
     return ((coordinate + 1) * (n / 2)).astype(jnp.int32)
-
-
-def fold(operation: Any, x: Array, axis: int = 0) -> Array:
-    """Reduce by `jnp.add`, `jnp.minimum` or the like. On CPU, XLA reduces short axes slowly."""
-    if 0 < x.shape[axis] <= _SHORT:
-        return functools.reduce(operation, jnp.unstack(x, axis=axis))
-    return operation.reduce(x, axis)
-
-
-def select(rows: Array, index: Array) -> Array:
-    """`rows[index]`, by comparisons where that is faster than a gather."""
-    if len(rows) > _SHORT:
-        return rows[index]
-    chosen = rows[0]
-    for i in range(1, len(rows)):
-        chosen = jnp.where(index[..., None] == i, rows[i], chosen)
-    return jnp.broadcast_to(chosen, (*index.shape, rows.shape[-1]))
 
 
 def one_hot(index: Array, n: int) -> Array:

@@ -8,7 +8,7 @@ from jax import Array
 
 import jvec
 from jvec.envs._canvas import BLUE, GREY, RED
-from jvec.envs.mpe._arrays import distances, fold
+from jvec.envs.mpe._arrays import distances
 from jvec.envs.mpe._physics import SolidParticleEnv
 from jvec.envs.mpe._scene import Scene
 
@@ -56,13 +56,13 @@ class ChaseEnv(SolidParticleEnv, kw_only=True):
     def _catches(self, world: Any) -> Array:
         """How many adversaries touch each good agent."""
         touching = self._gaps(world) < self.adversary_size + self.agent_size
-        return fold(jnp.add, touching.astype(float))
+        return touching.astype(float).sum(0)
 
     def _straying(self, world: Any) -> Array:
         """What each good agent is fined for nearing or passing the arena's edge."""
         x = abs(world.position[self.num_adversaries :])
         outside = jnp.exp(jnp.minimum(2 * x - 2, np.log(10)))
-        return fold(jnp.add, jnp.where(x < 1, 10 * jnp.maximum(x - 0.9, 0), outside), 1)
+        return jnp.where(x < 1, 10 * jnp.maximum(x - 0.9, 0), outside).sum(1)
 
     def _draw_bodies(self, scene: Scene, world: Any) -> None:
         scene.discs(np.asarray(world.landmarks)[: self.num_obstacles], self.obstacle_size, GREY)

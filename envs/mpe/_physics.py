@@ -120,15 +120,14 @@ class SolidParticleEnv(ParticleEnv, kw_only=True):
             own = np.s_[:agents, None]
             push = self._repulsion(x[own] - x, y[own] - y, radius[own] + radius)
             return jnp.stack([part.sum(1) for part in push], 1)
-        # Each pair once, by matrix products. Under vmap they put the batch axis last, where XLA's
-        # CPU code vectorises over it. Their cost is cubic, so crowds take the way above.
+        # Each pair once, by matrix products. Their cost is cubic, so crowds take the way above.
         first, second = np.triu_indices(agents, 1, n)
         signs = np.eye(n)[first] - np.eye(n)[second]  # [pair, body]
         push = self._repulsion(_dot(signs, x), _dot(signs, y), _dot(abs(signs), radius))
         return jnp.stack([_dot(signs[:, :agents].T, part) for part in push], 1)
 
     def _repulsion(self, x: Array, y: Array, reach: Array) -> tuple[Array, Array]:
-        """The force on a disc at `(x, y)` from another. `jnp.where` would move the batch axis."""
+        """The force on a disc at `(x, y)` from another."""
         squared = x**2 + y**2
         distance = jnp.sqrt(jnp.maximum(squared, 1e-30))
         overlap = self.contact_margin * _softplus((reach - distance) / self.contact_margin)

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 import jvec
-from jvec.envs.mpe._arrays import distances, fold, for_each, join, offsets
+from jvec.envs.mpe._arrays import distances, for_each, join, offsets
 from jvec.envs.mpe._physics import Names, SolidParticleEnv, World, numbered
 
 _CAPTURE_RADIUS = 0.05
@@ -29,7 +29,7 @@ class ShapeEnv(SolidParticleEnv, kw_only=True):
         push = self._contact_forces(world.position, self.agent_size)
         world = self._integrate(world, self.agent_accel * self._direction(action) + push)
         gaps = _assigned(distances(world.position, self._places(world)))
-        reward = -fold(jnp.add, jnp.minimum(gaps, _MAX_COST)) / self.N
+        reward = -jnp.minimum(gaps, _MAX_COST).sum(0) / self.N
         formed = self.terminate_on_success and jnp.all(gaps < _CAPTURE_RADIUS)
         return world, for_each(self.N, reward), formed
 
@@ -48,7 +48,7 @@ def _assigned(cost: Array) -> Array:
     if n <= _FEW:
         orders = np.array(list(itertools.permutations(range(n))))
         options = cost[np.arange(n), orders]  # [order, row]
-        return options[jnp.argmin(fold(jnp.add, options, 1))]
+        return options[jnp.argmin(options.sum(1))]
 
     from optax.assignment import hungarian_algorithm  # slow to import, and seldom needed
 

@@ -11,7 +11,6 @@ from jvec.envs._canvas import BLUE, GREEN, MIST, ORANGE, PAPER, PURPLE, RED, SKY
 from jvec.envs.mpe._arrays import (
     as_choice,
     distances,
-    fold,
     for_each,
     join,
     norm,
@@ -122,7 +121,7 @@ class CollectTreasure(ParticleEnv, kw_only=True):
         kinds = jnp.where(returning, new_kinds, jnp.where(taken, _NONE, world.kinds))
 
         at_deposit = distances(deposits, collectors) < self.deposit_size + self.collector_size
-        delivered = fold(jnp.logical_or, at_deposit & self._wanted(holding))
+        delivered = (at_deposit & self._wanted(holding)).any(0)
         holding = jnp.where(delivered, _NONE, holding)
 
         world = world._replace(treasures=treasures, kinds=kinds, holding=holding)
@@ -136,9 +135,9 @@ class CollectTreasure(ParticleEnv, kw_only=True):
         wanted, to_deposit = self._wanted(world.holding), distances(deposits, collectors)
         present = (world.kinds != _NONE)[:, None]
         to_treasure = _least(distances(world.treasures, collectors), present, 0)
-        to_centre = norm(deposits - fold(jnp.add, collectors) / split)
+        to_centre = norm(deposits - collectors.sum(0) / split)
         touching = distances(collectors, collectors) < 2 * self.collector_size
-        bumps = fold(jnp.add, (touching & ~np.eye(split, dtype=bool)).astype(float))
+        bumps = (touching & ~np.eye(split, dtype=bool)).astype(float).sum(0)
         return {
             "collector": _PER_DISTANCE * _least(to_deposit, wanted, to_treasure) + _BUMP * bumps,
             "deposit": _PER_DISTANCE * _least(to_deposit.T, wanted.T, to_centre),
@@ -153,19 +152,19 @@ def _pick_up(holding: Array, treasure: tuple[Array, Array]) -> tuple[Array, Arra
     """Give one treasure to the first empty-handed collector that touches it."""
     near, kind = treasure
     able, index = near & (holding == _NONE) & (kind != _NONE), np.arange(len(holding))
-    first = fold(jnp.minimum, jnp.where(able, index, len(holding)))
+    first = jnp.where(able, index, len(holding)).min(0)
     return jnp.where(index == first, kind, holding), first < len(holding)
 
 
 def _least(gaps: Array, counts: Array, otherwise: Array | float) -> Array:
     """The least of the gaps that count, along the first axis; `otherwise` where none does."""
-    least = fold(jnp.minimum, jnp.where(counts, gaps, jnp.inf))
+    least = jnp.where(counts, gaps, jnp.inf).min(0)
     return jnp.where(least == jnp.inf, otherwise, least)
 
 
 def _nearest_first(features: Array, gaps: Array) -> Array:
     """Sort each agent's `[agent, body, feature]` by `[agent, body]`; ties keep their order."""
-    # Counting is many times faster than XLA's CPU sort.
+    # For so few bodies, counting rivals is less work than a sort.
     index, rival, own = np.arange(gaps.shape[1]), gaps[:, :, None], gaps[:, None]
     rank = jnp.where(index[:, None] < index, rival <= own, rival < own).sum(1)
     order = jnp.where(rank[..., None] == index, index[:, None], 0).sum(1)

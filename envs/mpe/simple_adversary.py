@@ -6,17 +6,7 @@ from jax import Array
 
 import jvec
 from jvec.envs._canvas import GREEN, INK, RED, SKY
-from jvec.envs.mpe._arrays import (
-    as_choice,
-    fold,
-    for_each,
-    join,
-    norm,
-    of_others,
-    offsets,
-    scatter,
-    select,
-)
+from jvec.envs.mpe._arrays import as_choice, for_each, join, norm, of_others, offsets, scatter
 from jvec.envs.mpe._physics import GoalWorld, Groups, Names, ParticleEnv, grouped
 from jvec.envs.mpe._scene import Scene
 
@@ -38,14 +28,14 @@ class SimpleAdversary(ParticleEnv, kw_only=True):
 
     def step(self, key: Array, world: GoalWorld, action: Groups) -> tuple[GoalWorld, Groups, bool]:
         world = self._integrate(world, self.agent_accel * self._direction(self._merge(action)))
-        gaps = norm(select(world.landmarks, world.goal) - world.position)
-        lead = gaps[0] - fold(jnp.minimum, gaps[1:])
+        gaps = norm(world.landmarks[world.goal] - world.position)
+        lead = gaps[0] - gaps[1:].min(0)
         return world, {"adversary": -gaps[:1], "agent": for_each(self.N, lead)}, False
 
     def observe(self, world: GoalWorld) -> Groups:
         """Offsets to the goal (not for the adversary), to the landmarks and to the others."""
         position = world.position
-        goal = select(world.landmarks, world.goal) - position
+        goal = world.landmarks[world.goal] - position
         landmarks = offsets(position, world.landmarks)
         others = of_others(offsets(position, position))
         return {

@@ -8,7 +8,7 @@ from jax import Array
 
 import jvec
 from jvec.envs._canvas import BLUE, GREY, INK, MIST, PAPER, RED, Canvas
-from jvec.envs.mpe._arrays import fold, join, one_hot
+from jvec.envs.mpe._arrays import join, one_hot
 from jvec.envs.mpe._physics import Groups, Names, Scenario, Space, grouped
 from jvec.envs.mpe._scene import word
 
@@ -38,8 +38,8 @@ class SimpleCrypto(Scenario, kw_only=True):
 
     def step(self, key: Array, world: World, action: Groups) -> tuple[World, Groups, bool]:
         messages = self._message(self._merge(action), _WORDS, moves=False)
-        error = fold(jnp.add, (messages - one_hot(world.secret, _WORDS)) ** 2, 1)
-        error = jnp.where(fold(jnp.logical_or, messages != 0, 1), error, 0)  # silence is free
+        error = ((messages - one_hot(world.secret, _WORDS)) ** 2).sum(1)
+        error = jnp.where((messages != 0).any(1), error, 0)  # silence is free
         eve, bob = error[:1], error[1:2]
         reward = {"eve": -eve, "bob": eve - bob, "alice": eve - bob}
         return world._replace(messages=messages), reward, False

@@ -6,7 +6,7 @@ from jax import Array
 
 import jvec
 from jvec.envs._canvas import BLUE, GREY, INK, PAPER
-from jvec.envs.mpe._arrays import fold, scatter
+from jvec.envs.mpe._arrays import scatter
 from jvec.envs.mpe._physics import World
 from jvec.envs.mpe._scene import Scene
 from jvec.envs.mpe._shape import ShapeEnv
@@ -33,6 +33,6 @@ class SimpleFormation(ShapeEnv, kw_only=True):
         x, y = (world.position - world.landmarks).T
         x = jnp.where((x == 0) & (y == 0), 1, x)  # the same bearing, 0, but a finite gradient
         bearing = jnp.arctan2(y, x)
-        first = fold(jnp.minimum, jnp.where(bearing < 0, bearing + 2 * np.pi, bearing))
+        first = jnp.where(bearing < 0, bearing + 2 * np.pi, bearing).min(0)
         angle = first + 2 * np.pi * np.arange(self.N) / self.N
         return world.landmarks + self.target_radius * jnp.stack([jnp.cos(angle), jnp.sin(angle)], 1)

@@ -6,7 +6,7 @@ from jax import Array
 
 import jvec
 from jvec.envs._canvas import BLUE, GREEN, GREY, RED
-from jvec.envs.mpe._arrays import as_choice, join, norm, offsets, one_hot, scatter, select
+from jvec.envs.mpe._arrays import as_choice, join, norm, offsets, one_hot, scatter
 from jvec.envs.mpe._physics import GoalWorld, Groups, Names, SolidParticleEnv, grouped
 from jvec.envs.mpe._scene import Scene
 
@@ -31,7 +31,7 @@ class SimplePush(SolidParticleEnv, kw_only=True):
         push = self._contact_forces(world.position, self.agent_size)
         drive = self.agent_accel * self._direction(self._merge(action))
         world = self._integrate(world, drive + push)
-        gaps = norm(select(world.landmarks, world.goal) - world.position)
+        gaps = norm(world.landmarks[world.goal] - world.position)
         return world, {"adversary": gaps[1:] - gaps[:1], "agent": -gaps[1:]}, False
 
     def observe(self, world: GoalWorld) -> Groups:
@@ -43,7 +43,7 @@ class SimplePush(SolidParticleEnv, kw_only=True):
             ),
             "agent": join(
                 world.velocity[1:],
-                select(world.landmarks, world.goal) - agent,
+                world.landmarks[world.goal] - agent,
                 0.25 + 0.5 * one_hot(world.goal[None] + 1, 3),  # it wears its goal's colour
                 offsets(agent, world.landmarks),
                 jnp.asarray(_LANDMARK_COLOURS),

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 import jvec
-from jvec.envs.mpe._arrays import as_choice, join, norm, offsets, one_hot, scatter, select
+from jvec.envs.mpe._arrays import as_choice, join, norm, offsets, one_hot, scatter
 from jvec.envs.mpe._physics import Names, ParticleEnv, Space, numbered
 from jvec.envs.mpe._scene import GOAL_COLOURS, Scene
 
@@ -43,7 +43,7 @@ class SimpleReference(ParticleEnv, kw_only=True):
 
     def step(self, key: Array, world: World, action: Array) -> tuple[World, Array, bool]:
         world = self._integrate(world, self.agent_accel * self._direction(action, speaks=True))
-        gaps = norm(select(world.landmarks, world.goal) - world.position[::-1])
+        gaps = norm(world.landmarks[world.goal] - world.position[::-1])
         reward = -self.local_ratio * gaps - (1 - self.local_ratio) * (gaps[0] + gaps[1]) / 2
         return world._replace(heard=self._message(action[::-1], _WORDS)), reward, False
 

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jvec.envs.mpe._arrays import as_choice, join, offsets, one_hot, scatter, select
+from jvec.envs.mpe._arrays import as_choice, join, offsets, one_hot, scatter
 from jvec.envs.mpe._physics import Groups, Names, ParticleEnv, Space, grouped
 from jvec.envs.mpe._scene import GOAL_COLOURS, Scene
 
@@ -42,7 +42,7 @@ class SimpleSpeakerListener(ParticleEnv, kw_only=True):
     def step(self, key: Array, world: World, action: Groups) -> tuple[World, Groups, bool]:
         world = self._integrate(world, self.agent_accel * self._direction(action["listener"]))
         world = world._replace(heard=self._message(action["speaker"], _WORDS, moves=False))
-        x, y = (select(world.landmarks, world.goal) - world.position).T
+        x, y = (world.landmarks[world.goal] - world.position).T
         return world, dict.fromkeys(self.agent_names, -(x**2 + y**2)), False
 
     def observe(self, world: World) -> Groups:

@@ -6,7 +6,7 @@ from jax import Array
 
 import jvec
 from jvec.envs._canvas import INK, SKY
-from jvec.envs.mpe._arrays import distances, fold, join, of_others, offsets, scatter
+from jvec.envs.mpe._arrays import distances, join, of_others, offsets, scatter
 from jvec.envs.mpe._physics import Names, SolidParticleEnv, World, numbered
 from jvec.envs.mpe._scene import Scene
 
@@ -34,10 +34,10 @@ class SimpleSpread(SolidParticleEnv, kw_only=True):
         push = self._contact_forces(world.position, self.agent_size)
         world = self._integrate(world, self.agent_accel * self._direction(action) + push)
 
-        gaps = fold(jnp.minimum, distances(world.position, world.landmarks))  # [landmark]
+        gaps = distances(world.position, world.landmarks).min(0)  # [landmark]
         touching = distances(world.position, world.position) < 2 * self.agent_size
-        bumps = fold(jnp.add, (touching & ~np.eye(self.N, dtype=bool)).astype(float))
-        reward = -(1 - self.local_ratio) * fold(jnp.add, gaps) - self.local_ratio * bumps
+        bumps = (touching & ~np.eye(self.N, dtype=bool)).astype(float).sum(0)
+        reward = -(1 - self.local_ratio) * gaps.sum(0) - self.local_ratio * bumps
         return world, reward, self.terminate_on_success and jnp.all(gaps < _CAPTURE_RADIUS)
 
     def observe(self, world: World) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 from jax import Array
 
 import jvec
-from jvec.envs.mpe._arrays import fold, for_each, join, of_others, offsets, scatter
+from jvec.envs.mpe._arrays import for_each, join, of_others, offsets, scatter
 from jvec.envs.mpe._chase import LANDMARK_RANGE, ChaseEnv
 from jvec.envs.mpe._physics import Groups, Names, World, grouped
 from jvec.envs.mpe._scene import Scene
@@ -30,7 +30,7 @@ class SimpleTag(ChaseEnv, kw_only=True):
         world = self._run(world, self._direction(self._merge(action)))
         catches = self._catches(world)
         reward = {
-            "adversary": for_each(self.num_adversaries, _CATCH * fold(jnp.add, catches)),
+            "adversary": for_each(self.num_adversaries, _CATCH * catches.sum(0)),
             "agent": -_CATCH * catches - self._straying(world),
         }
         return world, reward, self.terminate_on_success and jnp.all(catches > 0)

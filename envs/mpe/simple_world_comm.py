@@ -8,7 +8,7 @@ from jax import Array
 
 import jvec
 from jvec.envs._canvas import GREEN, ORANGE, YELLOW
-from jvec.envs.mpe._arrays import distances, fold, for_each, join, of_others, offsets, scatter
+from jvec.envs.mpe._arrays import distances, for_each, join, of_others, offsets, scatter
 from jvec.envs.mpe._chase import LANDMARK_RANGE, ChaseEnv
 from jvec.envs.mpe._physics import Groups, Names, Space, grouped
 from jvec.envs.mpe._scene import Scene
@@ -58,10 +58,10 @@ class SimpleWorldComm(ChaseEnv, kw_only=True):
         world = world._replace(heard=self._message(action["leadadversary"], _WORDS)[0])
 
         catches = self._catches(world)
-        hunting = _CATCH * fold(jnp.add, catches) - 0.1 * fold(jnp.minimum, self._gaps(world), 1)
+        hunting = _CATCH * catches.sum(0) - 0.1 * self._gaps(world).min(1)
         to_food = distances(world.landmarks[self._food], world.position[self.num_adversaries :])
-        meals = fold(jnp.add, (to_food < self.agent_size + self.food_size).astype(float))
-        foraging = _MEAL * meals - 0.05 * fold(jnp.minimum, to_food)
+        meals = (to_food < self.agent_size + self.food_size).astype(float).sum(0)
+        foraging = _MEAL * meals - 0.05 * to_food.min(0)
         fleeing = -_CATCH * catches - 2 * self._straying(world)
         return world, self._groups(hunting, foraging + fleeing), False
 
@@ -71,8 +71,8 @@ class SimpleWorldComm(ChaseEnv, kw_only=True):
         split = self.num_adversaries
         inside = distances(position, landmarks[self._forests])
         inside = inside < self._sizes[:, None] + self.forest_size  # [agent, forest]
-        in_the_open = ~fold(jnp.logical_or, inside, 1)
-        sees = fold(jnp.logical_or, inside[:, None] & inside, 2)  # [agent, other]
+        in_the_open = ~inside.any(1)
+        sees = (inside[:, None] & inside).any(2)  # [agent, other]
         sees |= (in_the_open[:, None] & in_the_open) | (np.arange(len(position)) == 0)[:, None]
 
         others = of_others(jnp.where(sees[..., None], offsets(position, position), 0))

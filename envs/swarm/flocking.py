@@ -122,10 +122,8 @@ class Flocking(jvec.Env, kw_only=True):
 
     def _sense(self, world: World) -> _Senses:
         # [other, agent], the short way round the torus.
-        # Stacked first, or XLA recomputes the whole step, hash and all, for every pair.
-        places = jnp.stack([world.x, world.y])
-        dx, dy = _wrap(places[:, :, None] - places[:, None], self.size, centred=True)
-        others = 1 - jnp.eye(self.num_agents)  # as a boolean mask, it would stop vectorisation
+        dx, dy = (_wrap(p[:, None] - p, self.size, centred=True) for p in (world.x, world.y))
+        others = 1 - jnp.eye(self.num_agents)
         sin, cos = sin_cos(world.heading)
 
         def means(radius: float, *values: Array) -> list[Array]:
@@ -154,5 +152,5 @@ class Flocking(jvec.Env, kw_only=True):
 
 
 def _wrap(value: Array, period: float, centred: bool = False) -> Array:
-    """Into `[0, period]`, or into half a period either side of 0. `%` is a slow scalar call."""
+    """Into `[0, period]`, or into half a period either side of 0."""
     return value - period * jnp.floor(value / period + (0.5 if centred else 0))

@@ -56,7 +56,7 @@ def attempt(backend: Backend, build: Callable[[], Kernel]) -> Kernel | Unsupport
     """The kernel, or why XLA should run in its place."""
     if backend == "xla":
         return Unsupported('the backend is set to "xla"')
-    if jax.config.jax_disable_jit:
+    if _is_jit_disabled():
         return Unsupported("jit is disabled")
     if jax.default_backend() != "cpu":
         return Unsupported(f"kernels run on CPU, and JAX is on {jax.default_backend()}")
@@ -76,7 +76,7 @@ def for_each_world(
         return Kernel(lambda shared, x, _: (None, function(shared, x)), "map", shared, inputs)
 
     outcome = attempt(backend, build)
-    if isinstance(outcome, Unsupported) and backend == "kernel" and not jax.config.jax_disable_jit:
+    if isinstance(outcome, Unsupported) and backend == "kernel" and not _is_jit_disabled():
         raise KernelError(
             f'{name_of(env)} cannot run with backend="kernel": {outcome}. '
             'With backend="auto", XLA runs it.'
@@ -84,14 +84,18 @@ def for_each_world(
     return outcome
 
 
+def _is_jit_disabled() -> bool:
+    return bool(jax.config.values["jax_disable_jit"])
+
+
 def prefer(kernel: Kernel | Unsupported | None, plain: Any, *arguments: Any) -> Any:
     """`Kernel.instead_of`, if there is a kernel."""
     return kernel.instead_of(plain, *arguments) if isinstance(kernel, Kernel) else plain
 
 
-def traced_once(function: Callable[..., Any], *fixed: Any) -> Callable[..., Any]:
+def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
     """Both back ends use a user's function, but its Python should run only once for a call."""
-    return jax.jit(functools.partial(function, *fixed), inline=True)
+    return jax.jit(functools.partial(function))  # a new object, so no other call shares the trace
 
 
 def check_policy_is_small(jaxpr: Any) -> None:

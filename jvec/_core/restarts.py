@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jvec import _fusion
 from jvec._core import transition
 from jvec._core.batch import over_batch
+from jvec._core.branching import worth_running
 from jvec._core.devices import vary_like
 from jvec._core.env import Env
 from jvec._core.state import State
@@ -44,7 +44,7 @@ def from_spares(env: Env, state: State, done: Array, spares: Spares) -> tuple[St
         return Spares(vary_like(start(state), state), state.streams.low)
 
     is_short = jnp.any(done & (spares.drawn_at != state.streams.low))
-    spares = lax.cond(_fusion.worth_running(is_short), draw, lambda: spares)
+    spares = lax.cond(worth_running(is_short), draw, lambda: spares)
     return over_batch(transition.restart_from, done.ndim)(state, done, spares.world), spares
 
 

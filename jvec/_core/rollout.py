@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 from jax import Array
 
-from jvec._core import backends, limits, restarts, transition
+from jvec._core import backends, limits, restarts
 from jvec._core.arguments import as_count, is_traced
 from jvec._core.backends import Backend
 from jvec._core.batch import check_owner, conform_state, over_batch, raise_if_invalid
@@ -27,10 +27,11 @@ from jvec._core.env import Env, as_arrays
 from jvec._core.parameters import prepare
 from jvec._core.policy import Policy, PolicyLike, as_policy
 from jvec._core.state import State, Step
-from jvec._core.stepping import Choice, Player
+from jvec._core.stepping import XLA, Choice, Player
 from jvec._kernel import Kernel
 
 Record = Callable[[Step], Any]
+Carry = tuple[State, restarts.Spares | None]
 
 
 def rollout(
@@ -96,8 +97,12 @@ def _rollout(env: Env, policy: Policy, state: State, plan: _Plan) -> tuple[State
         choice = steps.choose(plan.backend, *shared, backends.one_world(state, state.t.ndim))
         scan = functools.partial(_scan, *shared, plan, steps, choice)
         plain = in_chunks(scan, state, plan.chunk_size)
-        arguments = shared, None, state, plan.length
-        return backends.prefer(choice.whole, plain, state.batch_shape, *arguments)
+        if choice.whole is None:
+            return plain
+        spares = restarts.Spares.spent(state)  # the last ones are dropped, so these stand for them
+        arguments = state.batch_shape, shared, None, (state, spares), plan.length
+        (state, _), series = choice.whole.instead_of(((plain[0], spares), plain[1]), *arguments)
+        return state, series
 
     state = vary_like(conform_state(env, state), env, policy)
     if plan.layout is None:
@@ -125,16 +130,31 @@ class Steps:
 
         self.player, self.keep = Player(), backends.traced_once(keep)
 
+    def advance(
+        self, env: Env, policy: Policy, carry: Carry, choice: Choice = XLA
+    ) -> tuple[Carry, Any]:
+        """One step of a batch. Without spares, resets are lazy."""
+        state, spares = carry
+
+        def restart(state: State, done: Array) -> State:
+            nonlocal spares
+            if spares is None:
+                return restarts.lazily(env, state, done)
+            state, spares = restarts.from_spares(env, state, done, spares)
+            return state
+
+        state, step, invalid = self.player.play(env, policy, state, restart, choice)
+        return (state, spares), over_batch(self.keep, state.t.ndim)(step.t, step, invalid)
+
     def choose(self, backend: Backend, env: Env, policy: Policy | None, state: State) -> Choice:
         """The kernels for worlds like `state`."""
 
-        def play_world(shared: tuple[Env, Policy], _: None, state: State) -> tuple[State, Any]:
-            restart = functools.partial(transition.restart_if, shared[0], may_branch=True)
-            state, step, invalid = self.player.play(*shared, state, restart)
-            return state, self.keep(step.t, step, invalid)
+        def play_world(shared: tuple[Env, Policy], _: None, carry: Carry) -> tuple[Carry, Any]:
+            return self.advance(*shared, carry)
 
         def whole() -> Kernel:
-            return Kernel(play_world, "scan", (env, policy), carry=state)
+            spares = jax.eval_shape(restarts.Spares.spent, state)
+            return Kernel(play_world, "scan", (env, policy), carry=(state, spares))
 
         return self.player.choose(backend, env, state, policy, whole, restarts=True)
 
@@ -148,19 +168,9 @@ def _scan(
     def trim(tree: Any) -> Any:
         return jax.tree.map(lambda x: x[:count], tree) if is_padded else tree
 
-    def step_batch(carry: tuple[State, Any], _: None) -> tuple[Any, Any]:
-        state, spares = carry
-
-        def restart(state: State, done: Array) -> State:
-            nonlocal spares
-            if plan.lazy_reset:
-                return restarts.lazily(env, state, done)
-            state, spares = restarts.from_spares(env, state, done, spares)
-            return state
-
-        state, step, invalid = steps.player.play(env, policy, state, restart, choice)
-        kept = over_batch(steps.keep, state.t.ndim)(step.t, step, invalid)
-        return (state, spares), trim(kept)  # here, so that the trajectory is never copied
+    def step_batch(carry: Carry, _: None) -> tuple[Carry, Any]:
+        carry, kept = steps.advance(env, policy, carry, choice)
+        return carry, trim(kept)  # here, so that the trajectory is never copied
 
     if is_padded:
         state = pad(state, even_share(count))

@@ -90,7 +90,8 @@ class Box:
         has_low, has_high = xp.isfinite(self.low), xp.isfinite(self.high)
         low, high = xp.where(has_low, self.low, 0), xp.where(has_high, self.high, 0)
         unit = random.uniform(key, self.shape, self.dtype)
-        bounded = jnp.clip(low * (1 - unit) + high * unit, low, high)  # high - low may overflow
+        # high - low may overflow. In this order, both back ends round the sum alike.
+        bounded = jnp.clip(high * unit + low * (1 - unit), low, high)
         if xp is np and np.all(has_low & has_high):
             return bounded
         tail = -jnp.log1p(-unit)

@@ -23,12 +23,12 @@ class Choice(NamedTuple):
     reason: Unsupported | None = None  # why no more is in a kernel
 
 
-_XLA = Choice()
+XLA = Choice()
 
 
 class Player:
     def __init__(self) -> None:
-        parts = _observe, transition.act, transition.advance
+        parts: Any = _observe, transition.act, transition.advance
         self._observe, self._act, self._advance = map(backends.traced_once, parts)
 
     def choose(
@@ -74,7 +74,7 @@ class Player:
         policy: Policy,
         state: State,
         restart: Callable[[State, Array], State] | None = None,
-        choice: Choice = _XLA,
+        choice: Choice = XLA,
     ) -> tuple[State, Step, Array]:
         """`transition.advance` by the policy's action, and then any `restart(state, done)`."""
         shape, bare = state.batch_shape, transition.without_memory(state)

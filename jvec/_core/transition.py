@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jvec import _fusion
 from jvec._core import checks, spaces, streams
 from jvec._core.env import Env, as_arrays, name_of
 from jvec._core.policy import Policy
@@ -135,7 +134,7 @@ def act(env: Env, policy: Policy, state: State, obs: Any) -> tuple[Any, Any, Any
     action, memory, extras = result
     fix = "Give jvec.reset one world's initial memory=, and return its like from act."
     memory = checks.conform(name, "memory", state.memory, memory, fix)
-    action = _fusion.once(checks.check_action(env, action, name="the policy's action"))
+    action = checks.check_action(env, action, name="the policy's action")
     return action, memory, as_arrays(extras)
 
 

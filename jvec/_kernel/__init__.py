@@ -12,5 +12,14 @@ from jvec._kernel.cpu.launch import count_cores, describe_processor
 from jvec._kernel.errors import Unsupported
 from jvec._kernel.kernel import Kernel
 from jvec._kernel.primitive import is_on_one_cpu
+from jvec._kernel.stablehlo import any_lane, is_lowering
 
-__all__ = ["Kernel", "Unsupported", "count_cores", "describe_processor", "is_on_one_cpu"]
+__all__ = [
+    "Kernel",
+    "Unsupported",
+    "any_lane",
+    "count_cores",
+    "describe_processor",
+    "is_lowering",
+    "is_on_one_cpu",
+]

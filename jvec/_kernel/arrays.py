@@ -14,6 +14,7 @@ from jvec._kernel.stablehlo import MAX_ELEMENTS, Block, Op
 from jvec._kernel.tensor import Tensor, concatenate
 
 _MAX_TERMS = 8 * MAX_ELEMENTS  # of one product, windowed reduction or scatter
+_LARGE_PRODUCT = 4096  # terms; XLA's tiled matrix products are then faster
 _MONOIDS = ("add", "multiply", "maximum", "minimum", "and", "or", "xor")
 
 
@@ -256,14 +257,14 @@ def _reduce_window(context: Context, op: Op, *operands: Tensor) -> Sequence[Tens
     grid = np.indices((*op.types[0].shape, *window), sparse=True)
     at = tuple(grid[a] * strides[a] + grid[rank + a] * dilations[a] for a in range(rank))
     boxes = [
-        _padded(x, filler, *padding.T, np.subtract(spacings, 1))[at]
+        _padded(x, filler, padding[:, 0], padding[:, 1], np.subtract(spacings, 1))[at]
         for x, filler in zip(operands[:count], operands[count:], strict=True)
     ]
     return _reduce_axes(context, op, (*boxes, *operands[count:]), range(rank, 2 * rank))
 
 
 @_rule
-def _dot_general(_: Context, op: Op, left: Tensor, right: Tensor) -> Tensor:
+def _dot_general(context: Context, op: Op, left: Tensor, right: Tensor) -> Tensor:
     numbers = stablehlo.DotDimensionNumbers(op.attributes["dot_dimension_numbers"])
     shape, dtype = op.types[0]
 
@@ -276,7 +277,9 @@ def _dot_general(_: Context, op: Op, left: Tensor, right: Tensor) -> Tensor:
 
     left = as_matrices(left, numbers.lhs_batching_dimensions, numbers.lhs_contracting_dimensions)
     right = as_matrices(right, numbers.rhs_batching_dimensions, numbers.rhs_contracting_dimensions)
-    _check_terms(op, math.prod(shape) * left.shape[2])
+    _check_terms(op, terms := math.prod(shape) * left.shape[2])
+    if terms > _LARGE_PRODUCT:
+        context.note_slow(f"`dot_general` has {terms:,} multiply-adds")
     return reductions.dot(left, right.moved(np.swapaxes, 1, 2)).reshape(shape)
 
 

@@ -4,6 +4,7 @@ place. The rest, and float64, call the C library for each lane.
 
 import math
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from jvec._kernel.tensor import BOOL, Tensor, apply
 
 # Adding this rounds a float32 below 2**22 to an integer, which its low bits then hold.
 _ROUNDER = 1.5 * 2**23
+_HALF_PI = Fraction("1.570796326794896619231321691639751")  # three parts outdo a double
 _LARGE_ANGLE = 1e5  # rad; beyond it, three parts of pi are too few
 
 
@@ -31,13 +33,13 @@ def _polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
     return total
 
 
-def _reduce(x: Tensor, period: float, parts: int) -> tuple[Tensor, Tensor]:
+def _reduce(x: Tensor, period: Fraction, parts: int) -> tuple[Tensor, Tensor]:
     """`n, r` such that `x = n * period + r`. The period is subtracted in float32 `parts`."""
-    shifted = x.apply("fma", 1 / period, _ROUNDER)
+    shifted = x.apply("fma", float(1 / period), _ROUNDER)
     count = shifted - _ROUNDER
     for _ in range(parts):
-        part = float(np.float32(period))
-        x, period = count.apply("fma", -part, x), period - part
+        part = float(np.float32(float(period)))
+        x, period = count.apply("fma", -part, x), period - Fraction(part)
     return shifted.bitcast(np.int32) - np.float32(_ROUNDER).view(np.int32), x
 
 
@@ -47,7 +49,7 @@ def _small_expm1(x: Tensor) -> Tensor:
 
 
 def _exp(x: Tensor) -> Tensor:
-    exponent, rest = _reduce(x.clip(-104, 89), math.log(2), 2)
+    exponent, rest = _reduce(x.clip(-104, 89), Fraction(math.log(2)), 2)
     result, half = _small_expm1(rest) + 1, exponent >> 1
     for power in (half, exponent - half):  # in one go, the factor could overflow
         result *= ((power + 127) << 23).bitcast(np.float32)
@@ -83,7 +85,7 @@ def _log1p(x: Tensor) -> Tensor:
 
 def _sine(name: str, quarter_turns: int) -> Callable[[Tensor], Tensor]:
     def function(x: Tensor) -> Tensor:
-        quadrant, rest = _reduce(x, math.pi / 2, 3)
+        quadrant, rest = _reduce(x, _HALF_PI, 3)
         quadrant, square = quadrant + quarter_turns, rest * rest
         terms = [(-1) ** (n // 2) / math.factorial(n) for n in range(11)]
         sine = (square * rest).apply("fma", _polynomial(square, terms[3::2]), rest)

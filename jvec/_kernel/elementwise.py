@@ -1,6 +1,7 @@
 """StableHLO's elementwise operations, with XLA's results where machine instructions have none."""
 
 import functools
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from jvec._kernel import elementary
 from jvec._kernel.errors import Unsupported
 from jvec._kernel.graph import DType
+from jvec._kernel.stablehlo import ANY_LANE
 from jvec._kernel.tensor import BOOL, Tensor, stack
 
 _ON_BOOLS = {"add": "or", "maximum": "or", "multiply": "and", "minimum": "and"}
@@ -111,7 +113,7 @@ def bitcast(x: Tensor, dtype: DType) -> Tensor:
         return stack(parts, -1).bitcast(dtype)
     shifts = range(0, 8 * dtype.itemsize, 8 * x.dtype.itemsize)
     parts = [words[..., i].convert(unsigned) << shift for i, shift in enumerate(shifts)]
-    return functools.reduce(Tensor.__or__, parts).bitcast(dtype)
+    return functools.reduce(operator.or_, parts).bitcast(dtype)
 
 
 _SAME_NAME = "add subtract multiply maximum minimum and or xor sqrt floor ceil"
@@ -133,6 +135,7 @@ RULES: dict[str, Callable[..., Tensor]] = {
     **{op: _plain(op) for op in (*_SAME_NAME.split(), "popcnt", "count_leading_zeros")},
     **{op: functools.partial(elementary.function, name) for op, name in _IN_THE_LIBRARY.items()},
     **{op: _shift(op) for op in ("shift_left", "shift_right_logical", "shift_right_arithmetic")},
+    ANY_LANE: _plain("any_lane"),
     "abs": _abs,
     "clamp": lambda low, x, high: x.clip(low, high),
     "divide": _divide,

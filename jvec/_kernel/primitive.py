@@ -49,7 +49,7 @@ def _lower(context: Any, *operands: Any, call: Call, batch_shape: tuple[int, ...
     module = context.module_context
     if module.lowering_parameters.for_export or not is_on_one_cpu(context):
         return _plain(operands, call)
-    if is_lowering.get() or not (worlds := math.prod(batch_shape)):
+    if is_lowering() or not (worlds := math.prod(batch_shape)):
         return _plain(operands, call)
     devices = getattr(getattr(module.axis_context, "mesh", None), "size", 1)  # they share the cores
     kernel, plan = launch.prepare(call, worlds, launch.count_cores() // devices)

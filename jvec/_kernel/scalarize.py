@@ -12,11 +12,10 @@ from jvec._kernel import arrays, elementwise
 from jvec._kernel.errors import Unsupported
 from jvec._kernel.graph import Branch, Graph, Loop, Node, Scope
 from jvec._kernel.stablehlo import Block, Op, Type
-from jvec._kernel.tensor import UNROLL, Tensor, concatenate
+from jvec._kernel.tensor import BOOL, UNROLL, Tensor, concatenate
 
 _UNROLLED_OPS = 1000  # a loop of known length is written out if it runs no more than these
 _MAX_OPS = 50_000  # so that a huge program is refused quickly
-_LARGE_PRODUCT = 2**14  # terms; XLA's tiled matrix products are then faster
 
 Values = MutableMapping[int, Tensor]
 
@@ -91,21 +90,19 @@ class _Interpreter:
         if op.name == "while":
             return self._while(op, operands, values)
         if op.name not in arrays.RULES:
-            name = op.attributes.get("call_target_name", op.name)
-            name = "pure_callback" if "python_cpu_callback" in name else name
+            name = "pure_callback" if "python_cpu_callback" in op.name else op.name
             raise Unsupported(f"`{name}` is not supported")
         if not any(math.prod(shape) for shape, _ in op.types):
             return [Tensor(self.graph, dtype, np.zeros(shape)) for shape, dtype in op.types]
-        before = self.graph.elements
-        results = arrays.RULES[op.name](self, op, *operands)
-        if op.name == "dot_general" and self.graph.elements - before > 5 * _LARGE_PRODUCT:
-            self.note_slow("`dot_general` is a large matrix product")
-        return results
+        return arrays.RULES[op.name](self, op, *operands)
 
     def _case(self, op: Op, index: Tensor, values: Values) -> list[Tensor]:
         """Run each branch that any lane takes. An index out of range takes the last."""
         last = len(op.regions) - 1
         masks = [index.equals(i) for i in range(last)] + [(index < 0) | (index >= last)]
+        if last == 1 and (cast := index.operand()).op == "convert" and cast.args[0].dtype == BOOL:
+            flag = Tensor.of(self.graph, cast.args[0], ())  # as `lax.cond` lowers
+            masks = [~flag, flag]
         results: list[Tensor] = []
         for mask, block in zip(masks, op.regions, strict=True):
             if (known := mask.values()) is not None:

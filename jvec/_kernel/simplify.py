@@ -59,6 +59,7 @@ FOLDS: dict[str, Callable[..., np.ndarray] | None] = {
     "less": np.less,
     "less_equal": np.less_equal,
     "select": np.where,
+    "any_lane": lambda a: a,  # a flag that may be true if it is in any other lane
     "convert": lambda a: a,  # never to bool
     "bitcast": lambda a: a,  # between types of one width
 }

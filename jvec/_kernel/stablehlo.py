@@ -26,8 +26,8 @@ _DTYPES = {"i1": "bool", "f32": "float32", "f64": "float64"}
 _DTYPES |= {f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)}
 _DTYPES |= {f"ui{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)}
 
-# True while one world's program is lowered. A kernel inside it then gives way to its plain program.
-is_lowering = contextvars.ContextVar("is_lowering", default=False)
+ANY_LANE = "jvec_any_lane"
+_is_lowering = contextvars.ContextVar("is_lowering", default=False)
 
 
 class Type(NamedTuple):
@@ -54,6 +54,16 @@ class Block(NamedTuple):
     results: list[int]
 
 
+def is_lowering() -> bool:
+    """Whether the lowering rule that asks is writing a kernel's program, and not XLA's."""
+    return _is_lowering.get()
+
+
+def any_lane(context: Any, flag: Any) -> Any:
+    """Lower to a flag that is true if it is in any lane of the vector."""
+    return jax.ffi.ffi_lowering(ANY_LANE)(context, flag)
+
+
 def lower(jaxpr: Any, constants: Sequence[Any]) -> Block:
     """A block of the constants that are None in `constants`, and then the jaxpr's arguments."""
     _refuse_effects(jaxpr)
@@ -65,7 +75,7 @@ def lower(jaxpr: Any, constants: Sequence[Any]) -> Block:
         return jax.core.eval_jaxpr(jaxpr, closed, *rest)
 
     types = [variable.aval for variable in (*variables, *jaxpr.invars)]
-    token = is_lowering.set(True)
+    token = _is_lowering.set(True)
     try:
         traced = jax.jit(program, keep_unused=True).trace(*types)
         module: Any = traced.lower(lowering_platforms=("cpu",)).compiler_ir()
@@ -73,7 +83,7 @@ def lower(jaxpr: Any, constants: Sequence[Any]) -> Block:
         cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]:.200}"
         raise Unsupported(f"one world's program cannot be compiled alone ({cause})") from error
     finally:
-        is_lowering.reset(token)
+        _is_lowering.reset(token)
     stablehlo.register_stablehlo_passes()
     with module.context:  # spell erf_inv, top_k and the like in basic operations
         passes = "builtin.module(func.func(chlo-legalize-to-stablehlo))"
@@ -122,6 +132,8 @@ class _Reader:
             if name in ("call", "composite"):
                 callee = attributes["callee" if name == "call" else "decomposition"]
                 name, regions = "call", [self.function(callee)]
+            elif name == "custom_call":
+                name = attributes["call_target_name"]
             types = [self._type(value.type) for value in op.results]
         except Unsupported as error:
             error.add_location(op.location)

@@ -200,7 +200,7 @@ def concatenate(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
 
 
 def join(graph: Graph, parts: Sequence[Node]) -> Node:
-    if len(parts) == 1:
+    if len(parts) == 1 and parts[0].size > 1:  # a scalar may have no place in memory
         return parts[0]
     return graph.node("join", parts[0].dtype, sum(part.size for part in parts), parts)
 

@@ -245,7 +245,7 @@ def _step(
     shape, inputs = layout.unflatten(parameters + leaves)[1].batch_shape, (leaves, action)
     step = functools.partial(_step_world, layout, restart, parameters, in_kernel=False)
     for _ in shape:
-        step = jax.vmap(step)  # type: ignore[assignment]
+        step = jax.vmap(step)
     kernel = _kernel(layout, parameters, leaves, restart, backend, action)
     plain = step(inputs)
     return backends.prefer(kernel, plain, shape, parameters, inputs)

@@ -7,7 +7,7 @@ from flax import struct
 from jax import Array
 
 import jvec
-from jvec._fusion import worth_running
+from jvec._core.branching import worth_running
 from jvec.learn._groups import Group, keys_for, per_group
 
 if TYPE_CHECKING:

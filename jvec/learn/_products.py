@@ -1,14 +1,15 @@
-"""Layers' products, spelt otherwise where XLA's CPU backend is slow. Other platforms use XLA's."""
+"""Faster matmul and convolution on CPU. Other platforms use XLA's own."""
 
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
+from jax.extend import core
+from jax.interpreters import ad, batching, mlir
 
 from jvec._core.arguments import Shape
-from jvec._fusion import batch_last
 
 _NARROW = 5  # columns; at 8, one product is as fast as one for each
 
@@ -32,7 +33,26 @@ def _whole(vector: Array, kernel: Array) -> Array:
 def _differentiate(primals: Any, tangents: Any) -> tuple[Array, Array]:
     """The kernel's gradient sums over the batch. XLA's fast product needs that axis to be last."""
     (vector, kernel), (d_vector, d_kernel) = primals, tangents
-    return vector @ kernel, d_vector @ kernel + batch_last(vector) @ d_kernel
+    return vector @ kernel, d_vector @ kernel + _batch_last.bind(vector) @ d_kernel
+
+
+def _move_last(arrays: Any, axes: Any) -> tuple[Array, int]:
+    """XLA would fold a bare transpose back into the product, but not one that is divided.
+
+    It cannot see that the divisor is 1. `lax.optimization_barrier` is dropped before that pass.
+    """
+    moved = jnp.moveaxis(arrays[0], axes[0], -1)
+    word = lax.bitcast_convert_type(moved, f"uint{8 * moved.dtype.itemsize}")
+    return moved / ((word | 1) & 1).astype(moved.dtype), moved.ndim - 1
+
+
+# The identity, which a `vmap` around it copies so that its own axis varies fastest.
+_batch_last = core.Primitive("jvec_batch_last")
+_batch_last.def_impl(lambda x: x)
+_batch_last.def_abstract_eval(lambda x: x)
+ad.deflinear2(_batch_last, lambda cotangent, _: [cotangent])
+mlir.register_lowering(_batch_last, lambda _, x: [x])
+batching.primitive_batchers[_batch_last] = _move_last
 
 
 def convolve(images: Array, kernel: Array, strides: Shape, *others: Any, **options: Any) -> Array:

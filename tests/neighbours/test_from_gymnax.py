@@ -142,3 +142,15 @@ def test_gradients_flow_where_gymnax_allows_them():
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "id", ["Acrobot-v1", "Pendulum-v1", "FourRooms-misc", "Catch-bsuite", "Asterix-MinAtar"]
+)
+def test_it_runs_in_a_kernel_as_on_xla(id):
+    env = from_gymnax(id).replace(max_steps=12)
+    policy, state = jvec.random_policy(env), jvec.reset(env, 0, 19)
+    for _ in range(30):
+        expected = jvec.rollout(env, policy, state, 1, backend="xla")
+        state, _ = got = jvec.rollout(env, policy, state, 1, backend="kernel")
+        assert_same(got, expected)

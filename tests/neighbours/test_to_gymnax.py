@@ -153,3 +153,12 @@ def test_a_bad_action_pays_nan_or_raises():
 def test_mistakes_are_explained(mistake, message):
     with pytest.raises((AttributeError, TypeError, ValueError), match=message):
         mistake()
+
+
+def test_a_vmapped_step_is_a_kernel():
+    def run(backend):
+        view = to_gymnax(Slide(max_steps=3), backend=backend)
+        return jax.jit(lambda: play(*view, jnp.ones((7, 19))))
+
+    assert ["jvec_kernel" in run(b).lower().as_text() for b in ("auto", "xla")] == [True, False]
+    assert_same(run("kernel")(), run("xla")())

@@ -205,7 +205,7 @@ class Body:
         code, dtype = self.code, node.dtype
         mask, fallback, *arguments = map(self._value, node.args)
         homes, element = [self._memory.allocate(dtype, 1) for _ in arguments], element_type(dtype)
-        with code.when(code.any(mask)):
+        with code.when(code.any(mask), is_rare=True):
             for value, home in zip(arguments, homes, strict=True):
                 self._store(dtype, value, home)
             with code.count(0, self._memory.width) as lane:

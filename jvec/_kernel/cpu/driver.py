@@ -15,6 +15,7 @@ from jvec._kernel.schedule import schedule, work
 # Run the worlds from `first` up to `end`, of `worlds` in all, `group` at a time. Both `first` and
 # `group` are multiples of the width.
 _RUN = "ptr %buffers, ptr %scratch, i64 %first, i64 %end, i64 %worlds, i64 %length, i64 %group"
+_PREFETCHED = 8192  # bytes of an output; more would push the step's own data out of the cache
 
 
 class Source(NamedTuple):
@@ -49,7 +50,7 @@ def generate(call: Call, width: int) -> Source:
     wanted = [i for i, is_wanted in enumerate(call.is_wanted) if is_wanted]
     buffers = [(len(program.inputs) + j, i, n) for j, i in enumerate(wanted) if (n := results[i])]
     flag = program.outputs[-1] if call.length is None else None
-    plan = schedule(program, [n for *_, n in buffers] + [flag] * bool(flag), carried, shared)
+    plan = schedule(program, [n for *_, n in buffers] + ([flag] if flag else []), carried, shared)
 
     memory = Memory(width, shared)
     loaded = [node for node in inputs if node in plan.live and node not in shared]
@@ -93,8 +94,9 @@ class _Driver:
                 self._load(starts, block, world, valid)
             with code.count(0, "%length") as time, code.count(first, end, self.width) as world:
                 block, valid = self._block(first, world)
-                self._call("step", block)
                 row = code.integer("add", code.integer("mul", time, "%worlds"), world)
+                self._prefetch(outputs, row)
+                self._call("step", block)
                 with code.when(code.integer("icmp eq", valid, self.width)):
                     for array in outputs:
                         places = self._rows(array, row), self._lanes(array, block, 0)
@@ -145,6 +147,14 @@ class _Driver:
                     with code.when(code.integer("icmp slt", world, "%end")):
                         self._store(outputs, block, world, 1, lane)
                     take_world(lane)
+
+    def _prefetch(self, arrays: list[_Array], row: str) -> None:
+        """Fetch the cache lines that this step will write, while it computes."""
+        code, hints = self.code, ("i32 1", "i32 3", "i32 1")  # to write, to keep, and as data
+        for array in arrays:
+            rows, size = self._rows(array, row), min(array.row_bytes * self.width, _PREFETCHED)
+            with code.count(0, size, 64) as offset:
+                code.call("void", "llvm.prefetch.p0", f"ptr {code.address(rows, offset)}", *hints)
 
     def _call(self, name: str, block: str) -> None:
         self.code.call("void", name, "ptr %buffers", "ptr %scratch", f"ptr {block}")

@@ -46,6 +46,9 @@ def compute(code: Function, node: Node, values: list[str]) -> str:
         return code.let(f"select {', '.join(typed)}")
     if node.op == "convert":
         return _convert(code, values[0], dtype, node.dtype)
+    if node.op == "any_lane":
+        flags = [f"{vector(dtype)} splat (i1 {flag})" for flag in (1, 0)]
+        return code.let(f"select i1 {code.any(values[0])}, {', '.join(flags)}")
     if node.op == "bitcast":
         return code.let(f"bitcast {vector(dtype)} {values[0]} to {vector(node.dtype)}")
     is_division = node.op in ("divide", "remainder") and dtype.kind != "f"

@@ -11,7 +11,7 @@ import numpy as np
 from jvec._kernel.cpu import driver, machine, runtime
 from jvec._kernel.program import Call, Program
 
-_WORK_FOR_A_THREAD = 150_000  # instructions; they take about as long as waking one
+_WORK_FOR_A_THREAD = 400_000  # instructions; they take about as long as waking one
 _GROUP_BYTES = 2**17  # of worlds' inputs, which should stay in a core's own cache
 _GROUP_WORLDS = 512
 _JOBS_FOR_A_THREAD = 4  # so that one that starts late takes fewer

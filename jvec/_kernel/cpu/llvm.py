@@ -115,9 +115,12 @@ class Function:
         self._begin(then_begin)
 
     @contextlib.contextmanager
-    def when(self, condition: str) -> Iterator[None]:
+    def when(self, condition: str, *, is_rare: bool = False) -> Iterator[None]:
+        """If it `is_rare`, LLVM moves the code away, along with the saving of registers."""
         inside, after = self.new_label(), self.new_label()
-        self.leave_unless(condition, after, inside)
+        odds = ', !prof !{!"branch_weights", i32 1, i32 100000}' * is_rare
+        self.do(f"br i1 {condition}, label %{inside}, label %{after}{odds}")
+        self._begin(inside)
         yield
         self.jump(after, after)
 
@@ -129,8 +132,8 @@ class Function:
         yield after
         self.jump(top, after)
 
-    def leave_unless(self, condition: str, target: str, inside: str | None = None) -> None:
-        inside = inside or self.new_label()
+    def leave_unless(self, condition: str, target: str) -> None:
+        inside = self.new_label()
         self.do(f"br i1 {condition}, label %{inside}, label %{target}")
         self._begin(inside)
 

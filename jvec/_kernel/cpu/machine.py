@@ -3,6 +3,8 @@
 import functools
 import platform
 import sys
+import uuid
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from jvec._kernel.errors import Unsupported
@@ -62,20 +64,25 @@ def assemble(text: str, target: Target) -> bytes:
     return code
 
 
+@functools.cache
+def _linker() -> Any:
+    """JITLink maps code beside its constants. MCJIT may map them out of reach, and then aborts."""
+    return _llvm().create_lljit_compiler(use_jit_link=True)
+
+
 class Library:
-    """An object file in executable memory, until this is collected."""
+    """An object file in executable memory, until this is collected.
 
-    def __init__(self, code: bytes) -> None:
-        llvm = _llvm()
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(host()))
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        self._engine.finalize_object()
+    It can call the C library, and what `base` exports.
+    """
 
-    def address(self, name: str) -> int:
-        address: int = self._engine.get_global_value_address(name)
-        assert address, name
-        return address
-
-    def share(self, name: str) -> None:
-        """Let the libraries that are loaded later call this function."""
-        _llvm().add_symbol(name, self.address(name))
+    def __init__(self, code: bytes, exports: Iterable[str], base: "Library | None" = None) -> None:
+        builder = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name, address in base.addresses.items() if base else ():
+            builder.import_symbol(name, address)
+        exports = list(exports)
+        for name in exports:
+            builder.export_symbol(name)
+        self._loaded = builder.link(_linker(), uuid.uuid4().hex)
+        self._linker = _linker()  # it must outlive the code
+        self.addresses: dict[str, int] = {name: self._loaded[name] for name in exports}

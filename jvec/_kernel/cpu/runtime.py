@@ -17,6 +17,7 @@ from jvec._kernel.cpu.llvm import Module
 from jvec._kernel.errors import Unsupported
 
 FFI_TARGET = "jvec_kernel"
+_EXPORTS = "entries execute instantiate is_linux populate run type_id type_info"
 
 _FLUSH_DENORMALS = {
     "x86": """
@@ -106,16 +107,17 @@ def _copies(width: int) -> Module:
 class Runtime:
     def __init__(self) -> None:
         target = machine.host()
-        library = self._library = machine.Library(machine.assemble(source(target), target))
+        exports = [*(f"jvec_{name}" for name in _EXPORTS.split()), *_copies(target.width).functions]
+        library = self._library = machine.Library(machine.assemble(source(target), target), exports)
         # XLA calls into the runtime as it destroys executables, even after Python has finalised.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
-        ctypes.c_bool.from_address(library.address("jvec_is_linux")).value = sys.platform == "linux"
-        for name in ("jvec_populate", *_copies(target.width).functions):
-            library.share(name)
+        ctypes.c_bool.from_address(library.addresses["jvec_is_linux"]).value = (
+            sys.platform == "linux"
+        )
         pointer, number = ctypes.c_void_p, ctypes.c_int64
         signature = ctypes.CFUNCTYPE(None, pointer, pointer, pointer, pointer, number, number)
-        self.run = signature(library.address("jvec_run"))
-        self._first_entry = ctypes.c_int64.from_address(library.address("jvec_entries"))
+        self.run = signature(library.addresses["jvec_run"])
+        self._first_entry = ctypes.c_int64.from_address(library.addresses["jvec_entries"])
         self._loaded: dict[int, tuple[_Entry, machine.Library]] = {}
         self._claims: weakref.WeakValueDictionary[int, Kernel] = weakref.WeakValueDictionary()
         self._free: list[_Entry] = []
@@ -123,7 +125,7 @@ class Runtime:
 
     def _register(self) -> None:
         def capsule(name: str) -> Any:
-            return jax.ffi.pycapsule(ctypes.c_void_p(self._library.address(f"jvec_{name}")))
+            return jax.ffi.pycapsule(ctypes.c_void_p(self._library.addresses[f"jvec_{name}"]))
 
         jax.devices("cpu")  # until the back end has started, JAX only queues registrations
         try:
@@ -142,10 +144,12 @@ class Runtime:
         with _lock:
             if hash not in self._loaded:
                 self.unload_unused()
-                library = machine.Library(machine.assemble(text, target))
+                library = machine.Library(
+                    machine.assemble(text, target), ("run", "populate"), self._library
+                )
                 entry = self._free.pop() if self._free else self._new_entry()
                 self._loaded[hash] = entry, library
-                entry.run, entry.populate = library.address("run"), library.address("populate")
+                entry.run, entry.populate = library.addresses["run"], library.addresses["populate"]
                 entry.hash = hash
             kernel = Kernel(hash, ctypes.addressof(self._loaded[hash][0]))
             return self._claims.setdefault(hash, kernel)

@@ -1,0 +1,37 @@
+"""Skipping work that no world needs."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+from jax.extend import core
+from jax.interpreters import batching, mlir
+
+from jvec import _kernel
+
+# A primitive chooses its code when the program is lowered. Only then are the devices known.
+_worth_running = core.Primitive("jvec_worth_running")
+_worth_running.def_impl(lambda needed: needed)
+_worth_running.def_abstract_eval(lambda needed: needed)
+
+
+def worth_running(needed: Array) -> Array:
+    """The predicate of a `cond` around work that is harmless when it is not `needed`.
+
+    Under `vmap` it is one flag for all worlds, and in a kernel one for all lanes. It is always
+    true on accelerators and across shards, where a branch synchronises.
+    """
+    result: Array = _worth_running.bind(needed)
+    return result
+
+
+def _lower(context: Any, needed: Any) -> Any:
+    if _kernel.is_lowering():
+        return _kernel.any_lane(context, needed)
+    always = mlir.lower_fun(jnp.ones_like, multiple_results=False)
+    return [needed] if _kernel.is_on_one_cpu(context) else always(context, needed)
+
+
+# A cached rule would be lowered in a function of its own, away from any `shard_map`.
+mlir.register_lowering(_worth_running, _lower, cacheable=False)
+batching.primitive_batchers[_worth_running] = lambda xs, _: (worth_running(xs[0].any()), None)

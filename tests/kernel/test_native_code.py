@@ -1,0 +1,225 @@
+"""Processors, threads, processes, bounds and the lifetime of machine code."""
+
+import ctypes
+import gc
+import mmap
+import multiprocessing
+import os
+import subprocess
+import sys
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import psutil
+import pytest
+
+import jvec
+from jvec._kernel import Kernel
+from jvec._kernel.cpu import launch, machine, runtime
+
+from helpers import assert_same, play
+from kernel_checks import assert_close, in_kernel, kernel_of
+
+IDS = ["Pendulum-v1", "MPE/simple_formation_v2", "MinAtar/Breakout-v1"]
+ARM = machine.Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon", 4)
+
+
+def everything(id):
+    env = jvec.make(id, max_steps=9)
+    return play(env, 20, 37), jvec.evaluate(env, jvec.random_policy(env), range(37))
+
+
+def narrower(width):
+    host = machine.host()
+    if host.triple.startswith("x86"):
+        return host._replace(cpu="haswell", features="", width=width)  # AVX2, and nothing newer
+    return host._replace(width=width)
+
+
+@pytest.mark.parametrize("id", IDS)
+def test_narrower_vectors_give_the_same_bits_and_arm_gets_code(id, monkeypatch):
+    expected, assemble, objects = everything(id), machine.assemble, []
+    targets = narrower(8), narrower(4)
+
+    def also_for_arm(text, target):
+        objects.extend([assemble(text, ARM)] if target.width == ARM.width else [])
+        return assemble(text, target)
+
+    monkeypatch.setattr(machine, "assemble", also_for_arm)
+    for target in targets:
+        monkeypatch.setattr(machine, "host", lambda target=target: target)
+        jax.clear_caches()
+        assert_same(everything(id), expected, 0)
+    jax.clear_caches()
+    objects.append(assemble(runtime.source(ARM), ARM))
+    machines = [int.from_bytes(code[18:20], "little") for code in objects]
+    assert machines == [183] * 3  # ELF's number for aarch64
+
+
+@pytest.mark.parametrize("threads", [1, 3, 50])
+def test_thread_count_changes_no_bit(threads, monkeypatch):
+    def run():
+        env = jvec.make("Acrobot-v1", max_steps=20)
+        jax.clear_caches()
+        return play(env, 50, 1001), jvec.evaluate(env, jvec.random_policy(env), range(1001))
+
+    expected = run()
+    monkeypatch.setattr(launch, "count_cores", lambda: threads)
+    monkeypatch.setattr(launch, "_WORK_FOR_A_THREAD", 1)
+    assert_same(run(), expected, 0)
+
+
+def test_a_small_batch_takes_no_other_thread():
+    kernel = kernel_of(jnp.sin, (np.zeros(1, np.float32),))
+    assert kernel.suits_host((64,))
+    assert kernel.suits_host((10**7,)) == (launch.count_cores() == 1)
+
+
+def fenced(array, side):
+    """A copy that touches an inaccessible page, so that one byte too far is a crash."""
+    page = mmap.PAGESIZE
+    inside = -(-array.nbytes // page) * page
+    pages = np.frombuffer(mmap.mmap(-1, inside + 2 * page), np.uint8)
+    for start in (0, page + inside):
+        address = ctypes.c_void_p(pages.ctypes.data + start)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+    start = page if side == "before" else page + inside - array.nbytes
+    copy = pages[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+@pytest.mark.usefixtures("x64")
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "int64"])
+def test_no_buffer_is_overrun(dtype):
+    sizes = (1, 3, 8, 9, 13, 16, 21, 64, 77)
+    table = np.arange(99).astype(dtype)
+
+    def rows(table, index):
+        return [table[index + jnp.arange(size)] for size in sizes]
+
+    like = jax.ShapeDtypeStruct((), np.int32)
+    kernel = Kernel(lambda table, index, _: (None, rows(table, index)), "map", table, like)
+    for worlds in (1, 16, 35):
+        indices = np.resize(np.array([3, 98, 2**31 - 90, -(2**31), -100], np.int32), worlds)
+        expected = jax.vmap(rows, (None, 0))(jnp.asarray(table), indices)
+        for side in ("before", "after"):
+            outputs = [fenced(np.zeros((worlds, size), dtype), side) for size in sizes]
+            kernel.on_host((worlds,), fenced(table, side), fenced(indices, side), outputs)()
+            assert_close(outputs, expected)
+
+
+def test_python_threads_compile_and_run_at_once():
+    def run(i):
+        env = jvec.make("CartPole-v1")
+        policy, state = jvec.random_policy(env), jvec.reset(env, 0, 2000)
+        return [jvec.rollout(env, policy, state, 30 + i % 3)[1].obs[:30] for _ in range(5)]
+
+    with ThreadPoolExecutor(6) as pool:
+        first, *others = (obs for results in pool.map(run, range(6)) for obs in results)
+    for obs in others:
+        np.testing.assert_array_equal(obs, first)
+
+
+def returns():
+    env = jvec.make("CartPole-v1")
+    assert jvec.explain(env).startswith("kernel")
+    return jvec.evaluate(env, jvec.random_policy(env), range(50)).returns.tolist()
+
+
+def test_spawned_processes():
+    expected = returns()
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        futures = [pool.submit(returns) for _ in range(2)]
+        assert [future.result(120) for future in futures] == [expected] * 2
+
+
+def run_python(program, *arguments, **variables):
+    command, environment = [sys.executable, "-c", program, *arguments], os.environ | variables
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+
+
+ROLLOUT = """
+import pickle, sys, jax, jvec
+from jax.experimental import serialize_executable
+env = jvec.make("CartPole-v1")
+state = jvec.reset(env, 0, 20)
+run = jax.jit(lambda state: jvec.rollout(env, jvec.random_policy(env), state, 50)[1].obs)
+"""
+
+
+def test_the_persistent_cache(tmp_path):
+    program = f"""{ROLLOUT}
+events = []
+jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
+print(float(run(state).sum(axis=0)[7, 2]), any("cache_misses" in event for event in events))
+"""
+    cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path)}
+    cache["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    cold, warm = (run_python(program, **cache).stdout.split() for _ in range(2))
+    assert (cold[1], warm) == ("True", [cold[0], "False"])
+
+
+def test_an_executable_from_another_process_is_refused(tmp_path):
+    save = "pickle.dump(serialize_executable.serialize(run.lower(state).compile()), file)"
+    load = "jvec.explain(env); serialize_executable.deserialize_and_load(*pickle.load(file))(state)"
+    path = str(tmp_path / "program")
+    assert (
+        run_python(f"{ROLLOUT}with open(sys.argv[1], 'wb') as file: {save}", path).returncode == 0
+    )
+    ran = run_python(f"{ROLLOUT}with open(sys.argv[1], 'rb') as file: {load}", path)
+    assert ran.returncode == 1
+    assert "a kernel runs only in the process that compiled it" in ran.stderr
+
+
+def forget():
+    jax.clear_caches()
+    gc.collect()
+    return runtime.get().unload_unused()
+
+
+def test_code_lives_as_long_as_its_executable():
+    x, before = np.arange(40, dtype=np.int32), forget()
+    compiled = jax.jit(lambda x: in_kernel(lambda x: x * 12345, x)).lower(x).compile()
+    executable = compiled.runtime_executable()  # XLA's own, without what JAX keeps beside it
+    del compiled
+    assert forget() == before + 1
+    result = executable.execute_sharded([jnp.asarray(x)])
+    np.testing.assert_array_equal(result.disassemble_into_single_device_arrays()[0][0], x * 12345)
+    del executable, result
+    assert forget() == before
+
+
+@pytest.mark.slow
+def test_a_thousand_compiles_leak_nothing():
+    x, process = np.arange(20, dtype=np.int32), psutil.Process()
+
+    def compile_many(factors):
+        for factor in factors:
+            assert in_kernel(lambda x, factor=factor: x * factor, x)[1] == factor
+        return forget(), len(process.memory_maps(grouped=False)), process.memory_info().rss
+
+    loaded, mappings, resident = compile_many(range(2, 202))
+    for start in range(202, 1002, 200):
+        now = compile_many(range(start, start + 200))
+    assert now[0] == loaded
+    assert now[1] < mappings + 200  # each kernel that stayed would hold two or more
+    assert now[2] < resident + 40e6
+
+
+def test_code_loads_when_free_pages_are_far_apart():
+    """Code reaches its constants by 32-bit offsets, so they must be mapped side by side."""
+    program = """
+import mmap
+from jvec._kernel.cpu import machine, runtime
+code = machine.assemble(runtime.source(machine.host()), machine.host())
+page = lambda: mmap.mmap(-1, mmap.PAGESIZE)
+filled = [page() for _ in range(20_000)]  # every gap that there was
+apart = [(mmap.mmap(-1, 2**32 + mmap.PAGESIZE, mmap.MAP_PRIVATE, 0), page()) for _ in range(8)]
+for _, gap in apart:
+    gap.close()
+machine.Library(code, ["jvec_run"])
+"""
+    assert run_python(program).returncode == 0
