@@ -1,4 +1,4 @@
-"""`evaluate`'s queue of seeds against playing them in waves, as a Markdown table."""
+"""`evaluate` on each back end, as a Markdown table."""
 
 from statistics import median
 
@@ -7,16 +7,27 @@ import tyro
 from harness import Contender, median_ratio, print_heading, print_row, race
 
 
-def main(seeds: int = 10_000, worlds: int = 256, rounds: int = 15) -> None:
-    """Nine episodes in ten last 10 steps, and the rest 500."""
-    size = {"seeds": seeds, "worlds": worlds}
-    results = race(
-        [Contender(way, f"evaluating:{way}", size) for way in ("queued", "in_waves")], rounds
-    )
-    queued, in_waves = results["queued"].seconds, results["in_waves"].seconds
-    print_heading("Seeds", "Worlds", "`evaluate`, ms", "In waves, ms", "Speed-up")
-    times = (f"{1e3 * median(seconds):.1f}" for seconds in (queued, in_waves))
-    print_row(seeds, worlds, *times, f"{median_ratio(in_waves, queued):.2f}")
+def main(
+    ids: tuple[str, ...] = ("uneven", "CartPole-v1", "MPE/simple_spread_v4", "MinAtar/Breakout-v1"),
+    seeds: int = 10_000,
+    rounds: int = 15,
+) -> None:
+    """In "uneven", nine episodes in ten last 10 steps, and the rest 500.
+
+    XLA's speed depends on `num_envs`, so it gets the best of three.
+    """
+    print_heading("Environment", "Kernel, ms", "XLA, ms", "Speed-up")
+    for id in ids:
+        work = {"id": id, "seeds": seeds}
+        ways = [("auto", None), ("xla", 256), ("xla", 1024), ("xla", 4096)]
+        contenders = [
+            Contender(str(n), "evaluating:evaluate", work | {"backend": backend, "worlds": n})
+            for backend, n in ways
+        ]
+        ours, *others = (result.seconds for result in race(contenders, rounds).values())
+        theirs = min(others, key=median)
+        times = (f"{1e3 * median(seconds):.1f}" for seconds in (ours, theirs))
+        print_row(id, *times, f"{median_ratio(theirs, ours):.3g}")
 
 
 if __name__ == "__main__":

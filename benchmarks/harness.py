@@ -1,5 +1,6 @@
 """Runs contenders side by side: each in its own process and Python environment, taking turns."""
 
+import collections
 import contextlib
 import dataclasses
 import json
@@ -20,7 +21,7 @@ _SAME_JAX = [f"jax=={version('jax')}", f"jaxlib=={version('jaxlib')}"]
 REQUIREMENTS = {
     "envpool": ["envpool==1.2.*"],
     "gymnasium": ["gymnasium==1.4.*"],
-    "gymnax": ["gymnax==1.1.*", *_SAME_JAX],
+    "gymnax": ["gymnax==1.1.*", "-e", str(HERE.parent), *_SAME_JAX],  # for from_gymnax too
     "jaxmarl": ["jaxmarl==0.2.*", "six", *_SAME_JAX],
     "navix": ["navix==0.7.*", *_SAME_JAX],
     "pgx": ["pgx==2.6.*", *_SAME_JAX],
@@ -44,26 +45,41 @@ class Contender:
 @dataclasses.dataclass
 class Result:
     seconds: list[float] = dataclasses.field(default_factory=list)
-    compile_seconds: list[float] = dataclasses.field(default_factory=list)
+    compile_seconds: float = 0  # once, in a fresh process
     kept_bytes: int = 0
     grown_bytes: int = 0  # how far resident memory rose during one run
     peak_bytes: int = 0  # of the whole process
 
 
-def race(contenders: Sequence[Contender], rounds: int, compiles: int = 1) -> dict[str, Result]:
-    """Compile `compiles` times and run `rounds` times, one contender at a time, in turns."""
-    results = {contender.name: Result() for contender in contenders}
+def race(contenders: Sequence[Contender], rounds: int) -> dict[str, Result]:
+    """Compile, and run `rounds` times, one contender at a time, in turns.
+
+    Contenders with one name are forms of the same work, and the fastest form is the result.
+    """
+    results = [Result() for _ in contenders]
     with contextlib.ExitStack() as stack:
-        workers = {c.name: stack.enter_context(_worker(c)) for c in contenders}
-        for _ in range(compiles):
-            for name, worker in workers.items():
-                results[name].compile_seconds.append(_ask(worker, "compile"))
-        for name, worker in workers.items():  # also the warm-up
-            results[name] = dataclasses.replace(results[name], **_ask(worker, "memory"))
+        workers = [stack.enter_context(_worker(contender)) for contender in contenders]
+        for i, worker in enumerate(workers):
+            seconds = _ask(worker, "compile")
+            results[i] = Result([], seconds, **_ask(worker, "memory"))  # also the warm-up
         for _ in range(rounds):
-            for name, worker in workers.items():
-                results[name].seconds.append(_ask(worker, "run"))
-    return results
+            for result, worker in zip(results, workers, strict=True):
+                result.seconds.append(_ask(worker, "run"))
+    forms = collections.defaultdict(list)
+    for contender, result in zip(contenders, results, strict=True):
+        forms[contender.name].append(result)
+    return {
+        name: min(each, key=lambda result: statistics.median(result.seconds))
+        for name, each in forms.items()
+    }
+
+
+def in_both_forms(contender: Contender) -> list[Contender]:
+    """A hand-written scan that draws its actions in each step, and one that draws them ahead."""
+    return [
+        dataclasses.replace(contender, arguments=contender.arguments | {"draws_ahead": ahead})
+        for ahead in (False, True)
+    ]
 
 
 def median_ratio(numerators: Sequence[float], denominators: Sequence[float]) -> float:

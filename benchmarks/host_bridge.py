@@ -32,7 +32,7 @@ def main(worlds: int = 64, workers: int = 2, length: int = 128, rounds: int = 11
             ]
         ),
     ]
-    results = race(contenders, rounds, compiles=0)
+    results = race(contenders, rounds)
     print_heading("Runner", "Steps/s", f"{ours} / runner")
     for name, result in results.items():
         print_row(

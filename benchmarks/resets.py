@@ -1,4 +1,4 @@
-"""Three ways to pay for a reset that takes 50 steps, as a Markdown table."""
+"""Four ways to pay for a reset that takes 50 steps, as a Markdown table."""
 
 from statistics import median
 
@@ -11,14 +11,15 @@ EPISODES = [(1, 40), (1, 400), (10, 30), (25, 25), (1, 4)]  # shortest and longe
 
 
 def main(worlds: int = 4096, rounds: int = 15) -> None:
-    """Race `rollout`, with and without `lazy_reset`, against the masked select."""
-    print_heading("Episode, steps", "Masked select, ms", "Default, speed-up", "Lazy, speed-up")
+    """Race `rollout` against the masked select. The other columns are speed-ups."""
+    print_heading("Episode, steps", "Masked select, ms", "XLA", "XLA, `lazy_reset`", "Kernel")
     for shortest, longest in EPISODES:
         size = {"worlds": worlds, "length": LENGTH, "shortest": shortest, "longest": longest}
         contenders = [
             Contender("select", "resetting:masked_select", size),
-            Contender("default", "resetting:rollout", {**size, "lazy_reset": False}),
-            Contender("lazy", "resetting:rollout", {**size, "lazy_reset": True}),
+            Contender("xla", "resetting:rollout", {**size, "backend": "xla"}),
+            Contender("lazy", "resetting:rollout", {**size, "backend": "xla", "lazy_reset": True}),
+            Contender("kernel", "resetting:rollout", size),
         ]
         select, *others = (result.seconds for result in race(contenders, rounds).values())
         speed_ups = (f"{median_ratio(select, seconds):.3g}" for seconds in others)

@@ -1,11 +1,13 @@
 """Rollout speed and compile time beside the peers and the floor, as a Markdown table."""
 
 import dataclasses
+from pathlib import Path
 from statistics import median
 
 import tyro
+from matplotlib.figure import Figure
 
-from harness import Contender, median_ratio, print_heading, print_row, race
+from harness import Contender, in_both_forms, median_ratio, print_heading, print_row, race
 
 LENGTH = 128
 
@@ -21,6 +23,7 @@ RIVALS: dict[str, tuple[str, str | None, dict[str, str]]] = {
     "Gymnasium async": ("on_host:gymnasium_rollout", "gymnasium", {"mode": "async"}),
     "Gymnasium NumPy": ("on_host:gymnasium_rollout", "gymnasium", {"mode": "vector_entry_point"}),
 }
+IN_JAX = ("gymnax", "JaxMARL", "pgx", "Navix")
 
 
 @dataclasses.dataclass
@@ -72,14 +75,26 @@ CASES = [
     Case("MiniGrid/DoorKey-v0", 1024, {"Navix": "Navix-DoorKey-Random-8x8-v0"}),
 ]
 
+CHARTED = (
+    "CartPole-v1 x 64",
+    "CartPole-v1 x 4096",
+    "Pendulum-v1 x 4096",
+    "Acrobot-v1 x 4096",
+    "MPE/simple_spread_v4 x 1024",
+    "MPE/simple_tag_v4 x 1024",
+    "MinAtar/Breakout-v1 x 512",
+    "MinAtar/Seaquest-v1 x 512",
+    "MiniGrid/DoorKey-v0 x 1024",
+)
 
-def main(only: tuple[str, ...] = ("",), rounds: int = 15, compiles: int = 3) -> None:
+
+def main(only: tuple[str, ...] = ("",), rounds: int = 15, chart: Path | None = None) -> None:
     """Race jvec against each rival.
 
     Args:
         only: Run the cases whose "id x worlds" contains one of these.
         rounds: Timed turns for each contender.
-        compiles: Timed compiles for each contender.
+        chart: A picture to draw of jvec beside the fastest rival in some of the cases.
     """
     print_heading(
         "Work",
@@ -89,6 +104,7 @@ def main(only: tuple[str, ...] = ("",), rounds: int = 15, compiles: int = 3) -> 
         "jvec / rival",
         "Compile s, jvec : rival",
     )
+    bars = {}
     for case in CASES:
         label = f"{case.id} x {case.worlds}"
         if not any(part in label for part in only):
@@ -97,22 +113,39 @@ def main(only: tuple[str, ...] = ("",), rounds: int = 15, compiles: int = 3) -> 
         contenders = [Contender("jvec", "with_jvec:rollout", {"id": case.id, **size})]
         for name, id in case.rivals.items():
             function, peer, arguments = RIVALS[name]
-            contenders.append(Contender(name, function, {"id": id, **size, **arguments}, peer))
-        results = race(contenders, rounds, compiles)
+            rival = Contender(name, function, {"id": id, **size, **arguments}, peer)
+            contenders += in_both_forms(rival) if name in IN_JAX else [rival]
+        results = race(contenders, rounds)
         ours, millions = results.pop("jvec"), case.worlds * LENGTH / 1e6
+        ratios = {name: median_ratio(r.seconds, ours.seconds) for name, r in results.items()}
         for name, theirs in results.items():
-            compiles_too = not RIVALS[name][0].startswith("on_host")
-            compile_times = (
-                f"{median(ours.compile_seconds):.2f} : {median(theirs.compile_seconds):.2f}"
-            )
             print_row(
                 label,
                 f"{millions / median(ours.seconds):.3g}",
                 name,
                 f"{millions / median(theirs.seconds):.3g}",
-                f"{median_ratio(theirs.seconds, ours.seconds):.3g}",
-                compile_times if compiles_too else "",
+                f"{ratios[name]:.3g}",
+                f"{ours.compile_seconds:.2f} : {theirs.compile_seconds:.2f}" * (name in IN_JAX),
             )
+        rivals = [(ratio, name) for name, ratio in ratios.items() if name != "floor"]
+        if rivals and label in CHARTED:
+            bars[label] = min(rivals)
+    if chart:
+        draw(bars).savefig(chart)
+
+
+def draw(bars: dict[str, tuple[float, str]]) -> Figure:
+    """Each bar is a ratio, and the rival that it is against."""
+    figure = Figure((8, 0.8 + 0.36 * len(bars)), dpi=110, layout="constrained")
+    axes = figure.add_subplot(xlabel="jvec's speed, as a multiple of the fastest rival's")
+    drawn = axes.barh(list(bars), [ratio for ratio, _ in bars.values()], 0.62, color="#2a6fbb")
+    axes.bar_label(drawn, [f"{ratio:.0f} x {name}" for ratio, name in bars.values()], padding=4)
+    axes.invert_yaxis()
+    axes.margins(x=0.16)
+    axes.tick_params(left=False)
+    for side in ("top", "right"):
+        axes.spines[side].set_visible(False)
+    return figure
 
 
 if __name__ == "__main__":

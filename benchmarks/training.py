@@ -29,7 +29,7 @@ def main(worlds: int = 64, length: int = 128, updates: int = 4, rounds: int = 21
             name,
             f"{worlds * length * updates / median(result.seconds):,.0f}",
             f"{median_ratio(result.seconds, results['jvec'].seconds):.3g}",
-            f"{median(result.compile_seconds):.1f}",
+            f"{result.compile_seconds:.1f}",
         )
 
 

@@ -13,11 +13,21 @@ from typing import Any
 
 from contenders import Work
 
+TURN_SECONDS = 0.05
+
 
 def timed(function: Callable[[], Any]) -> float:
     started = time.perf_counter()
     function()
     return time.perf_counter() - started
+
+
+def timed_turn(function: Callable[[], Any]) -> float:
+    """Seconds for each call. Short work is repeated, or waking the process would be most of it."""
+    total, calls = 0.0, 0
+    while total < TURN_SECONDS:
+        total, calls = total + timed(function), calls + 1
+    return total / calls
 
 
 def measure_memory(work: Work) -> dict[str, int]:
@@ -52,7 +62,7 @@ def main() -> None:
         "ready": lambda: None,
         "compile": lambda: timed(work.compile),
         "memory": lambda: measure_memory(work),
-        "run": lambda: timed(work.run),
+        "run": lambda: timed_turn(work.run),
     }
     for line in sys.stdin:
         print(json.dumps(commands[line.strip()]()), file=answers, flush=True)

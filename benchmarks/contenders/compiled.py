@@ -13,10 +13,10 @@ def compiled_work(
 ) -> Work:
     """Time `function(parameters, carry) -> carry, kept`. Each run goes on from the last."""
     executable: Any = None
+    parameters = jax.device_put(parameters)  # or every call would send them
 
     def compile() -> None:
         nonlocal executable
-        jax.clear_caches()
         executable = jax.jit(function).lower(parameters, carry).compile()
 
     def run() -> list[jax.Array]:
@@ -28,27 +28,45 @@ def compiled_work(
 
 
 def scanned_work(
-    step: Callable[[Any, jax.Array, jax.Array, Any], tuple[Any, Any]],
+    step: Callable[[Any, jax.Array, Any, Any], tuple[Any, Any]],
+    draw: Callable[[jax.Array, tuple[int, ...]], Any],
     parameters: Any,
     batch: Any,
+    *,
     worlds: int,
     length: int,
+    draws_ahead: bool,
 ) -> Work:
-    """The usual hand-written loop around `step(parameters, action_key, step_key, world)`."""
+    """The usual hand-written loop around one world's `step(parameters, key, world, action)`.
+
+    `draw(key, shape)` gives a batch of actions in one call. With `draws_ahead`, the actions and
+    keys of all the steps are drawn before the loop. Neither form is always the faster.
+    """
+
+    def inputs(key: jax.Array, shape: tuple[int, ...]) -> tuple[jax.Array, Any]:
+        step_key, action_key = jax.random.split(key)
+        return jax.random.split(step_key, shape), draw(action_key, shape)
 
     def rollout(parameters: Any, carry: Any) -> tuple[Any, Any]:
-        def advance(carry: Any, _: None) -> tuple[Any, Any]:
-            key, batch = carry
-            key, *keys = jax.random.split(key, 3)
-            action_keys, step_keys = (jax.random.split(k, worlds) for k in keys)
-            batch, kept = jax.vmap(step, (None, 0, 0, 0))(parameters, action_keys, step_keys, batch)
-            return (key, batch), kept
+        def advance(batch: Any, drawn: Any) -> tuple[Any, Any]:
+            keys, actions = drawn if draws_ahead else inputs(drawn, (worlds,))
+            return jax.vmap(step, (None, 0, 0, 0))(parameters, keys, batch, actions)
 
-        return jax.lax.scan(advance, carry, length=length)
+        next_key, key = jax.random.split(carry[0])
+        drawn = inputs(key, (length, worlds)) if draws_ahead else jax.random.split(key, length)
+        batch, kept = jax.lax.scan(advance, carry[1], drawn)
+        return (next_key, batch), kept
 
     # As after a first rollout: a weak type from reset would not match the compiled signature.
     carry = jax.tree.map(lambda x: x.astype(x.dtype), batch)
     return compiled_work(rollout, parameters, (jax.random.key(1), carry))
+
+
+def sample(space: Any, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """A batch of actions from another library's `Discrete` or `Box`."""
+    if hasattr(space, "n"):
+        return jax.random.randint(key, shape, 0, space.n)
+    return jax.random.uniform(key, shape + space.shape, minval=space.low, maxval=space.high)
 
 
 def world_keys(worlds: int) -> jax.Array:

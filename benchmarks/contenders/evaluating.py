@@ -34,24 +34,10 @@ class Uneven(jvec.Env):
         return self.cartpole.observe(world[0])
 
 
-def queued(seeds: int, worlds: int) -> Work:
+def evaluate(id: str, seeds: int, worlds: int | None, backend: Any) -> Work:
     def run(env: jvec.Env, seeds: jax.Array) -> Any:
-        result = jvec.evaluate(env, jvec.random_policy(env), seeds, num_envs=worlds)
+        policy = jvec.random_policy(env)
+        result = jvec.evaluate(env, policy, seeds, num_envs=worlds, backend=backend)
         return seeds, (result.returns, result.lengths)
 
-    return compiled_work(run, Uneven(), jnp.arange(seeds))
-
-
-def in_waves(seeds: int, worlds: int) -> Work:
-    """Each wave of seeds plays until its slowest episode ends; all waves are in one program."""
-
-    def run(env: jvec.Env, seeds: jax.Array) -> Any:
-        def wave(seeds: jax.Array) -> Any:
-            result = jvec.evaluate(env, jvec.random_policy(env), seeds, num_envs=worlds)
-            return result.returns, result.lengths
-
-        whole = len(seeds) // worlds * worlds
-        waves = jax.lax.map(wave, seeds[:whole].reshape(-1, worlds))
-        return seeds, (waves, wave(seeds[whole:]) if whole < len(seeds) else None)
-
-    return compiled_work(run, Uneven(), jnp.arange(seeds))
+    return compiled_work(run, Uneven() if id == "uneven" else jvec.make(id), jnp.arange(seeds))

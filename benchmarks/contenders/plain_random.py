@@ -1,5 +1,6 @@
 """A user's environment and policy on `jax.random`, in `rollout` and in a loop of their own."""
 
+import functools
 from typing import Any
 
 import jax
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 import jvec
 
 from contenders import Work
-from contenders.compiled import compiled_work, scanned_work, world_keys
+from contenders.compiled import compiled_work, sample, scanned_work, world_keys
 from contenders.with_jvec import _keep
 
 
@@ -48,11 +49,10 @@ def rollout(worlds: int, length: int) -> Work:
     return compiled_work(run, Seek(), jvec.reset(Seek(), 0, worlds))
 
 
-def by_hand(worlds: int, length: int) -> Work:
-    def step(env: Seek, action_key: jax.Array, key: jax.Array, carry: Any) -> Any:
+def by_hand(worlds: int, **options: Any) -> Work:
+    def step(env: Seek, key: jax.Array, carry: Any, action: jax.Array) -> Any:
         (world, t), (step_key, reset_key) = carry, jax.random.split(key)
         obs = env.observe(world)
-        action = _policy(action_key, obs)
         world, reward, terminated = env.step(step_key, world, action)
         truncated = (t + 1 >= env.max_steps) & ~terminated
         carry = jax.tree.map(
@@ -63,4 +63,5 @@ def by_hand(worlds: int, length: int) -> Work:
         return carry, (obs, action, reward, terminated, truncated)
 
     batch = jax.vmap(Seek().reset)(world_keys(worlds)), jnp.zeros(worlds, jnp.int32)
-    return scanned_work(step, Seek(), batch, worlds, length)
+    draw = functools.partial(sample, Seek().action_space)
+    return scanned_work(step, draw, Seek(), batch, worlds=worlds, **options)

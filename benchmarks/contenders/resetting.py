@@ -43,22 +43,22 @@ class Settling(jvec.Env):
         return self.pendulum.observe(world[0])
 
 
-def rollout(worlds: int, length: int, shortest: int, longest: int, lazy_reset: bool) -> Work:
+def rollout(worlds: int, length: int, shortest: int, longest: int, **options: Any) -> Work:
     def run(env: jvec.Env, state: jvec.State) -> Any:
         policy = jvec.random_policy(env)
-        return jvec.rollout(env, policy, state, length, record=_keep, lazy_reset=lazy_reset)
+        return jvec.rollout(env, policy, state, length, record=_keep, **options)
 
     env = Settling(shortest, longest)
     return compiled_work(run, env, jvec.reset(env, 0, worlds))
 
 
 def masked_select(worlds: int, length: int, shortest: int, longest: int) -> Work:
-    """A scan of `jvec.step`, which resets every world on every step."""
+    """A scan of `jvec.step` on XLA, which resets every world on every step."""
 
     def run(env: jvec.Env, state: jvec.State) -> Any:
         def advance(state: jvec.State, key: jax.Array) -> Any:
             action = jvec.random.uniform(key, (worlds, 1), minval=-2, maxval=2)
-            state, step = jvec.step(env, state, action)
+            state, step = jvec.step(env, state, action, backend="xla")
             return state, _keep(step)
 
         return jax.lax.scan(advance, state, jvec.random.split(jax.random.key(1), length))

@@ -1,24 +1,23 @@
 """gymnax 1.1."""
 
+import functools
 from typing import Any
 
 import gymnax
 import jax
 
 from contenders import Work
-from contenders.compiled import scanned_work, world_keys
+from contenders.compiled import sample, scanned_work, world_keys
 
 
-def rollout(id: str, worlds: int, length: int) -> Work:
+def rollout(id: str, worlds: int, **options: Any) -> Work:
     env, parameters = gymnax.make(id)
 
-    def step(parameters: Any, action_key: jax.Array, step_key: jax.Array, world: Any) -> Any:
+    def step(parameters: Any, key: jax.Array, world: Any, action: jax.Array) -> Any:
         obs, state = world
-        action = env.action_space(parameters).sample(action_key)
-        next_obs, state, reward, terminated, truncated, _ = env.step(
-            step_key, state, action, parameters
-        )
+        next_obs, state, reward, terminated, truncated, _ = env.step(key, state, action, parameters)
         return (next_obs, state), (obs, action, reward, terminated, truncated)
 
+    draw = functools.partial(sample, env.action_space(parameters))
     batch = jax.vmap(env.reset, (0, None))(world_keys(worlds), parameters)
-    return scanned_work(step, parameters, batch, worlds, length)
+    return scanned_work(step, draw, parameters, batch, worlds=worlds, **options)

@@ -1,9 +1,11 @@
 """jvec, and the floor."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
-import jax.numpy as jnp
+import numpy as np
+import psutil
 
 import jvec
 
@@ -15,28 +17,43 @@ def _keep(step: jvec.Step) -> Any:
     return step.obs, step.action, step.reward, step.terminated, step.truncated
 
 
-def rollout(id: str, worlds: int, length: int, **options: Any) -> Work:
-    def run(env: jvec.Env, state: jvec.State) -> Any:
-        return jvec.rollout(env, jvec.random_policy(env), state, length, record=_keep)
+def rollout(id: str, worlds: int, length: int, backend: Any = "auto", **options: Any) -> Work:
+    return _rollout(jvec.make(id, **options), worlds, length, backend)
 
-    env = jvec.make(id, **options)
+
+def adapted_rollout(id: str, worlds: int, length: int) -> Work:
+    """One of gymnax's own environments."""
+    return _rollout(jvec.interop.from_gymnax(id), worlds, length, "auto")
+
+
+def _rollout(env: jvec.Env, worlds: int, length: int, backend: Any) -> Work:
+    def run(env: jvec.Env, state: jvec.State) -> Any:
+        policy = jvec.random_policy(env)
+        return jvec.rollout(env, policy, state, length, record=_keep, backend=backend)
+
     return compiled_work(run, env, jvec.reset(env, 0, worlds))
 
 
 def floor(id: str, worlds: int, length: int) -> Work:
-    """A scan that computes nothing, and writes the bytes that `rollout` keeps."""
-    env = jvec.make(id)
-    _, kept = jvec.rollout(
-        env, jvec.random_policy(env), jvec.reset(env, 0, worlds), 1, record=_keep
-    )
+    """No computing: every core fills its share of new arrays like those that `rollout` keeps."""
+    env, cores = jvec.make(id), psutil.cpu_count() or 1
+    state, policy = jvec.reset(env, 0, worlds), jvec.random_policy(env)
+    shapes = jax.eval_shape(lambda: jvec.rollout(env, policy, state, length, record=_keep)[1])
+    pool = ThreadPoolExecutor(cores)
 
-    def run(rows: Any, count: jax.Array) -> Any:
-        def write(count: jax.Array, _: None) -> Any:
-            return count + 1, jax.tree.map(lambda row: row + count.astype(row.dtype), rows)
+    def run() -> list[np.ndarray]:
+        arrays = [np.empty(x.shape, x.dtype) for x in jax.tree.leaves(shapes)]
 
-        return jax.lax.scan(write, count, length=length)
+        def fill(core: int) -> None:
+            for array in arrays:
+                array[core * length // cores : (core + 1) * length // cores].view(np.uint8).fill(1)
 
-    return compiled_work(run, jax.tree.map(lambda x: x[0], kept), jnp.zeros((), jnp.int32))
+        helpers = pool.map(fill, range(1, cores))
+        fill(0)
+        list(helpers)
+        return arrays
+
+    return Work(run, close=pool.shutdown)
 
 
 def scaled(id: str, worlds: int, devices: int, chunk_size: int | None, rewards_only: bool) -> Work:

@@ -10,13 +10,16 @@ from contenders import Work
 from contenders.compiled import scanned_work, world_keys
 
 
-def rollout(id: str, worlds: int, length: int) -> Work:
+def rollout(id: str, worlds: int, **options: Any) -> Work:
     env = pgx.make(id)
     step_and_reset = auto_reset(env.step, env.init)
 
-    def step(_: None, action_key: jax.Array, step_key: jax.Array, state: Any) -> Any:
-        action = jax.random.randint(action_key, (), 0, env.num_actions)
-        after = step_and_reset(state, action, step_key)
+    def draw(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+        return jax.random.randint(key, shape, 0, env.num_actions)
+
+    def step(_: None, key: jax.Array, state: Any, action: jax.Array) -> Any:
+        after = step_and_reset(state, action, key)
         return after, (state.observation, action, after.rewards, after.terminated, after.truncated)
 
-    return scanned_work(step, None, jax.vmap(env.init)(world_keys(worlds)), worlds, length)
+    batch = jax.vmap(env.init)(world_keys(worlds))
+    return scanned_work(step, draw, None, batch, worlds=worlds, **options)
