@@ -58,7 +58,7 @@ def main(
 
 def train(id: str, options: dict[str, Any], seeds: int) -> dict[str, Any]:
     learner = jvec.learn.make(id, **options)
-    baseline = jvec.evaluate(learner.env, jvec.random_policy(learner.env), TEST_SEEDS)
+    baseline = jvec.evaluate(learner.env, jvec.random_policy(learner.env, legal=True), TEST_SEEDS)
     last = learner.num_updates
     marks = [*range(0, last, max(last // POINTS, 1)), last]
     curves, gains = [], []

@@ -130,7 +130,10 @@ def categorical(key: Array, logits: ArrayLike) -> Array:
     cumulative = jnp.cumsum(weights, -1)
     total = cumulative[..., -1:]
     threshold = uniform(key, total.shape, total.dtype) * total
-    index = jnp.argmax((cumulative > threshold) & (weights > 0), -1).astype(jnp.int32)
+    # Running totals are not summed in one order, so rounding can put the threshold above all.
+    last = jnp.where(weights > 0, jnp.arange(weights.shape[-1]), 0).max(-1, keepdims=True)
+    is_passed = (cumulative > threshold) & (weights > 0) | (jnp.arange(weights.shape[-1]) == last)
+    index = jnp.argmax(is_passed, -1).astype(jnp.int32)
     return jnp.where(jnp.isnan(total[..., 0]), -1, index)
 
 

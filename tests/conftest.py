@@ -26,6 +26,14 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # Workers, stages and the processes that tests start all compile many of the same programs.
+    cache = {
+        "jax_compilation_cache_dir": str(config.rootpath / "build/jax-cache"),
+        "jax_persistent_cache_min_compile_time_secs": 0.05,
+    }
+    for name, value in cache.items():
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)
     if config.getoption("--quick-compiles"):
         jax.config.update("jax_disable_most_optimizations", True)
         os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # for the processes that tests start

@@ -99,6 +99,11 @@ class CountingPolicy(jvec.Policy):
         return 0, memory + 1, memory
 
 
+def one_id_for_each_class():
+    """For costly checks. Ids of one class differ in their default options alone."""
+    return list({type(jvec.make(id)): id for id in jvec.list_envs()}.values())
+
+
 def constant(action):
     return lambda key, obs: action
 

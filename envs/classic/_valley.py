@@ -20,6 +20,8 @@ class World(NamedTuple):
 
 
 class Valley(jvec.Env, kw_only=True):
+    render_fps = 30
+
     gravity: float = 0.0025
     min_position: float = jvec.parameter(-1.2, at_most=-0.6)  # cars start from -0.6 to -0.4
     max_position: float = jvec.parameter(0.6, at_least=-0.4)

@@ -23,6 +23,8 @@ class World(NamedTuple):
 class Acrobot(jvec.Env, kw_only=True):
     """Swing two links above a line with a torque of -1, 0 or 1 at the elbow. Steps cost 1."""
 
+    render_fps = 15
+
     max_steps: int | None = 500
     gravity: float = 9.8  # m/s^2
     dt: float = jvec.parameter(0.2, above=0)  # s per step

@@ -22,6 +22,8 @@ class World(NamedTuple):
 class CartPole(jvec.Env, kw_only=True):
     """Balance a pole by pushing its cart left (0) or right (1). Every step pays 1."""
 
+    render_fps = 50
+
     max_steps: int | None = 500
     gravity: float = 9.8  # m/s^2
     masscart: float = jvec.parameter(1.0, above=0)  # kg

@@ -20,6 +20,8 @@ class World(NamedTuple):
 class Pendulum(jvec.Env, kw_only=True):
     """Swing a rod upright with a weak motor. Angle, speed and torque all cost."""
 
+    render_fps = 30
+
     max_steps: int | None = 200
     g: float = 10.0  # m/s^2
     m: float = jvec.parameter(1.0, above=0)  # kg

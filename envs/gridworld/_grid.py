@@ -34,6 +34,8 @@ _BY_SIZE: Any = "auto"  # None is taken: it means no limit
 class Grid(jvec.Env, kw_only=True):
     """A walled square. Its world has the fields `x`, `y`, `direction` and `steps`."""
 
+    render_fps = 10
+
     max_steps: int | None = _BY_SIZE
     size: int = jvec.parameter(8, static=True)  # cells along a side, outer walls included
     # Cells along a side of the view. A row of it is held in the bits of an int32.

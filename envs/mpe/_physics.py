@@ -43,6 +43,8 @@ def grouped(**counts: int) -> dict[str, Names]:
 class Scenario(jvec.Env, kw_only=True):
     """Agents that move, speak, or do both at once."""
 
+    render_fps = 10
+
     max_steps: int | None = 25
     continuous_actions: bool = jvec.parameter(False, static=True)
 

@@ -32,6 +32,8 @@ class Blackjack(jvec.Env, kw_only=True):
     The observation is the player's total, the dealer's open card and whether an ace counts as 11.
     """
 
+    render_fps = 4
+
     natural: bool = jvec.parameter(False, static=True)  # a winning natural pays 1.5, unless `sab`
     sab: bool = jvec.parameter(True, static=True)  # a natural beats a dealer's longer 21
 

@@ -19,6 +19,8 @@ class CliffWalking(jvec.Env, kw_only=True):
     The actions are up (0), right (1), down (2) and left (3). Any other step costs 1.
     """
 
+    render_fps = 4
+
     is_slippery: bool = jvec.parameter(False, static=True)  # ahead or to either side, equally
 
     @property

@@ -34,6 +34,8 @@ class FrozenLake(jvec.Env, kw_only=True):
     of S (start), F (frozen), H (hole) and G (goal); it overrides `map_name`.
     """
 
+    render_fps = 4
+
     max_steps: int | None = 100
     desc: Sequence[str] | None = jvec.parameter(None, static=True)
     map_name: str | None = jvec.parameter("4x4", static=True)

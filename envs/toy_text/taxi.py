@@ -42,6 +42,8 @@ class Taxi(jvec.Env, kw_only=True):
     Delivery pays 20, an impossible pick-up or drop-off costs 10, and any other step costs 1.
     """
 
+    render_fps = 4
+
     max_steps: int | None = 200
     is_rainy: bool = jvec.parameter(False, static=True)
     rainy_probability: float = jvec.parameter(0.8, at_least=0, at_most=1)  # of going as intended

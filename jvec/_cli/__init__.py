@@ -1,5 +1,6 @@
 """The `jvec` command."""
 
+import csv
 import os
 import sys
 import warnings
@@ -13,7 +14,15 @@ from jvec._cli.plot import plot
 from jvec._cli.render import render
 from jvec._cli.train import train
 
-_MISTAKES = (ValueError, TypeError, OSError, MemoryError, RuntimeError, FloatingPointError)
+_MISTAKES = (
+    csv.Error,
+    ValueError,
+    TypeError,
+    OSError,
+    MemoryError,
+    RuntimeError,
+    FloatingPointError,
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -33,7 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except _MISTAKES as error:
-        sys.exit(_line(str(error)))
+        sys.exit(_line(str(error) or type(error).__name__))
     except KeyboardInterrupt as interrupt:
         _say(str(interrupt) or "interrupted")
         sys.exit(130)

@@ -14,8 +14,9 @@ import jvec
 from jvec import learn
 from jvec._cli.files import read_seeds
 from jvec._cli.machine import choose_devices
-from jvec._core.arguments import as_count
+from jvec._core.arguments import MAX_COUNT, as_count
 from jvec._core.backends import Backend
+from jvec._core.evaluation import MAX_SEEDS
 from jvec.learn import _config
 from jvec.learn._metrics import number
 
@@ -39,7 +40,7 @@ def evaluate(
     Args:
         run: A run's folder, or one of its checkpoints.
         seeds: How many seeds, counting from 0, or a file that lists them.
-        against: A second run, or random play, to compare with on the same seeds.
+        against: A second run, or random legal play, to compare with on the same seeds.
         explore: Draw actions as in training, instead of taking the best.
         group: Score one group of agents, instead of all.
         step_cap: Steps after which an episode is given up; 10,000 if there is no time limit.
@@ -56,6 +57,8 @@ def evaluate(
         "backend": backend,
     }
     chosen = _choose_seeds(seeds)
+    if step_cap is not None:
+        as_count("--step-cap", step_cap, maximum=MAX_COUNT)
     learner, state = learn.open_run(run)
     rival = None if against in (None, "random") else _open_rival(Path(against or ""), learner)
 
@@ -63,7 +66,8 @@ def evaluate(
     if rival is not None:
         baseline = rival[0].evaluate(rival[1], chosen, greedy=not explore, **options)
     elif against is not None:
-        baseline = jvec.evaluate(learner.env, jvec.random_policy(learner.env), chosen, **options)
+        policy = jvec.random_policy(learner.env, legal=True)  # the learner obeys the mask too
+        baseline = jvec.evaluate(learner.env, policy, chosen, **options)
 
     if not json:
         print(
@@ -86,7 +90,7 @@ def evaluate(
 
 def _choose_seeds(text: str) -> Sequence[int]:
     if re.fullmatch("[-+]?[0-9]+", text):
-        return range(as_count("--seeds", int(text)))
+        return range(as_count("--seeds", int(text), maximum=MAX_SEEDS))
     if not Path(text).exists():
         raise FileNotFoundError(f"--seeds takes a count or a file, and there is no file {text!r}")
     return read_seeds(Path(text))

@@ -1,6 +1,6 @@
 """Seed lists and TOML options, as editors and spreadsheets save them."""
 
-import collections
+import csv
 import re
 import tomllib
 import unicodedata
@@ -8,10 +8,16 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import jax
+
 from jvec._core.arguments import check_seed
 
 _LABEL = re.compile(r"^\W*seeds?\W*[:=]|^sep=.$", re.IGNORECASE)  # the second is Excel's
 _COMMENT = re.compile("#(?!N/A|[A-Z/0]+[!?]).*")  # but not a spreadsheet's error, such as #REF!
+_HEADINGS = ("seed", "seeds")
+_TOTAL = re.compile(
+    r"(grand |sub-?)?(totals?|sum|mean|average|avg|median|count)\W*$", re.IGNORECASE
+)
 
 
 def read_text(path: Path) -> str:
@@ -40,68 +46,93 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def read_seeds(path: Path) -> list[int]:
-    """Integers in a row, a column or a wrapped list, or the `seed` column of a table."""
-    header, lines = "", dict[int, str]()
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        line = _LABEL.sub("", _COMMENT.sub("", line))
-        if not any(cells := _cells(line)):
+    """Integers in a row, a column or a list, or the `seed` column of a table."""
+    lines = [_LABEL.sub("", _COMMENT.sub("", line)) for line in read_text(path).split("\n")]
+    headings: list[str] = []
+    rows: dict[int, list[str]] = {}  # by line number
+    separator = None  # a table's, once its headings are found
+    for number, line in enumerate(lines, 1):
+        if not any(cells := _cells(line, separator)):
             continue
-        if lines or _seed_columns(header) or any(re.match(r"\W*\d", cell) for cell in cells):
-            lines[number] = line.strip(" ")
-        else:
-            header = line  # the last one counts, after any titles
-    if not lines:
+        if rows or _is_seed_heading(headings) or any(re.match(r"\W*\d", cell) for cell in cells):
+            rows[number] = cells
+        else:  # the last one counts. Words with only spaces between them are a title
+            headings = cells if _separator(line) != " " else [" ".join(cells)]
+            separator = (
+                _separator(line) if len(headings) > 1 and _is_seed_heading(headings) else None
+            )
+    if not rows:
         raise ValueError(f"{path} has no seeds")
 
-    seeds = [_as_seed(path, number, cell) for number, cell in _seed_cells(path, header, lines)]
-    if repeated := [seed for seed, count in collections.Counter(seeds).items() if count > 1]:
-        warnings.warn(
-            f"{path} repeats the seed {repeated[0]}, whose episode counts each time", stacklevel=2
+    if separator:
+        found = _seed_column(path, headings, rows)
+    else:
+        _check_not_a_table(
+            path,
+            headings,
+            rows,
+            [lines[number - 1].strip() for number in rows],
+            "".join(lines).rstrip().endswith(("]", ")")),
         )
+        found = [(number, cell) for number, cells in rows.items() for cell in cells if cell]
+    seeds = [_as_seed(path, number, cell) for number, cell in found]
+    _warn_of_repeats(path, seeds)
     return seeds
 
 
-def _seed_cells(path: Path, header: str, lines: dict[int, str]) -> list[tuple[int, str]]:
-    """`line number, text` of each cell that should hold a seed."""
-    rows = {number: _cells(line) for number, line in lines.items()}
-    named, width = _seed_columns(header), len(_cells(header))
-    if width > 1 and len(named) == 1:
-        for number, row in rows.items():
-            if len(row) <= named[0] or any(row[width:]):
-                raise ValueError(f"{path}, line {number}: its cells do not match the headings")
-        return [(number, row[named[0]]) for number, row in rows.items()]
-    cells = [(number, cell) for number, row in rows.items() for cell in row if cell]
-    is_table = width > 1 and all(len(row) == width for row in rows.values())
-    if len(cells) > len(rows) and (len(rows) > 1 or is_table):
-        _check_not_columns(path, lines, is_table)
-    return cells
+def _separator(line: str) -> str:
+    return next((mark for mark in "\t;," if mark in line), " ")  # a comma may be decimal
 
 
-def _seed_columns(header: str) -> list[int]:
-    """Words with only spaces between them are a title, such as "Test seeds", and not headings."""
-    names = _cells(header) if re.search("[\t;,]", header) else [" ".join(_cells(header))]
-    return [index for index, name in enumerate(names) if name.lower() in ("seed", "seeds")]
-
-
-def _cells(line: str) -> list[str]:
-    line = line.strip(" ").strip("[](){}")
-    separator = next((mark for mark in "\t;," if mark in line), " +")  # a comma may be decimal
-    cells = re.split(f'{separator}(?=(?:[^"]*"[^"]*")*[^"]*$)' if '"' in line else separator, line)
+def _cells(line: str, separator: str | None) -> list[str]:
+    line, separator = line.strip(" ").strip("[](){}"), separator or _separator(line)
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     return [cell.strip().strip("\"'[]").strip() for cell in cells]
 
 
-def _check_not_columns(path: Path, lines: dict[int, str], has_headings: bool) -> None:
-    """Several lines with several numbers are a wrapped list, unless they may be something else."""
-    widths = {number: sum(map(bool, _cells(line))) for number, line in lines.items()}
-    is_list = all(line.endswith(",") for line in list(lines.values())[:-1]) and not has_headings
-    widest = max(widths.values())
-    for number, line in lines.items():
-        is_grouped = re.fullmatch(r"[-+]?\d{1,3}([, ]\d{3})+", line) and widest <= 4
-        if widths[number] > 1 and not is_list and (has_headings or widest == 2 or is_grouped):
+def _is_seed_heading(headings: list[str]) -> bool:
+    return sum(name.lower() in _HEADINGS for name in headings) == 1
+
+
+def _seed_column(path: Path, headings: list[str], rows: dict[int, list[str]]) -> list[Any]:
+    column = next(i for i, name in enumerate(headings) if name.lower() in _HEADINGS)
+    for number, cells in rows.items():
+        if any(map(_TOTAL.match, cells)):
+            raise ValueError(f"{path}, line {number}: this looks like a row of totals; remove it")
+        if len(cells) <= column or any(cells[len(headings) :]):
+            raise ValueError(f"{path}, line {number}: its cells do not match the headings")
+    return [(number, cells[column]) for number, cells in rows.items()]
+
+
+def _check_not_a_table(
+    path: Path,
+    headings: list[str],
+    rows: dict[int, list[str]],
+    lines: list[str],
+    has_brackets: bool,
+) -> None:
+    """Several numbers on a line are seeds only in a lone row, or in a list that wraps."""
+    is_bracketed = len(lines) == 1 or has_brackets
+    goes_on = all(line.endswith(",") for line in lines[:-1]) and not lines[-1].endswith(",")
+    for (number, cells), line in zip(rows.items(), lines, strict=True):
+        is_list = (is_bracketed or goes_on) and len(headings) != len(cells)
+        if sum(map(bool, cells)) > 1 and not is_list:
             raise ValueError(
                 f"{path}, line {number}: {line!r:.60} may be several seeds, one number or a row of "
                 "a table; put one plain integer on each line, or head their column 'seed'"
             )
+
+
+def _warn_of_repeats(path: Path, seeds: list[int]) -> None:
+    """A key holds a seed's low bits, so -1 is the same seed as 4294967295."""
+    period, first = 2 ** (64 if jax.enable_x64.value else 32), dict[int, int]()
+    for seed in seeds:
+        if (earlier := first.get(seed % period)) is not None:
+            same = f" as {seed}" * (seed != earlier)
+            message = f"{path} repeats the seed {earlier}{same}, whose episode counts each time"
+            warnings.warn(message, stacklevel=3)
+            return
+        first[seed % period] = seed
 
 
 def _as_seed(path: Path, number: int, cell: str) -> int:

@@ -7,8 +7,9 @@ import tyro
 
 import jvec
 from jvec import learn
-from jvec._core.arguments import as_count, suggest
+from jvec._core.arguments import as_count
 from jvec._core.backends import Backend
+from jvec._core.registry import suggest_id
 from jvec.learn import _folder
 
 
@@ -49,7 +50,7 @@ def render(
         policy, subject = learner.policy(trained, greedy=not explore), f"the policy of {folder}"
         out = out or folder / "policy.gif"
     else:
-        raise ValueError(f"there is no run or environment {source!r}. {suggest(source, ids)}")
+        raise ValueError(f"there is no run or environment {source!r}. {suggest_id(source)}")
     state = jvec.reset(env, seed, worlds, memory=memory)
     jvec.save_gif(env, policy, state, out, length=length, fps=fps, backend=backend)
     print(f"wrote {out}: {subject}")

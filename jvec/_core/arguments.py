@@ -10,7 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jvec._core import limits
+
 Shape = tuple[int, ...]
+MAX_COUNT = 2**31 - 1  # steps and frames are counted in int32
+_SEED_BYTES = 32  # a seed, its key and its results
 
 
 def is_traced(tree: Any) -> bool:
@@ -21,7 +25,9 @@ def is_key(x: Any) -> bool:
     return hasattr(x, "dtype") and jnp.issubdtype(x.dtype, jax.dtypes.prng_key)
 
 
-def as_count(name: str, value: Any, minimum: int = 1) -> int:
+def as_count(name: str, value: Any, minimum: int = 1, maximum: int | None = None) -> int:
+    if jax.export.is_symbolic_dim(value):
+        raise TypeError(f"{name} cannot be symbolic, got {value}; export it at a fixed size")
     if is_traced(value):
         raise TypeError(f"{name} sets a shape, so it cannot be traced; pass a static integer")
     try:
@@ -32,13 +38,15 @@ def as_count(name: str, value: Any, minimum: int = 1) -> int:
         raise TypeError(f"{name} must be an integer, got {value!r}")
     if count < minimum:
         raise ValueError(f"{name} must be at least {minimum}, got {count}")
+    if maximum is not None and count > maximum:
+        raise ValueError(f"{name} must be at most {maximum:,}, got {count:,}")
     return count
 
 
-def as_shape(name: str, value: Any, minimum: int = 1) -> Shape:
+def as_shape(name: str, value: Any, minimum: int = 1, maximum: int | None = None) -> Shape:
     if isinstance(value, tuple | list):
-        return tuple(as_count(f"each size in {name}", size, minimum) for size in value)
-    return (as_count(name, value, minimum),)
+        return tuple(as_count(f"each size in {name}", size, minimum, maximum) for size in value)
+    return (as_count(name, value, minimum, maximum),)
 
 
 def as_keys(key: Any) -> Array:
@@ -61,10 +69,18 @@ def as_keys(key: Any) -> Array:
 
 def as_seeds(seeds: Any) -> tuple[Array, Array]:
     """From a sequence of integers or of keys: numbers that name them, and typed keys."""
-    if isinstance(seeds, list | tuple | range):
+    if isinstance(seeds, range) and seeds:  # it may be far too long to list
+        check_seed(seeds[0])
+        check_seed(seeds[-1])
+        count = (seeds[-1] - seeds[0]) // seeds.step + 1
+        limits.check_bytes(_SEED_BYTES * count, f"Evaluating {count:,} seeds", "Use fewer.")
+        seeds = seeds.start + seeds.step * np.arange(count)
+    elif isinstance(seeds, list | tuple | range):
         is_on_device = len(seeds) > 0 and isinstance(seeds[0], jax.Array)
         seeds = jnp.stack(list(seeds)) if is_on_device else np.asarray(seeds)
     shape, dtype = getattr(seeds, "shape", ()), getattr(seeds, "dtype", object)
+    if any(map(jax.export.is_symbolic_dim, shape)):
+        raise TypeError("the number of seeds cannot be symbolic; export evaluate at a fixed size")
     if shape[:1] == (0,):
         raise ValueError("there are no seeds to evaluate")
     if dtype == np.uint32 and shape[1:] == (2,):

@@ -30,7 +30,9 @@ def reset(
     """
     env, key = prepare(env), as_keys(key)
     if batch_shape is not None:
-        batch_shape = as_shape("batch_shape", batch_shape)
+        sizes = batch_shape if isinstance(batch_shape, tuple | list) else (batch_shape,)
+        is_symbolic = any(map(jax.export.is_symbolic_dim, sizes))
+        batch_shape = tuple(sizes) if is_symbolic else as_shape("batch_shape", batch_shape)
         if key.shape != ():
             raise ValueError(
                 f"batch_shape={batch_shape} needs one key, got keys of shape {key.shape}; "
@@ -39,18 +41,21 @@ def reset(
     elif key.size == 0:
         raise ValueError(f"keys of shape {key.shape} start no worlds")
     try:
-        return _reset(env, key, memory, batch_shape)
+        return _reset(env, key, memory, batch_shape, limits.devices_in_use(None, key))
     except Exception as error:
         if "trace" in str(error).lower():
             error.add_note(checks.TRACING_ADVICE)
         raise
 
 
-@functools.partial(jax.jit, static_argnums=3)
-def _reset(env: Env, key: Array, memory: Any, batch_shape: Shape | None) -> State:
+@functools.partial(jax.jit, static_argnums=(3, 4))
+def _reset(
+    env: Env, key: Array, memory: Any, batch_shape: Shape | None, devices: limits.Devices
+) -> State:
     keys = key if batch_shape is None else jax.random.split(key, batch_shape)
     state = over_batch(lambda key: transition.start(env, key, memory), keys.ndim)(keys)
-    limits.check_fits(state, f"A batch of {keys.size:,} worlds", "Use a smaller batch_shape.")
+    what = f"A batch of {limits.show_count(keys.size)} worlds"
+    limits.check_fits(state, what, "Use a smaller batch_shape.", devices=devices)
     return state
 
 

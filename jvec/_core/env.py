@@ -11,7 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jvec._core.arguments import suggest
-from jvec._core.node import Node
+from jvec._core.node import Node, copy_with
 from jvec._core.spaces import widest_box
 
 
@@ -79,10 +79,17 @@ class Env(Node):
         """A picture of one world: uint8 `[height, width, 3]`. It runs on the host, never traced."""
         raise NotImplementedError(f"{type(self).__name__} does not define render(world)")
 
+    def _among(self, alive: Any) -> "Env":
+        """This environment for a step in which the `alive` agents act.
+
+        Only a wrapper that makes actions of its own needs to know, and so returns another.
+        """
+        return self
+
     def replace(self, **changes: Any) -> Any:
         """A copy with other parameters."""
         check_field_names(type(self), changes)
-        return dataclasses.replace(self, **changes)
+        return copy_with(self, changes)
 
 
 def as_arrays(tree: Any) -> Any:

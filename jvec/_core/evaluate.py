@@ -1,16 +1,17 @@
 """`evaluate`: exactly one episode for each seed, on any number of worlds."""
 
 import functools
-import math
 import warnings
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.extend import core
+from jax.interpreters import ad, batching, mlir
 
 from jvec._core import backends, checks, limits, transition
-from jvec._core.arguments import as_count, as_seeds, is_traced
+from jvec._core.arguments import MAX_COUNT, as_count, as_seeds, is_traced
 from jvec._core.backends import Backend
 from jvec._core.devices import Devices, Layout, choose_layout, layout_of, place, spread, vary_like
 from jvec._core.env import Env, as_arrays, name_of
@@ -48,12 +49,15 @@ def evaluate(
     """
     env, policy, (seeds, keys) = prepare(env), as_policy(policy), as_seeds(seeds)
     num_envs = DEFAULT_NUM_ENVS if num_envs is None else as_count("num_envs", num_envs)
-    step_cap = None if step_cap is None else as_count("step_cap", step_cap)
+    step_cap = None if step_cap is None else as_count("step_cap", step_cap, maximum=MAX_COUNT)
     shared, layout = (env, policy, memory, step_cap), layout_of(keys)
     if devices is not None:
         layout = choose_layout(devices, keys.shape)
         shared, (seeds, keys) = place(layout, shared, (seeds, keys))
-    outcomes = _evaluate(shared, keys, worlds, num_envs, layout, backends.resolve(backend))
+    in_use = limits.devices_in_use(layout and layout.mesh, keys)
+    outcomes = _evaluate(shared, keys, worlds, num_envs, layout, backends.resolve(backend), in_use)
+    if is_traced(outcomes):
+        outcomes["returns"] = jax.tree.map(_forward_only.bind, outcomes["returns"])
     result = Evaluation(seeds=seeds, **outcomes)
     if not is_traced(result) and result.lengths.is_fully_addressable:
         for caveat in result.caveats():
@@ -72,9 +76,15 @@ def compare(
     return ours.compare(theirs)
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4, 5))
+@functools.partial(jax.jit, static_argnums=(3, 4, 5, 6))
 def _evaluate(
-    shared: Any, keys: Array, worlds: Any, num_envs: int, layout: Layout | None, backend: Backend
+    shared: Any,
+    keys: Array,
+    worlds: Any,
+    num_envs: int,
+    layout: Layout | None,
+    backend: Backend,
+    devices: limits.Devices,
 ) -> dict[str, Any]:
     env, policy, memory, step_cap = shared
     like = jax.eval_shape(lambda: as_arrays(env.reset(jax.random.key(0))))
@@ -84,6 +94,12 @@ def _evaluate(
     if step_cap is None and jax.eval_shape(env.time_limit, like) is None:
         step_cap = DEFAULT_STEP_CAP
 
+    slot = jax.eval_shape(_Slot.begin, shared, backends.one_world((keys, worlds), 1))
+    needed = limits.count_bytes(slot) * min(num_envs, len(keys))
+    needed += limits.count_bytes(jax.eval_shape(_Slot.outcome, slot)) * len(keys)
+    what = f"Evaluating {len(keys):,} seeds in {min(num_envs, len(keys)):,} worlds"
+    limits.check_bytes(needed, what, "Use fewer num_envs or seeds.", devices=devices)
+
     def on_device(shared: Any, starts: tuple[Array, Any]) -> tuple[Any, None]:
         width = -(-num_envs * len(starts[0]) // len(keys))  # this device's share of num_envs
         return _play(backend, shared, starts, min(width, len(starts[0]))), None
@@ -92,6 +108,22 @@ def _evaluate(
     if layout is None:
         return on_device(*arguments)[0]
     return spread(on_device, layout, *arguments, keys.shape)[0]
+
+
+def _refuse_transpose(*_: Any) -> Any:
+    raise TypeError(
+        "evaluate has no reverse derivative, as it loops until the episodes end. Differentiate "
+        "jvec.rollout, which has a fixed length, or use jax.jvp or jax.jacfwd."
+    )
+
+
+# The identity, with a plainer error under `grad` than the loop's own.
+_forward_only = core.Primitive("jvec_forward_only")
+_forward_only.def_impl(lambda x: x)
+_forward_only.def_abstract_eval(lambda x: x)
+ad.deflinear2(_forward_only, _refuse_transpose)
+batching.defvectorized(_forward_only)
+mlir.register_lowering(_forward_only, lambda _, x: [x])
 
 
 class _Slot(NamedTuple):
@@ -146,10 +178,7 @@ def _play(backend: Backend, shared: Any, starts: tuple[Array, Any], width: int) 
 
 
 def _blank(tree: Any, *rows: int) -> Any:
-    shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct((*rows, *x.shape), x.dtype), tree)
-    what = f"Evaluating {math.prod(rows):,} worlds"
-    limits.check_fits(shapes, what, "Use fewer num_envs or seeds.")
-    return jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes)
+    return jax.tree.map(lambda x: jnp.zeros((*rows, *x.shape), x.dtype), tree)
 
 
 def _play_queue(
@@ -175,7 +204,9 @@ def _play_queue(
         indices = started + jnp.cumsum(slots.is_free, dtype=jnp.int32) - 1
         takes_seed = slots.is_free & (indices < count)
         slots, seed_indices = select(
-            takes_seed, (jax.vmap(begin)(indices), indices), (slots, seed_indices)
+            takes_seed,
+            (jax.vmap(begin)(indices.clip(0, count - 1)), indices),
+            (slots, seed_indices),
         )
         started += takes_seed.sum(dtype=jnp.int32)
 
@@ -185,12 +216,13 @@ def _play_queue(
 
         rows = jnp.where(slots.is_free, seed_indices, count)
         outcomes = jax.tree.map(
-            lambda column, new: column.at[rows].set(new, mode="drop"), outcomes, slots.outcome()
+            lambda column, new: column.at[rows].set(new), outcomes, slots.outcome()
         )
         return slots, seed_indices, started, outcomes
 
     slots = _blank(like, width)._replace(is_free=jnp.ones(width, bool))
-    outcomes = _blank(jax.eval_shape(_Slot.outcome, like), count)
+    outcomes = _blank(jax.eval_shape(_Slot.outcome, like), count + 1)  # the last row is a bin
     carry = slots, jnp.full(width, count, jnp.int32), jnp.zeros((), jnp.int32), outcomes
     carry = vary_like(carry, shared, starts)
-    return jax.lax.while_loop(lambda carry: carry[2] < count, play_round, carry)[3]
+    outcomes = jax.lax.while_loop(lambda carry: carry[2] < count, play_round, carry)[3]
+    return jax.tree.map(lambda column: column[:count], outcomes)

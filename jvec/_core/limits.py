@@ -12,33 +12,65 @@ import psutil
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _SURELY_FITS = 2**26  # bytes; not worth asking the system about
 
+Devices = frozenset[Any] | None
 
-def check_fits(tree: Any, what: str, remedy: str, certain: bool = True) -> None:
-    """Raise if `tree` cannot fit; only warn where it is not `certain` to be built whole."""
-    needed = count_bytes(tree)
-    if needed > _SURELY_FITS and needed > (available := available_bytes()):
+
+def check_fits(
+    tree: Any, what: str, remedy: str, certain: bool = True, devices: Devices = None
+) -> None:
+    check_bytes(count_bytes(tree), what, remedy, certain, devices)
+
+
+def check_bytes(
+    needed: int, what: str, remedy: str, certain: bool = True, devices: Devices = None
+) -> None:
+    """Raise if so much cannot fit; only warn where it is not `certain` to be built whole."""
+    if jax.export.is_symbolic_dim(needed) or needed <= _SURELY_FITS:
+        return
+    if needed > (available := available_bytes(devices)):
         problem = f"{what} needs {show_bytes(needed)}, but {show_bytes(available)} is available."
         if certain:
             raise MemoryError(f"{problem} {remedy}")
-        warnings.warn(f"{problem} It runs only if jit can drop most of it. {remedy}", stacklevel=2)
+        warnings.warn(f"{problem} It runs only if jit can drop most of it. {remedy}", stacklevel=3)
 
 
 def count_bytes(tree: Any) -> int:
     return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
-def available_bytes() -> int:
-    """The memory of this process's accelerators together, or else the host's free memory."""
-    on_devices = [
-        (device.memory_stats() or {}).get("bytes_limit", 0) for device in jax.local_devices()
-    ]
-    if all(on_devices):
-        return sum(on_devices) * jax.process_count()
-    available = psutil.virtual_memory().available
+def devices_in_use(chosen: Any, array: Any) -> Devices:
+    """The `chosen` list or mesh, or else where `array` is. None if that is not known yet."""
+    if isinstance(chosen, jax.sharding.Mesh):
+        return frozenset(chosen.devices.flat)
+    if isinstance(chosen, list | tuple) and all(isinstance(d, jax.Device) for d in chosen):
+        return frozenset(chosen) or None
+    is_placed = isinstance(array, jax.Array) and not isinstance(array, jax.core.Tracer)
+    return frozenset(array.devices()) if is_placed else None
+
+
+def available_bytes(devices: Devices = None) -> int:
+    """The memory of `devices`, by default all of JAX's. For CPU devices, the host's free memory."""
+    in_use = list(devices or jax.devices())
+    local = [device for device in in_use if device.process_index == jax.process_index()]
+    on_devices = [(device.memory_stats() or {}).get("bytes_limit", 0) for device in local]
+    hosts = len({device.process_index for device in in_use})
+    return (sum(on_devices) if on_devices and all(on_devices) else _free_on_host()) * hosts
+
+
+def _free_on_host() -> int:
+    available: int = psutil.virtual_memory().available
     for path in _CONTAINER_LIMITS:
         with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
             available = min(available, int(Path(path).read_text()))
-    return available * jax.process_count()
+    if hasattr(psutil, "RLIMIT_AS"):  # ulimit -v
+        process = psutil.Process()
+        if (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            available = min(available, max(cap - process.memory_info().vms, 0))
+    return available
+
+
+def show_count(count: Any) -> str:
+    return str(count) if jax.export.is_symbolic_dim(count) else f"{count:,}"
 
 
 def show_bytes(count: float) -> str:

@@ -1,6 +1,7 @@
 """The frozen dataclass pytree under `Env` and `Policy`."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -23,10 +24,16 @@ class Node(struct.PyTreeNode):
         traced = [field.name for field in fields if not is_static(field)]
 
         def get(node: Node, names: list[str]) -> tuple[Any, ...]:
-            return tuple(getattr(node, name) for name in names)
+            own = vars(node)
+            return tuple(own[name] if name in own else getattr(node, name) for name in names)
+
+        def constants(node: Node) -> tuple[Any, ...]:
+            return _has_derived_attributes(node), *get(node, static)
 
         def build(constants: Any, children: Any) -> Node:
-            return cls(**dict(zip(static + traced, (*constants, *children), strict=True)))
+            """Without `__init__`, whose checks would meet tracers and JAX's placeholders."""
+            values = dict(zip(static + traced, (*constants[1:], *children), strict=True))
+            return cls(**values) if constants[0] else _assemble(cls, values)
 
         def to_dict(node: Node) -> dict[str, Any]:
             return {name: getattr(node, name) for name in traced}
@@ -34,9 +41,9 @@ class Node(struct.PyTreeNode):
         paths = [jax.tree_util.GetAttrKey(name) for name in traced]
         jax.tree_util.register_pytree_with_keys(
             cls,
-            lambda node: (list(zip(paths, get(node, traced), strict=True)), get(node, static)),
+            lambda node: (list(zip(paths, get(node, traced), strict=True)), constants(node)),
             build,
-            lambda node: (get(node, traced), get(node, static)),
+            lambda node: (get(node, traced), constants(node)),
         )
         serialization.register_serialization_state(
             cls,
@@ -47,3 +54,28 @@ class Node(struct.PyTreeNode):
 
 def is_static(field: dataclasses.Field[Any]) -> bool:
     return not field.metadata.get("pytree_node", True)
+
+
+def copy_with(node: Any, changes: dict[str, Any]) -> Any:
+    """`dataclasses.replace`. A check in `__post_init__` that needs a traced value is skipped."""
+    try:
+        return dataclasses.replace(node, **changes)
+    except (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError):
+        if _has_derived_attributes(node):
+            raise
+        values = {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}
+        return _assemble(type(node), values | changes)
+
+
+def _assemble(cls: type[Node], values: dict[str, Any]) -> Any:
+    node = object.__new__(cls)
+    vars(node).update(values)
+    return node
+
+
+def _has_derived_attributes(node: Node) -> bool:
+    """Whether `__post_init__` set anything but fields. Only running it again can renew those."""
+    others = vars(node).keys() - node.__dataclass_fields__.keys()
+    return any(
+        not isinstance(getattr(type(node), n, None), functools.cached_property) for n in others
+    )

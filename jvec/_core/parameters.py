@@ -11,7 +11,7 @@ import numpy as np
 
 from jvec._core.arguments import is_traced
 from jvec._core.env import Env
-from jvec._core.node import is_static
+from jvec._core.node import copy_with, is_static
 
 _BOUNDS = {"above": operator.gt, "at_least": operator.ge, "at_most": operator.le}
 _KINDS = {float: ("iuf", "a number"), int: ("iu", "an integer"), bool: ("b", "True or False")}
@@ -64,7 +64,7 @@ def prepare_fields(owner: Any, may_be_batched: bool = False) -> Any:
             prepared = _prepare_field(owner, field, value, may_be_batched)
         if prepared is not value:
             changes[field.name] = prepared
-    return dataclasses.replace(owner, **changes) if changes else owner
+    return copy_with(owner, changes) if changes else owner
 
 
 def _prepare_field(
@@ -87,6 +87,8 @@ def _prepare_field(
     if is_static(field) and is_traced(value):
         raise refuse(TypeError, "a constant, as it is static")
     if kind is None and not is_static(field) and not all(map(is_numeric, jax.tree.leaves(value))):
+        if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value)):
+            raise refuse(TypeError, "split in two, with all but its arrays in a static field")
         raise refuse(TypeError, "numeric, or else declared with jvec.parameter(..., static=True)")
     if kind and not may_be_batched and np.ndim(value) > 0:
         raise refuse(ValueError, "a scalar (for one value per world, use jax.vmap or Randomize)")
@@ -94,6 +96,8 @@ def _prepare_field(
         return value
 
     array = np.asarray(value)
+    if array.dtype.kind == "V" and jax.dtypes.issubdtype(array.dtype, np.floating):
+        array = array.astype(np.float32)  # NumPy does not know bfloat16 for a number
     dtype_kinds, wanted = _KINDS[kind or float]
     if array.dtype.kind not in dtype_kinds or np.isnan(array).any():
         raise refuse(ValueError if array.dtype.kind in dtype_kinds else TypeError, wanted)

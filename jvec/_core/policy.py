@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 from flax import struct
 from jax import Array
 
@@ -44,9 +45,40 @@ class _Random(Policy):
         return self(key, obs), memory, None
 
 
-def random_policy(env: Env) -> _Random:
-    """A policy that samples the action space. It can also be called as `policy(key, obs)`."""
-    return _Random(prepare(env, may_be_batched=True))
+class LegalRandom(_Random):
+    """The core shows it the action mask, in place of the observation."""
+
+    def __call__(self, key: Array, obs: Any) -> Any:
+        raise TypeError("a legal random policy needs the world, so give it to rollout or evaluate")
+
+    def act(self, key: Array, obs: Any, memory: Any) -> tuple[Any, Any, Any]:
+        return spaces.sample(self.env.action_space, key, mask=obs), memory, None
+
+
+class _Split(Policy):
+    """A policy whose weights lie among functions and flags, as in an Equinox module."""
+
+    arrays: list[Any]
+    others: tuple[Any, ...] = struct.field(pytree_node=False)
+    structure: Any = struct.field(pytree_node=False)
+
+    @classmethod
+    def of(cls, policy: Policy) -> "_Split":
+        leaves, structure = jax.tree.flatten(policy)
+        arrays = [leaf if _is_array(leaf) else None for leaf in leaves]
+        return cls(arrays, tuple(None if _is_array(x) else x for x in leaves), structure)
+
+    def act(self, key: Array, obs: Any, memory: Any) -> tuple[Any, Any, Any]:
+        leaves = (b if a is None else a for a, b in zip(self.arrays, self.others, strict=True))
+        return jax.tree.unflatten(self.structure, leaves).act(key, obs, memory)
+
+
+def random_policy(env: Env, *, legal: bool = False) -> _Random:
+    """A policy that samples the action space. It can also be called as `policy(key, obs)`.
+
+    With `legal`, it samples among the actions that the environment's `action_mask` allows.
+    """
+    return (LegalRandom if legal else _Random)(prepare(env, may_be_batched=True))
 
 
 def as_policy(policy: Any) -> Policy:
@@ -55,6 +87,8 @@ def as_policy(policy: Any) -> Policy:
         _check_signature(policy.act, f"{type(policy).__name__}.act", "key", "obs", "memory")
         if isinstance(policy, _Random):
             return policy
+        if any(map(_is_mixed, jax.tree.leaves(policy, is_leaf=lambda part: part is not policy))):
+            return _Split.of(policy)
         return jax.tree.map(lambda leaf: _as_weight(policy, leaf), policy)
     if not callable(policy) or isinstance(policy, type):
         raise TypeError(
@@ -65,8 +99,19 @@ def as_policy(policy: Any) -> Policy:
         raise TypeError("policy must be jvec.random_policy(env), not random_policy itself")
     _check_signature(policy, "a policy function", "key", "obs")
     # The arrays of a callable pytree, such as jax.tree_util.Partial, are traced like weights.
+    if _is_mixed(policy):
+        return _Split.of(_Function(policy, type(policy)))
     is_pytree = all(map(is_numeric, jax.tree.leaves(policy)))
     return _Function(policy if is_pytree else jax.tree_util.Partial(policy), type(policy))
+
+
+def _is_array(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array | np.ndarray)
+
+
+def _is_mixed(tree: Any) -> bool:
+    leaves = jax.tree.leaves(tree)
+    return any(map(_is_array, leaves)) and not all(map(is_numeric, leaves))
 
 
 def _as_weight(policy: Policy, leaf: Any) -> Any:

@@ -1,6 +1,8 @@
 """Environments by id."""
 
+import difflib
 import importlib
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -36,7 +38,7 @@ def make(id: str, /, **options: Any) -> Env:
     if not isinstance(id, str):
         raise TypeError(f"an environment id must be a string, got {id!r:.200}")
     if id not in _entries:
-        raise ValueError(f"there is no environment {id!r}. {suggest(id, list_envs())}")
+        raise ValueError(f"there is no environment {id!r}. {suggest_id(id)}")
     factory, defaults = _entries[id]
     build: Any = factory
     if isinstance(factory, str):
@@ -50,3 +52,18 @@ def make(id: str, /, **options: Any) -> Env:
 def list_envs() -> list[str]:
     """Every registered id, sorted."""
     return sorted(_entries)
+
+
+def suggest_id(id: str) -> str:
+    """Other libraries put a task's name among other words, as in "Breakout-MinAtar"."""
+
+    def letters(text: str) -> str:
+        return re.sub("[^a-z0-9]", "", text.lower())
+
+    ids = list_envs()
+    tasks = {known: letters(re.sub(r".*/|[-_]v[0-9]+$", "", known)) for known in ids}
+    found = {known: len(task) for known, task in tasks.items() if task and task in letters(id)}
+    if not found or difflib.get_close_matches(id, ids, cutoff=0.9):
+        return suggest(id, ids)
+    best = [known for known, length in found.items() if length == max(found.values())]
+    return f"Did you mean {' or '.join(map(repr, best))}?"

@@ -15,7 +15,7 @@ from jvec._core.batch import over_batch
 from jvec._core.branching import worth_running
 from jvec._core.devices import vary_like
 from jvec._core.env import Env
-from jvec._core.state import State
+from jvec._core.state import State, select
 
 _GROUPS = 32  # a lazy round resets one world in this many
 
@@ -60,9 +60,9 @@ def lazily(env: Env, state: State, done: Array) -> State:
         is_waiting, index = lax.top_k(waiting, size)
         streams = jax.tree.map(lambda x: x[index], flat.streams)
         fresh = jax.vmap(functools.partial(transition.next_start, env))(streams)
-        index = jnp.where(is_waiting > 0, index, count)  # writes beyond the end are dropped
-        world = jax.tree.map(lambda x, new: x.at[index].set(new, mode="drop"), world, fresh)
-        return world, waiting.at[index].set(0, mode="drop")
+        fresh = select(is_waiting > 0, fresh, jax.tree.map(lambda x: x[index], world))
+        world = jax.tree.map(lambda x, new: x.at[index].set(new), world, fresh)
+        return world, waiting.at[index].set(0)
 
     waiting = done.ravel().astype(jnp.float32)  # the only type with a fast top_k on CPU
     world, _ = lax.while_loop(lambda carry: carry[1].any(), reset_some, (flat.world, waiting))

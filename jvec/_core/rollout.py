@@ -8,7 +8,7 @@ import jax
 from jax import Array
 
 from jvec._core import backends, limits, restarts
-from jvec._core.arguments import as_count, is_traced
+from jvec._core.arguments import MAX_COUNT, as_count, is_traced
 from jvec._core.backends import Backend
 from jvec._core.batch import check_owner, conform_state, over_batch, raise_if_invalid
 from jvec._core.chunks import in_chunks
@@ -61,6 +61,9 @@ def rollout(
         raise TypeError(f"record must be a function of one Step, got {record!r:.200}")
     if not isinstance(lazy_reset, bool):
         raise TypeError(f"lazy_reset must be True or False, got {lazy_reset!r:.200}")
+    is_split = devices is not None or chunk_size is not None or lazy_reset
+    if is_split and jax.export.is_symbolic_dim(state.t.size):
+        raise TypeError("devices, chunk_size and lazy_reset need a batch size that is not symbolic")
     if devices is None:
         layout = layout_of(state.t)
     else:
@@ -69,8 +72,11 @@ def rollout(
     if chunk_size is not None:
         chunk_size = as_count("chunk_size", chunk_size)
     is_outermost = not is_traced((env, policy, state))
-    length, backend = as_count("length", length), backends.resolve(backend)
-    plan = _Plan(length, record, layout, chunk_size, checked, lazy_reset, backend, is_outermost)
+    length, backend = as_count("length", length, maximum=MAX_COUNT), backends.resolve(backend)
+    in_use = limits.devices_in_use(layout and layout.mesh, state.t)
+    plan = _Plan(
+        length, record, layout, chunk_size, checked, lazy_reset, backend, is_outermost, in_use
+    )
     state, trajectory, audit = _rollout(env, policy, state, plan)
     if checked:
         raise_if_invalid(env, *audit)
@@ -88,6 +94,7 @@ class _Plan(NamedTuple):
     lazy_reset: bool
     backend: Backend
     is_outermost: bool  # no caller's jit can drop a part of the trajectory
+    devices: limits.Devices
 
 
 @functools.partial(jax.jit, static_argnums=3)
@@ -113,9 +120,10 @@ def _rollout(env: Env, policy: Policy, state: State, plan: _Plan) -> tuple[State
         )
     limits.check_fits(
         trajectory,
-        f"A trajectory of {plan.length:,} steps of {state.t.size:,} worlds",
+        f"A trajectory of {plan.length:,} steps of {limits.show_count(state.t.size)} worlds",
         "Keep less with record=, take fewer steps at a time (jvec.collect), or use fewer worlds.",
         certain=plan.is_outermost,
+        devices=plan.devices,
     )
     return state, trajectory, audit
 
@@ -163,7 +171,7 @@ def _scan(
     env: Env, policy: Policy, plan: _Plan, steps: Steps, choice: Choice, state: State
 ) -> tuple[State, Any]:
     count = state.t.size
-    is_padded = state.t.ndim == 1 and count != even_share(count)
+    is_padded = state.t.ndim == 1 and isinstance(count, int) and count != even_share(count)
 
     def trim(tree: Any) -> Any:
         return jax.tree.map(lambda x: x[:count], tree) if is_padded else tree

@@ -147,13 +147,20 @@ class Box:
 Space = Discrete | Box
 
 
-def sample(space: Any, key: Array) -> Any:
-    """Draw from a pytree of spaces."""
+def sample(space: Any, key: Array, mask: Any = None) -> Any:
+    """Draw from a pytree of spaces: among the choices that `mask` allows, unless it allows none."""
+    structure: Any
     leaves, structure = jax.tree.flatten(space)
     keys = [key] if len(leaves) == 1 else random.split(key, len(leaves))
-    return jax.tree.unflatten(
-        structure, [leaf.sample(k) for leaf, k in zip(leaves, keys, strict=True)]
-    )
+    masks = structure.flatten_up_to(jax.tree.broadcast(mask, space, is_leaf=lambda m: m is None))
+
+    def draw(leaf: Space, key: Array, legal: Any) -> Array:
+        if legal is None:
+            return leaf.sample(key)
+        legal = jnp.asarray(legal, bool)
+        return random.categorical(key, jnp.where(legal | ~legal.any(-1, keepdims=True), 0, -np.inf))
+
+    return jax.tree.unflatten(structure, map(draw, leaves, keys, masks))
 
 
 def widest_box(like: Any) -> Box:

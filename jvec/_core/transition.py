@@ -10,8 +10,8 @@ from jax import Array
 
 from jvec._core import checks, spaces, streams
 from jvec._core.env import Env, as_arrays, name_of
-from jvec._core.policy import Policy
-from jvec._core.state import State, Step, all_agents, select
+from jvec._core.policy import LegalRandom, Policy
+from jvec._core.state import State, Step, all_agents, any_agent, select
 
 _MAX_T = np.iinfo(np.int32).max
 
@@ -88,9 +88,12 @@ def advance(env: Env, state: State, action: Any) -> tuple[State, Step, Array]:
     action = checks.check_action(env, action)
     usable, invalid = screen(env.action_space, action, alive)
     key = state.streams.key(streams.STEP, state.t)
-    world, reward, terminated = checks.call_step(env, key, state.world, usable)
+    stepping = env._among(alive)
+    world, reward, terminated = checks.call_step(stepping, key, state.world, usable)
 
-    reward = jax.tree.map(lambda r: jnp.where(invalid, np.nan, jnp.where(was_done, 0, r)), reward)
+    reward = nan_if(invalid, jax.tree.map(lambda r: jnp.where(was_done, 0, r), reward))
+    if stepping is not env:  # a wrapper inside reports an invalid action by the reward
+        invalid = any_agent(jax.tree.map(jnp.isnan, reward))
     episode_return = jax.tree.map(_accumulate, state.episode_return, reward)
     terminated = jax.tree.map(lambda a, b, c: a | (b & c), state.terminated, terminated, alive)
     t = state.t + (~was_done & (state.t < _MAX_T))
@@ -121,6 +124,8 @@ def act(env: Env, policy: Policy, state: State, obs: Any) -> tuple[Any, Any, Any
     """The policy's action, memory and extras, checked."""
     name = f"{type(policy).__name__}.act"
     key = state.streams.key(streams.POLICY, state.t)
+    if isinstance(policy, LegalRandom):
+        obs = env.action_mask(state.world)
     try:
         result = policy.act(key, obs, state.memory)
     except Exception as error:
@@ -161,6 +166,11 @@ def screen(space: Any, action: Any, alive: Any) -> tuple[Any, Array]:
 
     usable = jax.tree.map(screen_group, alive, space, action)
     return usable, functools.reduce(jnp.logical_or, invalid)
+
+
+def nan_if(invalid: Array, reward: Any) -> Any:
+    """By a square root, as a NaN that is merely at hand would alarm `jax.debug_nans`."""
+    return jax.tree.map(lambda r: r + jnp.sqrt(-invalid.astype(r.dtype)), reward)
 
 
 def _accumulate(total: Array, reward: Array) -> Array:

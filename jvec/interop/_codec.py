@@ -22,10 +22,10 @@ class Codec:
         self._parts = jax.tree.leaves(space)
         self._structure: Any = jax.tree.structure(space)
 
-    def export(self, value: Any, index: Any = ...) -> Any:
-        """Each leaf of `value` at `index`. One choice is a Python int."""
+    def export(self, value: Any, index: Any = ..., integer: type = int) -> Any:
+        """Each leaf of `value` at `index`. One choice is an `integer`."""
         leaves = zip(self._parts, jax.tree.leaves(value), strict=True)
-        return rebuild(self._plain, (_export(part, leaf[index]) for part, leaf in leaves))
+        return rebuild(self._plain, (_export(part, leaf[index], integer) for part, leaf in leaves))
 
     def export_each(self, value: Any, worlds: np.ndarray) -> Iterator[Any]:
         """`export` for each world where `worlds` is true, with one copy for them all."""
@@ -58,16 +58,20 @@ class Codec:
 
 
 def copy_info(info: dict[str, Any], index: Any = ()) -> dict[str, Any]:
-    """One world's diagnostics, as NumPy scalars and new arrays."""
-    return {
-        name: copy_info(value, index) if isinstance(value, dict) else value[index].copy()
-        for name, value in info.items()
-    }
+    """One world's diagnostics, as scalars and new arrays."""
+
+    def copy(value: Any) -> Any:
+        if isinstance(value, dict):
+            return copy_info(value, index)
+        own = value[index].copy()
+        return bool(own) if type(own) is np.bool_ else own  # Gymnasium stacks those as objects
+
+    return {name: copy(value) for name, value in info.items()}
 
 
-def _export(space: Any, leaf: np.ndarray) -> Any:
+def _export(space: Any, leaf: np.ndarray, integer: type = int) -> Any:
     if isinstance(space, Discrete):
-        return np.array(leaf, np.int64) if leaf.ndim else int(leaf)
+        return np.array(leaf, np.int64) if leaf.ndim else integer(leaf)
     return np.array(leaf, space.dtype)
 
 

@@ -17,6 +17,16 @@ from jvec.interop._to_gymnasium import GymnasiumEnv, GymnasiumVectorEnv, gymnasi
 from jvec.interop._views import as_env, check_one_agent, has_one_agent, with_backend
 from jvec.interop._worlds import metadata
 
+_REWARD_THRESHOLDS = {  # those of Gymnasium's own specs
+    "Acrobot-v1": -100.0,
+    "CartPole-v1": 475.0,
+    "FrozenLake-v1": 0.7,
+    "FrozenLake8x8-v1": 0.85,
+    "MountainCar-v0": -110.0,
+    "MountainCarContinuous-v0": 90.0,
+    "Taxi-v4": 8.0,
+}
+
 
 def register_gymnasium(env: jvec.Env | str | None = None, /, id: str | None = None) -> list[str]:
     """Register `env`, or else every single-agent id of jvec, for `gymnasium.make` and `make_vec`.
@@ -45,6 +55,7 @@ def _register(env: jvec.Env | str, id: str | None = None) -> str:
             entry_point=f"{__name__}:make",
             vector_entry_point=f"{__name__}:make_vec",
             max_episode_steps=_plain_limit(as_env(env, {})),
+            reward_threshold=_REWARD_THRESHOLDS.get(env) if isinstance(env, str) else None,
             kwargs={"jvec_env": env},
         )
     return id

@@ -30,6 +30,11 @@ class Snapshot:
         self._identities = reader.identities  # kept alive, so that their ids stay theirs
         self._key = reader.digest.digest(), tuple(map(id, reader.identities))
 
+    @property
+    def native_env(self) -> Any:
+        """A checkpoint records the settings of what it finds under this name."""
+        return self.env
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Snapshot) and self._key == other._key
 

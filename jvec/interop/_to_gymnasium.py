@@ -12,7 +12,7 @@ from jvec._core.arguments import as_count, suggest
 from jvec._core.backends import Backend
 from jvec.interop._codec import Codec, copy_info
 from jvec.interop._optional import require
-from jvec.interop._views import as_info, check_one_agent, with_backend
+from jvec.interop._views import check_one_agent, with_backend
 from jvec.interop._worlds import Seen, Worlds
 
 if TYPE_CHECKING:
@@ -131,7 +131,7 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         seen = self._worlds.reset(self._seeds(seed), self.np_random, mask)
         super().reset(seed=int(seed) if isinstance(seed, numbers.Integral) else None)
         self._is_over &= ~mask
-        return self._obs.export(seen.obs), _vector_info(seen, mask)
+        return self._obs.export(seen.obs), self._info(seen, mask)
 
     def step(self, actions: Any) -> Any:
         _check_started(self._worlds)
@@ -143,16 +143,24 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         actions = self._action.accept(actions, "actions", (self.num_envs,))
         seen, final, reward, terminated, truncated = self._worlds.step(actions)
         self._is_over = done = terminated | truncated
-        info = _vector_info(seen, self._everyone)
+        info = self._info(seen, self._everyone)
         if final is not None and done.any():
             final_obs = np.full(self.num_envs, None, object)
             final_obs[done] = np.fromiter(self._obs.export_each(final.obs, done), object)
-            info |= {"final_obs": final_obs, "final_info": _vector_info(final, done)}
+            info |= {"final_obs": final_obs, "final_info": self._info(final, done)}
             info |= {"_final_obs": done.copy(), "_final_info": done.copy()}
         return self._obs.export(seen.obs), reward.astype(np.float64), terminated, truncated, info
 
     def render(self) -> Any:
         return self._worlds.pictures()
+
+    def _info(self, seen: Seen, present: np.ndarray) -> dict[str, Any]:
+        if seen.mask is None:
+            return _lay_out(seen.info, present)
+        if isinstance(seen.mask, np.ndarray) and seen.mask.ndim == 2:
+            return _lay_out(seen.info | {"action_mask": seen.mask}, present)
+        masks = [self._action.export_mask(seen.mask, world) for world in range(self.num_envs)]
+        return _lay_out(seen.info | _stack(masks), present)
 
     def _seeds(self, seed: Any) -> Sequence[int | None]:
         if isinstance(seed, numbers.Integral) and not isinstance(seed, bool):
@@ -166,22 +174,24 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         return seed
 
 
-def _vector_info(seen: Seen, present: np.ndarray) -> dict[str, Any]:
-    """Gymnasium's layout: zeros for worlds that are not `present`, which `_name` tells apart."""
+def _lay_out(values: dict[str, Any], present: np.ndarray) -> dict[str, Any]:
+    """Gymnasium's layout: blanks for worlds that are not `present`, which `_name` tells apart."""
+    info: dict[str, Any] = {}
+    for name, value in values.items():
+        if isinstance(value, dict):
+            info[name] = _lay_out(value, present)
+        else:
+            info[name] = value.copy()
+            info[name][~present] = None if value.dtype == object else 0
+        info[f"_{name}"] = present.copy()
+    return info
 
-    def lay_out(values: dict[str, Any]) -> dict[str, Any]:
-        info: dict[str, Any] = {}
-        for name, value in values.items():
-            if isinstance(value, dict):
-                info[name] = lay_out(value)
-            else:
-                info[name] = value.copy()
-                info[name][~present] = 0
-            info[f"_{name}"] = present.copy()
-        return info
 
-    mask = {} if seen.mask is None else as_info({"action_mask": seen.mask})
-    return lay_out(seen.info | mask)
+def _stack(worlds: list[Any]) -> Any:
+    """As Gymnasium does: dicts by key, arrays on a new axis, and anything else as objects."""
+    if isinstance(worlds[0], dict):
+        return {name: _stack([world[name] for world in worlds]) for name in worlds[0]}
+    return np.stack(worlds) if isinstance(worlds[0], np.ndarray) else np.fromiter(worlds, object)
 
 
 def _as_mode(mode: Any) -> Any:

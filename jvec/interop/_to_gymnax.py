@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
 from jax import Array
 
@@ -144,7 +143,7 @@ class GymnaxEnv(environment.Environment):
         if not getattr(self, "transition_gradients_enabled", False):  # gymnax 0 has no such switch
             state = jax.lax.stop_gradient(state)
         info = as_info(as_arrays(env.info(state.world))) | {"discount": 1.0 - terminated}
-        reward = jnp.where(invalid, np.nan, reward)
+        reward = transition.nan_if(invalid, reward)
         return self.get_obs(state, params), state, reward, terminated, as_arrays(info)
 
     def get_obs(self, state: Any, params: Any = None, key: Any = None) -> Any:

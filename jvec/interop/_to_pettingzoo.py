@@ -17,6 +17,7 @@ from jvec._core.transition import agents_of
 from jvec.interop._codec import Codec, copy_info
 from jvec.interop._optional import require
 from jvec.interop._views import layers, with_backend
+from jvec.interop._window import Window
 from jvec.interop._worlds import Seen, Worlds
 
 if TYPE_CHECKING:
@@ -62,7 +63,8 @@ class PettingZooEnv(pettingzoo.ParallelEnv):
     _groups: Any  # the structure of the reward
 
     def __init__(self, env: jvec.Env, render_mode: str | None, backend: Backend = "auto") -> None:
-        self._worlds = Worlds(env, (), "Disabled", render_mode, backend)
+        drawn = "rgb_array" if render_mode == "human" else render_mode
+        self._worlds, self._window = Worlds(env, (), "Disabled", drawn, backend), Window()
         rewards = agents_of(env)
         self._groups = jax.tree.structure(rewards)
         self._action_space = env.action_space
@@ -77,6 +79,8 @@ class PettingZooEnv(pettingzoo.ParallelEnv):
         self.observation_spaces = {name: agent.obs.space for name, agent in self._agents.items()}
         self.action_spaces = {name: agent.action.space for name, agent in self._agents.items()}
         self.metadata = self._worlds.metadata | {"name": name_of(env), "is_parallelizable": True}
+        if self.metadata["render_modes"]:
+            self.metadata["render_modes"] = ["human", "rgb_array"]
         self.render_mode = render_mode
 
     def observation_space(self, agent: str) -> Any:
@@ -99,7 +103,7 @@ class PettingZooEnv(pettingzoo.ParallelEnv):
         seen, _, reward, _, is_cut_off = self._worlds.step(self._gather(actions))
         obs, infos = self._share_out(seen)
         rewards = self._per_agent(reward)
-        terminated = self._per_agent(self._worlds.state.terminated)
+        terminated = self._per_agent(self._worlds.terminated)
         truncated = {name: bool(is_cut_off) and not terminated[name] for name in self.agents}
         self.agents = [name for name in self.agents if not (terminated[name] or truncated[name])]
         return obs, rewards, terminated, truncated, infos
@@ -114,7 +118,12 @@ class PettingZooEnv(pettingzoo.ParallelEnv):
 
     def render(self) -> Any:
         pictures = self._worlds.pictures()
+        if pictures and self.render_mode == "human":
+            return self._window.show(pictures[0], 1 / self._worlds.metadata["render_fps"])
         return pictures and pictures[0]
+
+    def close(self) -> None:
+        self._window.close()
 
     @functools.cached_property
     def _state(self) -> Codec:
@@ -146,12 +155,14 @@ class PettingZooEnv(pettingzoo.ParallelEnv):
         return joint
 
     def _share_out(self, seen: Seen) -> tuple[dict[str, Any], dict[str, Any]]:
+        if self.render_mode == "human":
+            self.render()
         groups = self._groups.flatten_up_to(seen.obs)
         masks = None if seen.mask is None else self._groups.flatten_up_to(seen.mask)
         obs, infos = {}, {}
         for name in self.agents:
             agent = self._agents[name]
-            obs[name] = agent.obs.export(groups[agent.group], agent.index)
+            obs[name] = agent.obs.export(groups[agent.group], agent.index, integer=np.int64)
             mask = agent.action.export_mask(masks and masks[agent.group], agent.index)
             infos[name] = copy_info(seen.info) | mask
         return obs, infos

@@ -1,6 +1,8 @@
 """What every view of a jvec environment needs: the environment, and its values as plain data."""
 
 import dataclasses
+import multiprocessing
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any, get_args
 
@@ -17,6 +19,9 @@ from jvec.wrappers import Wrapper
 
 def as_env(env: Env | str, options: Mapping[str, Any]) -> Env:
     """An environment, from itself or from its id, with `options` as its parameters."""
+    if multiprocessing.parent_process() is not None:
+        # By default each worker of a vector environment would claim three quarters of the GPU.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if isinstance(env, str):
         return prepare(registry.make(env, **options))
     return prepare(prepare(env).replace(**options) if options else env)

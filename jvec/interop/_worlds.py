@@ -25,12 +25,13 @@ from jvec._core.state import State, select
 from jvec._kernel import Kernel
 from jvec.interop import _inline
 from jvec.interop._direct import DirectStep
-from jvec.interop._views import as_info
+from jvec.interop._views import as_info, layers, match, plain
 
 # When a finished world restarts. The names are the values of Gymnasium's AutoresetMode.
 Restart = Literal["NextStep", "SameStep", "Disabled"]
 
 _GOING, _TERMINATED, _TRUNCATED, _INVALID = range(4)  # how a world's step went
+_DEFAULT_FPS = 20
 
 
 class Seen(NamedTuple):
@@ -61,7 +62,7 @@ class Worlds:
         self.env, self.batch_shape, self.restart = env, batch_shape, restart
         self.backend = backends.resolve(backend)
         self._direct: DirectStep | Literal[False] | None = None  # None until the first step
-        self.metadata = metadata(_can_render(env))
+        self.metadata = metadata(_can_render(env), _render_fps(env))
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise ValueError(
                 f"render_mode must be None or 'rgb_array', got {render_mode!r}"
@@ -76,6 +77,11 @@ class Worlds:
         self._check_started()
         leaves = [jax.device_get(x) if is_key(x) else np.array(x) for x in self._leaves]
         return self._layout.unflatten(self._parameters + leaves)[1]
+
+    @property
+    def terminated(self) -> Any:
+        """Per agent. It copies nothing else from the device."""
+        return jax.device_get(self._layout.unflatten(self._parameters + self._leaves)[1].terminated)
 
     def set_env(self, env: jvec.Env) -> None:
         """Go on under other parameters."""
@@ -171,8 +177,8 @@ class Worlds:
             raise RuntimeError(f"{name_of(self.env)}: call reset() first")
 
 
-def metadata(can_render: bool) -> dict[str, Any]:
-    return {"render_modes": ["rgb_array"] if can_render else [], "render_fps": 20}
+def metadata(can_render: bool, render_fps: float = _DEFAULT_FPS) -> dict[str, Any]:
+    return {"render_modes": ["rgb_array"] if can_render else [], "render_fps": render_fps}
 
 
 def _look(env: jvec.Env, state: State) -> Seen:
@@ -182,7 +188,10 @@ def _look(env: jvec.Env, state: State) -> Seen:
     else:
         mask = None
     info = as_info(as_arrays(env.info(state.world)))
-    return Seen(as_arrays(env.observe(state.world)), info, mask)
+    # By key: an OrderedDict's leaves may be in another order than its space's.
+    space, obs = env.observation_space, plain(as_arrays(env.observe(state.world)))
+    leaves = [leaf for _, _, leaf in match(plain(space), obs, f"{name_of(env)}'s observation")]
+    return Seen(jax.tree.unflatten(jax.tree.structure(space), leaves), info, mask)
 
 
 def _without_tallies(state: State) -> State:
@@ -247,8 +256,7 @@ def _step(
     for _ in shape:
         step = jax.vmap(step)
     kernel = _kernel(layout, parameters, leaves, restart, backend, action)
-    plain = step(inputs)
-    return backends.prefer(kernel, plain, shape, parameters, inputs)
+    return backends.prefer(kernel, step(inputs), shape, parameters, inputs)
 
 
 _step_split = jax.jit(_step, static_argnums=(0, 3, 4))
@@ -271,6 +279,10 @@ def _in_64_bits(seed: Any) -> int:
     if seed < 0:
         raise ValueError(f"a seed must not be negative, got {seed}")
     return seed if seed < 2**64 else int(np.random.SeedSequence(seed).generate_state(1, "u8")[0])
+
+
+def _render_fps(env: jvec.Env) -> float:
+    return next((x.render_fps for x in layers(env) if hasattr(x, "render_fps")), _DEFAULT_FPS)
 
 
 def _can_render(env: jvec.Env) -> bool:

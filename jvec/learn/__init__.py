@@ -1,7 +1,7 @@
 """Training with the environment, the policy and the optimiser in one compiled program."""
 
-from jvec.learn._checkpoints import load, load_config, save
-from jvec.learn._folder import open_run
+from jvec.learn._checkpoints import load, save
+from jvec.learn._folder import load_config, open_run
 from jvec.learn._learner import Learner
 from jvec.learn._manifest import CheckpointError
 from jvec.learn._metrics import read_metrics

@@ -1,11 +1,15 @@
 """`save` and `load`: any pytree of arrays, as named leaves in an Orbax store."""
 
+import contextlib
 import functools
 import json
 import logging
 import math
+import os
+import re
 import secrets
 import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +23,7 @@ from jvec.learn import _files, _manifest
 from jvec.learn._files import PathLike
 from jvec.learn._manifest import CheckpointError
 
+STORES = "arrays-" + "[0-9a-f]" * 8  # the pattern of their names
 _NUMBERS = {bool: np.bool_, int: np.integer, float: np.floating, complex: np.complexfloating}
 
 
@@ -38,7 +43,7 @@ def save(path: PathLike, tree: Any, *, config: Any = None, overwrite: bool = Fal
     except (TypeError, ValueError) as error:
         raise TypeError(f"config must be plain JSON: {error}") from None
     replaces = path.exists() and (path.is_file() or any(path.iterdir()))
-    if replaces and not (path / _manifest.NAME).is_file():
+    if replaces and not _manifest.is_in(path):
         raise FileExistsError(f"{path} exists and is not a jvec checkpoint; choose another path")
     if replaces and not overwrite:
         raise FileExistsError(f"{path} holds a checkpoint; pass overwrite=True to replace it")
@@ -54,10 +59,9 @@ def save(path: PathLike, tree: Any, *, config: Any = None, overwrite: bool = Fal
             arrays[str(index)] = np.asarray(leaf)
 
     path, store = path.resolve(), f"arrays-{secrets.token_hex(4)}"
-    with _files.scratch(path.parent) as draft:
+    with _files.uninterrupted(), _files.scratch(path.parent) as draft:
         if arrays:
-            with _checkpointer() as checkpointer:
-                checkpointer.save(draft / store, arrays)
+            _write_arrays(draft / store, arrays, path)
         worlds = _environments(tree)
         _manifest.write(draft, config=config, environments=worlds, store=store, leaves=leaves)
         _files.sync(*draft.rglob("*"), draft)
@@ -79,6 +83,8 @@ def load(path: PathLike, like: Any) -> Any:
     path = Path(path)
     if is_traced(like):
         raise TypeError("load runs on the host, outside jit, vmap and scan")
+    if not (path / _manifest.NAME).exists() and (path / "checkpoints").is_dir():
+        raise CheckpointError(f"{path} is a run's folder, not a checkpoint; use learn.open_run")
     manifest = _manifest.read(path)
     _manifest.check_files(path, manifest)
     items = {}
@@ -100,6 +106,32 @@ def load_config(path: PathLike) -> Any:
     return _manifest.migrate(_manifest.read(Path(path)), None)["config"]
 
 
+def delete(path: Path) -> None:
+    """Delete the files that a checkpoint lists as its own. Any others stay where they are."""
+    own = [path / name for name in (_manifest.NAME, ".lock", *_manifest.read(path)["files"])]
+    found = sorted(path.rglob("*"), reverse=True)  # contents before their folders
+    folders = {folder for file in own for folder in file.parents}
+    if path.is_symlink() or folders.union(own).issuperset(found):
+        _files.remove(path)
+        return
+    for file in filter(set(own).__contains__, found):
+        file.unlink()
+    for folder in filter(folders.__contains__, found):
+        with contextlib.suppress(OSError):  # it holds another's file
+            folder.rmdir()
+
+
+def _write_arrays(store: Path, arrays: dict[str, np.ndarray], checkpoint: Path) -> None:
+    try:
+        with _checkpointer() as checkpointer:
+            checkpointer.save(store, arrays)
+    except (OSError, ValueError) as error:  # Orbax's is pages long, but holds the system's number
+        if not (found := re.search(r"(?:os_error_code='|OS error |\[Errno )([0-9]+)", str(error))):
+            raise
+        why = os.strerror(int(found[1]))
+        raise OSError(int(found[1]), f"cannot save the checkpoint {checkpoint}: {why}") from None
+
+
 def _replace(path: Path, draft: Path, store: str) -> None:
     """No system call swaps two folders everywhere, so swap the manifest that names the store."""
     with _files.locked(path):
@@ -108,7 +140,7 @@ def _replace(path: Path, draft: Path, store: str) -> None:
         _files.sync(path)
         (draft / _manifest.NAME).replace(path / _manifest.NAME)
         _files.sync(path)
-        for old in path.glob("arrays-" + "[0-9a-f]" * 8):
+        for old in path.glob(STORES):
             if old.name != store:
                 shutil.rmtree(old, ignore_errors=True)
 
@@ -130,6 +162,15 @@ def _import_orbax() -> Any:
     # It logs dozens of lines a save at INFO, through absl.
     logging.getLogger("absl").addFilter(
         lambda record: record.levelno > logging.INFO or "orbax" not in record.pathname
+    )
+    # A failed write raises. Its other tasks then log the same failure, or find their loop closed.
+    for name in ("absl", "asyncio"):
+        logging.getLogger(name).addFilter(lambda record: _files.SCRATCH not in record.getMessage())
+    report = sys.unraisablehook
+    sys.unraisablehook = lambda error: (
+        None
+        if str(error.exc_value) == "Event loop is closed" and not error.object
+        else report(error)
     )
     return orbax.checkpoint
 

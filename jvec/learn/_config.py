@@ -5,6 +5,9 @@ registered environments. Anything else is described, so that it can be compared,
 """
 
 import dataclasses
+import enum
+import inspect
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,13 +18,14 @@ from flax import linen
 
 import jvec
 from jvec._core import registry
-from jvec._core.arguments import is_key
+from jvec._core.arguments import is_key, is_traced
 from jvec.learn._learner import Learner
 from jvec.learn._ppo import PPO
 from jvec.learn._pqn import PQN
 
 _WRAPPERS = {name: getattr(jvec.wrappers, name) for name in jvec.wrappers.__all__}
 _CLASSES = {"PPO": PPO, "PQN": PQN} | _WRAPPERS
+_DEPTH, _BREADTH = 5, 200  # how far into another library's environment its settings are read
 
 
 class NeedsCode(Exception):
@@ -46,9 +50,21 @@ def describe(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {"dict": {str(key): describe(item) for key, item in value.items()}}
     if not dataclasses.is_dataclass(value) or isinstance(value, type):
-        return {"code": getattr(value, "__name__", type(value).__name__)}
+        entry = {"code": getattr(value, "__name__", type(value).__name__)}
+        if isinstance(value, jvec.Box | jvec.Discrete | enum.Enum):
+            return entry | {"settings": dict(_settings(value))}
+        if (native := getattr(value, "native_env", None)) is not None:  # another library's
+            return entry | {"settings": dict(_settings(native))}
+        return entry
 
-    cls, names = type(value), [field.name for field in dataclasses.fields(value) if field.init]
+    cls, names = (
+        type(value),
+        [
+            field.name
+            for field in dataclasses.fields(value)
+            if field.init and field.name != "_alive"
+        ],
+    )
     if isinstance(value, linen.Module):
         names = [name for name in names if name not in ("parent", "name")]
     if isinstance(value, Learner) and value.backend == "auto":  # as in runs from before that option
@@ -57,6 +73,37 @@ def describe(value: Any) -> Any:
     tag = "class" if _CLASSES.get(cls.__name__) is cls else "code"
     entry = {tag: cls.__name__, "options": options}
     return {"id": id, **entry} if (id := _find_id(value)) else entry
+
+
+def _settings(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """The numbers, words and classes in an object, by the path of attributes to each."""
+    if isinstance(value, jax.Array | np.ndarray | np.generic):
+        if not is_traced(value) and not is_key(value) and value.dtype.kind in "biuf":
+            yield name, _summarise(np.asarray(value, np.float64))
+    elif isinstance(value, enum.Enum):
+        yield name or "member", value.name
+    elif value is None or isinstance(value, bool | int | float | str | np.dtype):
+        yield name, str(value)
+    elif depth < _DEPTH and not inspect.isroutine(value) and not inspect.ismodule(value):
+        parts = getattr(value, "__dict__", {}) if not isinstance(value, type) else {}
+        if isinstance(value, Mapping | tuple | list):
+            parts = value if isinstance(value, Mapping) else dict(enumerate(value))
+            yield f"{name}.length".lstrip("."), str(len(parts))
+        else:
+            yield f"{name}.class".lstrip("."), getattr(value, "__name__", type(value).__name__)
+        for key, part in itertools.islice(parts.items(), _BREADTH):
+            if isinstance(key, str | int):
+                yield from _settings(part, f"{name}.{key}".lstrip("."), depth + 1)
+
+
+def _summarise(array: np.ndarray) -> str:
+    """To a few digits, as another machine may compute a model's numbers a little differently."""
+    if array.size <= 8:
+        return ", ".join(f"{x:.6g}" for x in array.ravel())
+    finite = np.where(np.isfinite(array), array, np.sign(np.nan_to_num(array)) * 1e3).ravel()
+    weights = np.linspace(1, 2, finite.size)  # so that order matters
+    sums = (np.maximum(sign * finite, 0) @ weights for sign in (1, -1))
+    return f"{array.shape} with weighted sums {' and -'.join(f'{total:.5g}' for total in sums)}"
 
 
 def build(entry: Any) -> Any:
@@ -80,7 +127,18 @@ def build(entry: Any) -> Any:
 
 def differences(old: Any, new: Any, where: str = "") -> Iterator[tuple[str, Any, Any]]:
     """`name, old value, new value` for each option of `old` that `new` does not share."""
-    if not all(isinstance(entry, dict) and "options" in entry for entry in (old, new)):
+    if isinstance(old, list) and isinstance(new, list) and _has_code(old) and len(old) == len(new):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from differences(*pair, f"{where}[{index}]")
+    elif _both_have("dict", old, new) and old["dict"].keys() == new["dict"].keys():
+        for name, value in old["dict"].items():
+            yield from differences(value, new["dict"][name], f"{where}[{name!r}]")
+    elif _both_have("code", old, new) and old["code"] == new["code"] and "options" not in old:
+        # An older run has no settings, and another version of a library may have others.
+        for name, value in old.get("settings", {}).items():
+            if (other := new.get("settings", {}).get(name, value)) != value:
+                yield f"{where}.{name}", value, other
+    elif not _both_have("options", old, new):
         if old != new:
             yield where, _show(old), _show(new)
     elif _class_of(old) != _class_of(new):
@@ -88,6 +146,14 @@ def differences(old: Any, new: Any, where: str = "") -> Iterator[tuple[str, Any,
     else:
         for name, value in old["options"].items():
             yield from differences(value, new["options"].get(name), f"{where}.{name}".lstrip("."))
+
+
+def _both_have(tag: str, *entries: Any) -> bool:
+    return all(isinstance(entry, dict) and tag in entry for entry in entries)
+
+
+def _has_code(entries: list[Any]) -> bool:
+    return any(isinstance(entry, dict | list) for entry in entries)
 
 
 def innermost_env(learner: Any) -> dict[str, Any]:

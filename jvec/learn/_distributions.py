@@ -10,6 +10,7 @@ from jax import Array
 import jvec
 
 _ILLEGAL = -1e30  # finite, so that an entropy of 0 * log 0 is not NaN
+_UNBOUNDED = 1e30  # the width from which a Box is not scaled
 
 
 class Categorical(NamedTuple):
@@ -76,7 +77,14 @@ def to_action(space: jvec.Discrete | jvec.Box, choice: Array) -> Array:
     if isinstance(space, jvec.Discrete):
         return choice
     low, high = jnp.asarray(space.low, jnp.float32), jnp.asarray(space.high, jnp.float32)
-    is_bounded = high - low < 1e30
+    is_bounded = high - low < _UNBOUNDED
     centre = jnp.where(is_bounded, (high + low) / 2, 0)
     action = jnp.clip(centre + jnp.where(is_bounded, (high - low) / 2, 1) * choice, low, high)
     return (action if space.dtype.kind == "f" else action.round()).astype(space.dtype)
+
+
+def first_choice(space: jvec.Box) -> Array:
+    """Where a Gaussian's mean starts. Outside a half-open box, all draws clip to one action."""
+    low, high = jnp.asarray(space.low, jnp.float32), jnp.asarray(space.high, jnp.float32)
+    inside = jnp.where(low > 0, low + 1, jnp.where(high < 0, high - 1, 0))
+    return jnp.where(high - low < _UNBOUNDED, 0, inside)

@@ -1,5 +1,6 @@
 """Stopping a run whose numbers are no longer finite, and finding out why."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +20,7 @@ def check_update(
     if not faults:
         return
     check_weights(learner, folder, before)
-    inputs = [x for path, x in jax.tree.leaves_with_path(after.moments) if "inputs" in str(path)]
-    # In the order of cause and effect: a NaN observation makes a NaN action, and that a NaN reward.
-    if not _is_finite(inputs):
-        cause = "the environment gave an observation that is NaN, infinite or huge"
-    elif not _is_finite(metrics["mean_reward"]):
-        cause = "a reward is NaN or infinite, by a fault of the environment or an invalid action"
-    elif inputs:
-        cause = f"training diverged; {_ADVICE}"
-    else:
-        cause = f"an observation is NaN or infinite, or training diverged; {_ADVICE}"
+    cause = _find_cause(learner, after, metrics["mean_reward"])
     what = f"the {faults[0].replace('_', ' ')} is {metrics[faults[0]]}"
     raise _stopped(learner, folder, after, f"{what}, because {cause}")
 
@@ -36,8 +28,30 @@ def check_update(
 def check_weights(learner: Learner, folder: Path, state: TrainState) -> None:
     """An update's last step can ruin the weights after its last loss was taken."""
     if not has_finite_weights(state):
-        why = f"the weights or their statistics are not finite, as training diverged; {_ADVICE}"
+        why = (
+            f"the weights or their statistics are not finite, because {_find_cause(learner, state)}"
+        )
         raise _stopped(learner, folder, state, why)
+
+
+def _find_cause(learner: Learner, state: TrainState, mean_reward: Any = 0) -> str:
+    """In the order of cause and effect: a NaN observation makes a NaN action, and so a reward."""
+    inputs = [x for path, x in jax.tree.leaves_with_path(state.moments) if "inputs" in str(path)]
+    infinite = [
+        jax.tree_util.keystr(path[-1:], simple=True)
+        for path, x in jax.tree.leaves_with_path(learner.env)
+        if isinstance(x, float) and math.isinf(x)
+    ]
+    hint = f" (it has an infinite {' and '.join(infinite)})" * bool(infinite)
+    if not _is_finite(inputs):
+        return f"the environment gave an observation that is NaN, infinite or huge{hint}"
+    if not _is_finite(mean_reward):
+        return (
+            f"a reward is NaN or infinite, by a fault of the environment{hint} or an invalid action"
+        )
+    if inputs:
+        return f"training diverged; {_ADVICE}"
+    return f"an observation is NaN or infinite{hint}, or training diverged; {_ADVICE}"
 
 
 def has_finite_weights(state: TrainState) -> bool:

@@ -4,19 +4,21 @@ import contextlib
 import os
 import secrets
 import shutil
+import signal
 import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
 
-_SCRATCH = ".jvec-partial-"
+SCRATCH = ".jvec-partial-"
 
 
 @contextlib.contextmanager
 def scratch(parent: Path) -> Iterator[Path]:
     """A hidden folder for work in progress, beside its destination so that a rename is atomic."""
-    folder = parent / f"{_SCRATCH}{secrets.token_hex(6)}"
+    folder = parent / f"{SCRATCH}{secrets.token_hex(6)}"
     try:
         folder.mkdir(parents=True)
         yield folder
@@ -24,9 +26,25 @@ def scratch(parent: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C until the block ends. Orbax's threads would print errors for it."""
+    if threading.current_thread() is not threading.main_thread():
+        yield  # signals reach only the main thread
+        return
+    pressed: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pressed:
+            signal.raise_signal(signal.SIGINT)
+
+
 def clear_scratch(parent: Path) -> None:
     """Delete what killed writers left. The caller must be the only writer in `parent`."""
-    for folder in parent.glob(f"{_SCRATCH}*"):
+    for folder in parent.glob(f"{SCRATCH}*"):
         shutil.rmtree(folder, ignore_errors=True)
 
 

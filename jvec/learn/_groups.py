@@ -10,7 +10,7 @@ from jax import Array
 
 import jvec
 from jvec._core.arguments import Shape
-from jvec.learn._distributions import to_action
+from jvec.learn._distributions import first_choice, to_action
 from jvec.learn._moments import Moments
 from jvec.learn._networks import Tower
 
@@ -34,6 +34,8 @@ class Group:
     action_space: Any
     towers: dict[str, Tower] = dataclasses.field(default_factory=dict)
     """`"actor"`, whose outputs are distributions, and any others."""
+    stacks: dict[Shape, int] = dataclasses.field(default_factory=dict)
+    """For the shapes of the observations whose frames become depth, how many axes of frames."""
 
     @property
     def action_parts(self) -> tuple[tuple[int, int | None], ...]:
@@ -48,10 +50,15 @@ class Group:
 
     def initial_params(self, key: Array) -> dict[str, Any]:
         keys, inputs = jax.random.split(key, len(self.towers)), self._blank_inputs()
-        return {
+        params = {
             name: self.towers[name].init(k, inputs)
             for name, k in zip(self.towers, keys, strict=True)
         }
+        for index, space in enumerate(jax.tree.leaves(self.action_space)):
+            if isinstance(space, jvec.Box):
+                start = first_choice(space).reshape(math.prod(self.agents), -1).mean(0)
+                params["actor"]["head"][f"part{index}"]["bias"] += start
+        return params
 
     def initial_memory(self) -> dict[str, Any]:
         return {name: tower.memory(self.agents) for name, tower in self.towers.items()}
@@ -106,11 +113,25 @@ class Group:
             x = x.astype(jnp.float32)
             return x if moments is None else moments.normalize(x).clip(-_CLIP, _CLIP)
 
-        return {
+        inputs = {
             name: jax.tree.map(encode, space, statistics.inputs[name], obs[name])
             for name, space in self.input_space.items()
             if name in obs
         }
+        return inputs | {"obs": jax.tree.map(self._unstack, self.input_space["obs"], inputs["obs"])}
+
+    def _unstack(self, space: Any, x: Array) -> Array:
+        """A stack of images or grids as `[height, width, frames * depth]`. Any other is flat."""
+        if not (frame_axes := self.stacks.get(space.shape)):
+            return x
+        frame = self._own_shape(space)[frame_axes:]
+        one_hot = isinstance(space, jvec.Discrete)
+        outer = x.shape[: x.ndim - frame_axes - len(frame) - one_hot]
+        if len(frame) < 2 or len(frame) + one_hot > 3:
+            return x.reshape(*outer, -1)
+        frames = math.prod(self._own_shape(space)[:frame_axes])
+        x = jnp.moveaxis(x.reshape(*outer, frames, *frame[:2], -1), -4, -2)
+        return x.reshape(*outer, *frame[:2], -1)
 
     def _mask(self, outputs: dict[str, Any], obs: dict[str, Any]) -> dict[str, Any]:
         def spread(mask: Array | None, spaces: Any) -> list[Array | None]:
@@ -135,15 +156,29 @@ class Group:
         return space.shape[len(self.agents) :]
 
 
-def groups_of(env: jvec.wrappers.AugmentObservation) -> Any:
+def groups_of(env: jvec.wrappers.AugmentObservation, *, frames_as_depth: bool) -> Any:
     """A `Group` with no towers yet for each leaf of the rewards."""
 
     def describe(returns: Any, seen: dict[str, Any], action_space: Any) -> Group:
         inputs = {name: space for name, space in seen.items() if name != "action_mask"}
-        return Group(returns.shape, inputs, action_space)
+        return Group(returns.shape, inputs, action_space, stacks=stacks)
 
+    stacks = _stacks(env) if frames_as_depth else {}
     returns = jax.eval_shape(lambda: jvec.reset(env, 0).episode_return)
     return jax.tree.map(describe, returns, env.observation_space, env.action_space)
+
+
+def _stacks(env: jvec.Env) -> dict[Shape, int]:
+    """The shapes that a `FrameStack` shows. An observation that was reshaped since has another."""
+    if not isinstance(env, jvec.Wrapper):
+        return {}
+    inner = _stacks(env.env)
+    if not isinstance(env, jvec.wrappers.FrameStack):
+        return inner
+    pairs = zip(
+        *map(jax.tree.leaves, (env.observation_space, env.env.observation_space)), strict=True
+    )
+    return {stack.shape: 1 + inner.get(frame.shape, 0) for stack, frame in pairs}
 
 
 def per_group(function: Any, count: int, groups: Any, *trees: Any) -> tuple[Any, ...]:

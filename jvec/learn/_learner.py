@@ -7,23 +7,28 @@ from typing import Any, ClassVar
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import jvec
 from jvec import parameter
-from jvec._core.arguments import as_count, as_keys, as_shape, is_traced, suggest
+from jvec._core import limits
+from jvec._core.arguments import MAX_COUNT, as_count, as_keys, as_shape, is_traced, suggest
 from jvec._core.backends import Backend, check_backend
 from jvec._core.devices import Devices, Layout, choose_layout, place
 from jvec._core.env import check_field_names
-from jvec._core.node import Node
+from jvec._core.node import Node, copy_with
 from jvec._core.parameters import prepare, prepare_fields
+from jvec.learn import _memory
 from jvec.learn._distributions import Distribution
 from jvec.learn._groups import Group, groups_of, keys_for
 from jvec.learn._networks import ACTIVATIONS, CELLS, ActionHead, Torso, Tower
 from jvec.learn._policies import Trained
 from jvec.learn._update import Samples, TrainState, make_optimiser, update
 from jvec.wrappers import AugmentObservation
+
+_MAX_WIDTH = 2**24  # of a layer
 
 
 class Learner(Node):
@@ -39,9 +44,9 @@ class Learner(Node):
     """The budget, which is rounded up to whole updates."""
     num_envs: int = parameter(64, at_least=1, static=True)
     """Worlds."""
-    rollout_length: int = parameter(128, at_least=1, static=True)
+    rollout_length: int = parameter(128, at_least=1, at_most=MAX_COUNT, static=True)
     """Steps of each world between updates."""
-    epochs: int = parameter(4, at_least=1, static=True)
+    epochs: int = parameter(4, at_least=1, at_most=100_000, static=True)
     """Passes over each rollout."""
     minibatches: int = parameter(4, at_least=1, static=True)
     """Gradient steps in each pass."""
@@ -61,13 +66,15 @@ class Learner(Node):
     """Widths of the dense layers."""
     channels: tuple[int, ...] = parameter((16,), static=True)
     """Depths of the 3 x 3 convolutions."""
+    frames_as_depth: bool = parameter(True, static=True)
+    """Convolve a `FrameStack`'s images and grids with the frames as depth."""
     activation: str = parameter("tanh", static=True)
     """"tanh", "relu" or "swish"."""
     layer_norm: bool = parameter(False, static=True)
     """Normalise each hidden layer."""
     recurrent: str | nn.RNNCellBase | None = parameter(None, static=True)
     """"gru", "lstm" or a cell, which follows the network."""
-    memory_size: int = parameter(64, at_least=1, static=True)
+    memory_size: int = parameter(64, at_least=1, at_most=_MAX_WIDTH, static=True)
     """The width of a "gru" or "lstm"."""
     normalize_observations: bool = parameter(True, static=True)
     """Standardise numeric observations by their running mean and deviation."""
@@ -80,7 +87,7 @@ class Learner(Node):
 
     def __post_init__(self) -> None:
         for name in ("hidden", "channels"):  # a list, as from a file, would not hash
-            object.__setattr__(self, name, as_shape(name, getattr(self, name)))
+            object.__setattr__(self, name, as_shape(name, getattr(self, name), maximum=_MAX_WIDTH))
         _check_choice("network", self.network, ("auto", "conv", "mlp"), nn.Module)
         _check_choice("activation", self.activation, ACTIVATIONS)
         check_backend(self.backend)
@@ -134,6 +141,11 @@ class Learner(Node):
 
     def policy(self, state: TrainState, *, greedy: bool = True) -> jvec.Policy:
         """The policy as it stands, with frozen statistics. Unless `greedy`, it explores."""
+        if np.ndim(state.updates):
+            raise ValueError(
+                f"this state holds several learners, in the shape {state.updates.shape}. Map over "
+                "them, as in jax.vmap(lambda state: learner.evaluate(state, seeds))(state)"
+            )
         return Trained(self._checked(), state.params, state.moments, self._progress(state), greedy)
 
     def evaluate(
@@ -147,7 +159,7 @@ class Learner(Node):
     def replace(self, **changes: Any) -> Any:
         """A copy with other options."""
         check_field_names(type(self), changes)
-        return dataclasses.replace(self, **changes)
+        return copy_with(self, changes)
 
     # What an algorithm defines. `outputs` has an entry for each tower.
 
@@ -182,7 +194,8 @@ class Learner(Node):
         return Tower(torso, CELLS[cell](self.memory_size) if isinstance(cell, str) else cell, head)
 
     def _groups(self) -> Any:
-        groups = groups_of(self._training_env())
+        convolves = self.frames_as_depth and self.network in ("auto", "conv")
+        groups = groups_of(self._training_env(), frames_as_depth=convolves)
         return jax.tree.map(lambda g: dataclasses.replace(g, towers=self._towers(g)), groups)
 
     def _training_env(self) -> AugmentObservation:
@@ -243,7 +256,7 @@ def _init(learner: Learner, key: Array) -> TrainState:
     params = jax.tree.map(Group.initial_params, groups, keys_for(groups, keys[0]))
     normalized = learner.normalize_observations, learner.normalize_returns
     memory = jax.tree.map(Group.initial_memory, groups)
-    return TrainState(
+    state = TrainState(
         params=params,
         optimiser=jax.tree.map(lambda _, own: make_optimiser(learner).init(own), groups, params),
         moments=jax.tree.map(lambda group: group.initial_statistics(*normalized), groups),
@@ -251,6 +264,8 @@ def _init(learner: Learner, key: Array) -> TrainState:
         key=keys[2],
         updates=jnp.zeros((), jnp.int32),
     )
+    limits.check_fits(state, "The learner's state", "Lower hidden or num_envs.")
+    return state
 
 
 def _check_belongs(learner: Learner, state: TrainState) -> None:
@@ -264,6 +279,7 @@ def _check_belongs(learner: Learner, state: TrainState) -> None:
 @functools.partial(jax.jit, static_argnums=2)
 def _update(learner: Learner, state: TrainState, layout: Layout | None) -> tuple[TrainState, Any]:
     _check_belongs(learner, state)
+    _memory.check_update(learner, state, layout and layout.mesh)
     if layout is None:
         return update(learner, state, None)
     state, metrics = update(learner, state, layout.mesh)

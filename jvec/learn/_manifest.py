@@ -10,12 +10,21 @@ import jvec
 
 NAME = "checkpoint.json"
 FORMAT = "jvec-checkpoint"
-VERSION = 1
+VERSION = 2
 
 Manifest = dict[str, Any]
 Arrays = dict[str, Any]
 
-MIGRATIONS: dict[int, Callable[[Manifest, Arrays | None], None]] = {}
+
+def _keep_frames_apart(manifest: Manifest, _: Arrays | None) -> None:
+    """In version 1, networks did not take stacked frames as depth."""
+    config = manifest["config"]
+    is_run = isinstance(config, dict) and config.get("kind") == "run" and "learner" in config
+    if is_run and any("frames" in name.split("/") for name in manifest["leaves"]):
+        config["learner"]["options"]["frames_as_depth"] = False
+
+
+MIGRATIONS: dict[int, Callable[[Manifest, Arrays | None], None]] = {1: _keep_frames_apart}
 """`MIGRATIONS[n]` edits a manifest of version `n`, and its arrays by name, into version `n + 1`.
 
 The arrays are None when only the configuration is wanted. Raise `VERSION` and add an entry whenever
@@ -38,6 +47,11 @@ def write(path: Path, **entries: Any) -> None:
     manifest["files"] = {name: _hash_file(path / name) for name in names}
     manifest["checksum"] = _hash_entries(manifest)
     (path / NAME).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
+
+
+def is_in(path: Path) -> bool:
+    """Whether `path` has a manifest of jvec's. Other programs use the same name."""
+    return (path / NAME).is_file() and FORMAT.encode() in (path / NAME).read_bytes()[:100]
 
 
 def read(path: Path) -> Manifest:

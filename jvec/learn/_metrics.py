@@ -16,6 +16,7 @@ import jvec
 from jvec.learn._files import PathLike
 
 NAME = "metrics.jsonl"
+_START = b'{"update": '  # of every line
 
 Row = dict[str, Any]
 
@@ -35,9 +36,25 @@ def last_row(path: Path) -> Row:
     return rows[0][0] if rows else {}
 
 
+def check_own(path: Path) -> None:
+    """Refuse to shorten or replace a file that holds anything but a run's metrics."""
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        for index, line in enumerate(file, 1):
+            text = line.strip().strip(b"\0")  # a crash can leave zeros, or a line cut short
+            is_cut_short = not line.endswith(b"\n") and _START.startswith(text[: len(_START)])
+            if text and not is_cut_short and _row(text) is None:
+                raise FileExistsError(
+                    f"{path}, line {index}: this is not a line of jvec's metrics, and it would be "
+                    "lost; move it away, or choose another folder"
+                )
+
+
 def rewind(path: Path, updates: int) -> None:
     """Drop what was logged after the checkpoint at `updates`, as it is about to be logged again."""
     last, size = 0, 0
+    check_own(path)
     path.touch()
     for row, end in _scan(path) if updates else ():
         if row["update"] <= updates:
@@ -93,12 +110,17 @@ def _scan(path: Path) -> Iterator[tuple[Row, int]]:
         for index, line in enumerate(file, 1):
             if not line.strip() or not line.endswith(b"\n"):
                 continue
-            try:
-                row = json.loads(line)
-            except ValueError:
-                row = None
-            if not isinstance(row, dict) or not all(
-                isinstance(row.get(name), int) for name in ("update", "frames")
-            ):
+            if (row := _row(line)) is None:
                 raise ValueError(f"{path}, line {index}: this is not a line of jvec's metrics")
             yield row, file.tell()
+
+
+def _row(line: bytes) -> Row | None:
+    try:
+        row = json.loads(line)
+    except ValueError:
+        return None
+    has_counts = isinstance(row, dict) and all(
+        type(row.get(n)) is int for n in ("update", "frames")
+    )
+    return row if has_counts else None

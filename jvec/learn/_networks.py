@@ -19,7 +19,7 @@ CELLS = {"gru": nn.GRUCell, "lstm": nn.OptimizedLSTMCell}
 
 
 def _dense(features: int, gain: float, name: str) -> nn.Dense:
-    # The variance of an orthogonal matrix, without its slow QR factorisation.
+    # Variance gain**2 / inputs. An orthogonal matrix has that too, but only if it does not widen.
     init = nn.initializers.variance_scaling(gain**2, "fan_in", "uniform")
     return nn.Dense(features, kernel_init=init, dot_general=multiply, name=name)
 

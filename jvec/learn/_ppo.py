@@ -48,7 +48,8 @@ class PPO(Learner, kw_only=True):
     def _losses(self, outputs: dict[str, Any], samples: Samples) -> dict[str, Array]:
         mean, parts = samples.mean, outputs["actor"]
         centred = samples.advantage - mean(samples.advantage)
-        advantage = centred / (jnp.sqrt(mean(centred**2)) + 1e-8)
+        standard = centred / (jnp.sqrt(mean(centred**2)) + 1e-8)
+        advantage = jnp.where(samples.alive.sum() > 1, standard, samples.advantage)  # or it is 0
         log_ratio = jnp.where(
             samples.alive, _log_prob(parts, samples.choices) - samples.log_prob, 0
         )

@@ -8,6 +8,7 @@ from jax import Array
 
 import jvec
 from jvec import parameter
+from jvec._core.arguments import MAX_COUNT
 from jvec.learn._distributions import pick
 from jvec.learn._groups import Group
 from jvec.learn._learner import Learner
@@ -21,7 +22,7 @@ class PQN(Learner, kw_only=True):
     Layer normalisation keeps it stable. An action of several parts is worth the mean of theirs.
     """
 
-    rollout_length: int = parameter(32, at_least=1, static=True)
+    rollout_length: int = parameter(32, at_least=1, at_most=MAX_COUNT, static=True)
     max_gradient_norm: float = parameter(10.0, above=0)
     lam: float = parameter(0.65, at_least=0, at_most=1)
     activation: str = parameter("relu", static=True)

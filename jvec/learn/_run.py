@@ -12,7 +12,8 @@ import jax
 
 from jvec._core.arguments import as_count, check_seed, is_traced
 from jvec._core.devices import Devices
-from jvec.learn import _divergence, _files, _folder, _metrics, _progress
+from jvec._core.evaluation import MAX_SEEDS, Evaluation
+from jvec.learn import _divergence, _files, _folder, _memory, _metrics, _progress
 from jvec.learn._files import PathLike
 from jvec.learn._learner import Learner, TrainState
 from jvec.learn._metrics import Row
@@ -83,7 +84,7 @@ def run(
 
     if resume:
         with _files.locked(folder):
-            state, stored = _folder.reopen(folder, learner)
+            learner, state, stored = _folder.reopen(folder, learner)
             settings = _Settings(**(stored | given))
             if settings.seed != stored["seed"]:
                 raise ValueError(f"the run in {folder} has seed {stored['seed']}, not {seed}")
@@ -94,8 +95,12 @@ def run(
     settings = dataclasses.replace(_Settings(0, _EVAL_SEEDS, interval, None, 2), **given)
     loop = _Loop(learner, folder, settings, devices)
     with _progress.compiling(progress):
+        # Whatever can fail for its size or its options does so before anything is replaced.
+        _memory.check_update(learner, jax.eval_shape(learner.init, settings.seed), devices)
         state = learner.init(settings.seed)
-        first = learner.update(state, devices=devices)  # so that a mistake leaves no trace
+        first = jax.block_until_ready(learner.update(state, devices=devices))
+        if overwrite and settings.eval_seeds:
+            loop.evaluate(state)
     folder.mkdir(parents=True, exist_ok=True)
     with _files.locked(folder):
         _folder.begin(folder, learner, state, dataclasses.asdict(settings), overwrite)
@@ -120,7 +125,7 @@ def _check_settings(**settings: Any) -> dict[str, int]:
     """Those that were given, as plain integers."""
     least = {"seed": -(2**63), "eval_seeds": 0}
     given = {
-        name: as_count(name, value, least.get(name, 1))
+        name: as_count(name, value, least.get(name, 1), MAX_SEEDS if name == "eval_seeds" else None)
         for name, value in settings.items()
         if value is not None
     }
@@ -185,11 +190,13 @@ class _Loop:
         )
         if not is_due or not self.settings.eval_seeds:
             return row
+        return row | _metrics.evaluation_row(self.evaluate(state))
+
+    def evaluate(self, state: TrainState) -> Evaluation:
         with warnings.catch_warnings():  # young policies stall; the row has the count
             warnings.filterwarnings("ignore", ".* episodes are unfinished")
             seeds = range(self.settings.eval_seeds)
-            result = self.learner.evaluate(state, seeds, devices=self.devices)
-        return row | _metrics.evaluation_row(result)
+            return self.learner.evaluate(state, seeds, devices=self.devices)
 
     def _is_save_due(self, update: int, saved_time: float) -> bool:
         if self.settings.checkpoint_every is None:

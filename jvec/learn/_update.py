@@ -87,7 +87,7 @@ def update(learner: "Learner", state: TrainState, mesh: Mesh | None) -> tuple[Tr
     # Only now, so that the epochs saw observations exactly as the rollout did.
     moments = jax.tree.map(Group.count_inputs, groups, moments, traj.obs, traj.alive)
 
-    paid = jax.tree.map(lambda r, alive: jnp.where(alive, r, 0).sum(), traj.reward, traj.alive)
+    paid = jax.tree.map(jnp.sum, traj.reward)
     acts = sum(alive.sum(dtype=jnp.float32) for alive in jax.tree.leaves(traj.alive))
     metrics = jax.tree.map(jnp.mean, metrics) | {
         "mean_reward": sum(jax.tree.leaves(paid)) / acts,

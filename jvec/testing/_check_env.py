@@ -33,7 +33,7 @@ def check_env(env: Env, *, steps: int = 64, seed: int = 0, skip: Iterable[str] =
     """Raise `EnvCheckError`, saying what to mend, unless `env` keeps the contract.
 
     The checks are "purity", "jit", "agreement", "key_reuse", "vmap", "spaces", "retracing" and
-    "x64". Those that play do so at random, in 8 worlds for `steps` steps.
+    "x64". Those that play take random legal actions, in 8 worlds for `steps` steps.
     """
     trial = _Trial(prepare(env), jax.random.key(seed), as_count("steps", steps))
     skipped = {skip} if isinstance(skip, str) else set(skip)
@@ -128,8 +128,11 @@ def _check_vmap(trial: _Trial) -> None:
 
 def _check_spaces(trial: _Trial) -> None:
     env = trial.env
+    _check_mask(
+        env, jax.eval_shape(lambda key: env.action_mask(as_arrays(env.reset(key))), trial.key)
+    )
     state = jvec.reset(env, trial.key, _WORLDS)
-    _, trajectory = jvec.rollout(env, jvec.random_policy(env), state, trial.steps)
+    _, trajectory = jvec.rollout(env, jvec.random_policy(env, legal=True), state, trial.steps)
     for name in ("obs", "next_obs"):
         observed = _on_host(getattr(trajectory, name))
         for label, space, x in pair_leaves("observe", name, env.observation_space, observed, ""):
@@ -151,9 +154,6 @@ def _check_spaces(trial: _Trial) -> None:
                 raise AssertionError(f"{space} does not start with the agent axes {reward.shape}")
 
     jax.tree.map(check_group, agents_of(env), env.observation_space)
-    _check_mask(
-        env, jax.eval_shape(lambda key: env.action_mask(as_arrays(env.reset(key))), trial.key)
-    )
 
 
 def _check_mask(env: Env, masks: Any) -> None:

@@ -23,7 +23,8 @@ def gae(
 
     `values` is V(obs) and `next_values` is V(next_obs). They and the results are shaped like
     `traj.reward`. A truncated step and the rollout's last step bootstrap from `next_values`; a
-    terminated step does not. Both results are 0 where an agent was not alive.
+    terminated step does not. What an agent is paid after its death counts, discounted, towards its
+    last step. Both results are 0 where an agent was not alive.
     """
     traj = _essentials(traj)
     _check_values("values", values, traj.reward)
@@ -40,7 +41,7 @@ def _gae(traj: Step, values: Any, next_values: Any, gamma: Array, lam: Array) ->
         goes_on = alive & ~terminated & ~expand(ends, reward)
         return _sum_backwards(error, goes_on, gamma * lam)
 
-    rewards = jax.tree.map(_masked, traj.alive, traj.reward)
+    rewards = _credited(traj, ends, gamma)
     values = jax.tree.map(_masked, traj.alive, values)
     advantages = jax.tree.map(estimate, rewards, traj.terminated, traj.alive, values, next_values)
     return advantages, jax.tree.map(jnp.add, advantages, values)
@@ -50,8 +51,8 @@ def discounted_returns(traj: Step, next_values: Any = None, *, gamma: ArrayLike 
     """The discounted sum of each agent's rewards from each step on, shaped like `traj.reward`.
 
     Where a truncation or the rollout's end cuts the sum short, `next_values`, which is
-    V(next_obs), stands for the rest; without it the rest counts as 0. The result is 0 where an
-    agent was not alive.
+    V(next_obs), stands for the rest; without it the rest counts as 0. Rewards after an agent's
+    death count too. The result is 0 where an agent was not alive.
     """
     traj = _essentials(traj)
     if next_values is not None:
@@ -65,12 +66,26 @@ def _discounted_returns(traj: Step, next_values: Any, gamma: Array) -> Any:
 
     def total(reward: Array, terminated: Array, alive: Array, then: Array) -> Array:
         survives, is_last = alive & ~terminated, expand(ends, reward)
-        gain = _masked(alive, reward) + gamma * _masked(survives & is_last, then)
+        gain = reward + gamma * _masked(survives & is_last, then)
         return _sum_backwards(gain, survives & ~is_last, gamma)
 
     if next_values is None:
         next_values = jax.tree.map(jnp.zeros_like, traj.reward)
-    return jax.tree.map(total, traj.reward, traj.terminated, traj.alive, next_values)
+    return jax.tree.map(
+        total, _credited(traj, ends, gamma), traj.terminated, traj.alive, next_values
+    )
+
+
+def _credited(traj: Step, ends: Array, gamma: Array) -> Any:
+    """Each live step's reward. An agent's last also has what it was paid later in the episode."""
+
+    def credit(reward: Array, terminated: Array, alive: Array) -> Array:
+        reward = _masked(jnp.ones((), bool), reward)
+        return _masked(alive, _sum_backwards(reward, terminated & ~expand(ends, reward), gamma))
+
+    if sum(reward.size for reward in jax.tree.leaves(traj.reward)) == ends.size:  # one agent
+        return jax.tree.map(_masked, traj.alive, traj.reward)
+    return jax.tree.map(credit, traj.reward, traj.terminated, traj.alive)
 
 
 def _sum_backwards(terms: Array, goes_on: Array, decay: Array) -> Array:

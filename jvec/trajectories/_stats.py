@@ -1,19 +1,21 @@
 """Statistics of the episodes that ended in a trajectory."""
 
+import dataclasses
+import types
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax import Array
 
 from jvec._core.arguments import is_traced
+from jvec._core.node import Node
 from jvec._core.state import Step, any_agent
 from jvec.trajectories._axes import check_step, expand
 
 
-class EpisodeStats(struct.PyTreeNode):
+class EpisodeStats(Node):
     """Statistics of finished episodes; NaN if there are none. Combine them with `+` or `sum`.
 
     Those of returns are per agent, shaped like one world's reward.
@@ -46,7 +48,7 @@ class EpisodeStats(struct.PyTreeNode):
     def __add__(self, other: "EpisodeStats") -> "EpisodeStats":
         if not isinstance(other, EpisodeStats):
             return NotImplemented
-        mine, theirs = jax.tree.map(np.shape, (self.mean_return, other.mean_return))
+        mine, theirs = (jax.tree.map(np.shape, _leaves(x).mean_return) for x in (self, other))
         if mine != theirs:
             raise ValueError(f"statistics of returns shaped {mine} and {theirs} do not combine")
         return _merge(self, other)
@@ -69,6 +71,36 @@ class EpisodeStats(struct.PyTreeNode):
         )
 
 
+class _NanIfEmpty:
+    """A statistic reads as NaN where no episode ended. Its leaf is 0, or `debug_nans` raises."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __set__(self, stats: EpisodeStats, value: Any) -> None:
+        vars(stats)[self._name] = value
+
+    def __get__(self, stats: EpisodeStats | None, _: type) -> Any:
+        if stats is None:
+            return self
+        value = vars(stats)[self._name]
+        if not isinstance(stats._count, jax.Array | np.ndarray):  # only shapes, say
+            return value
+        xp: Any = jnp if is_traced(stats) else np
+        is_empty = ~xp.asarray(stats._count).any(-1)
+        if xp is np and not is_empty.any():
+            return value
+        return jax.tree.map(lambda x: xp.where(expand(is_empty, x), np.nan, x), value)
+
+
+for _field in dataclasses.fields(EpisodeStats)[:-1]:
+    setattr(EpisodeStats, _field.name, _NanIfEmpty(_field.name))
+
+
+def _leaves(stats: EpisodeStats) -> Any:
+    return types.SimpleNamespace(**vars(stats))
+
+
 def episode_stats(traj: Step) -> EpisodeStats:
     """Statistics of the episodes that ended in `traj`, counting their steps in earlier calls too.
 
@@ -87,11 +119,11 @@ def _episode_stats(
     frames, count = tuple(range(done.ndim)), ended.sum(dtype=jnp.uint32)
 
     def mean(x: Array) -> Array:
-        return jnp.where(expand(ended, x), x, 0).sum(frames) / count.astype(x.dtype)  # 0/0 is NaN
+        return jnp.where(expand(ended, x), x, 0).sum(frames) / jnp.maximum(count, 1).astype(x.dtype)
 
     def least(x: Array) -> Array:
         lowest = jnp.min(x, frames, where=expand(ended, x), initial=np.inf)
-        return jnp.where(count > 0, lowest, np.nan)
+        return jnp.where(count > 0, lowest, 0)
 
     returns = jax.tree.map(lambda x: x.astype(jnp.promote_types(x.dtype, jnp.float32)), returns)
     return EpisodeStats(
@@ -106,9 +138,10 @@ def _episode_stats(
 
 
 @jax.jit
-def _merge(a: EpisodeStats, b: EpisodeStats) -> EpisodeStats:
+def _merge(first: EpisodeStats, second: EpisodeStats) -> EpisodeStats:
+    a, b = _leaves(first), _leaves(second)
     size_a, size_b = _as_float(a._count), _as_float(b._count)
-    share_a, share_b = size_a / (size_a + size_b), size_b / (size_a + size_b)
+    share_a, share_b = (size / jnp.maximum(size_a + size_b, 1) for size in (size_a, size_b))
 
     def mean(x: Array, y: Array) -> Array:
         # Move from the larger side's mean, so that rounding does not build up over many merges.
@@ -133,13 +166,13 @@ def _merge(a: EpisodeStats, b: EpisodeStats) -> EpisodeStats:
         truncated_fraction=mean(a.truncated_fraction, b.truncated_fraction),
         _count=jnp.stack([high, low], axis=-1),
     )
-    return jax.tree.map(unless_empty, both, a, b)
+    return jax.tree.map(unless_empty, both, first, second)
 
 
 @jax.jit
 def _pool(stats: EpisodeStats) -> EpisodeStats:
-    rank = stats.mean_length.ndim
-    rows = jax.tree.map(lambda x: x.reshape(stats.mean_length.size, *x.shape[rank:]), stats)
+    stacked = _leaves(stats).mean_length
+    rows = jax.tree.map(lambda x: x.reshape(stacked.size, *x.shape[stacked.ndim :]), stats)
     first, rest = jax.tree.map(lambda x: x[0], rows), jax.tree.map(lambda x: x[1:], rows)
     return jax.lax.scan(lambda total, row: (_merge(total, row), None), first, rest)[0]
 

@@ -1,6 +1,8 @@
 """Wrappers that change how agents act."""
 
+import dataclasses
 import math
+import numbers
 from collections.abc import Callable
 from typing import Any
 
@@ -11,21 +13,24 @@ from jax import Array
 
 from jvec._core.arguments import Shape, is_traced
 from jvec._core.checks import check_action
-from jvec._core.env import name_of
+from jvec._core.env import Env, name_of
+from jvec._core.node import copy_with
 from jvec._core.parameters import parameter
 from jvec._core.spaces import Box, Discrete, Space
-from jvec._core.transition import agents_of, screen
+from jvec._core.transition import agents_of, nan_if, screen
 from jvec.wrappers._base import Wrapper, map_groups
 
 
 class TransformAction(Wrapper):
     """Take actions from `space`, by default the inner one, and pass on `function(action)`.
 
-    An invalid result makes the reward NaN. The inner action mask is dropped: it no longer applies.
+    A live agent's invalid result makes the reward NaN. The inner action mask is dropped: it no
+    longer applies.
     """
 
     function: Callable[[Any], Any] = parameter(static=True)
     space: Any = parameter(None, static=True)
+    _alive: Any = dataclasses.field(default=None, kw_only=True, repr=False)  # during a step
 
     @property
     def action_space(self) -> Any:
@@ -33,10 +38,16 @@ class TransformAction(Wrapper):
 
     def step(self, key: Array, world: Any, action: Any) -> tuple[Any, Any, Any]:
         action = check_action(self.env, self.function(action), name="the transformed action")
-        everyone = jax.tree.map(lambda r: jnp.ones(r.shape, bool), agents_of(self.env))
-        action, invalid = screen(self.env.action_space, action, everyone)
+        alive = jax.tree.map(lambda r: jnp.ones(r.shape, bool), agents_of(self.env))
+        # A wrapper outside this one may have other agents.
+        if jax.tree.map(jnp.shape, self._alive) == jax.tree.map(jnp.shape, alive):
+            alive = self._alive
+        action, invalid = screen(self.env.action_space, action, alive)
         world, reward, terminated = super().step(key, world, action)
-        return world, jax.tree.map(lambda r: jnp.where(invalid, np.nan, r), reward), terminated
+        return world, nan_if(invalid, reward), terminated
+
+    def _among(self, alive: Any) -> Env:
+        return copy_with(self, {"env": self.env._among(alive), "_alive": alive})
 
     def action_mask(self, world: Any) -> None:
         return None
@@ -58,6 +69,11 @@ class RescaleAction(Wrapper):
     low: float = -1.0
     high: float = parameter(1.0, above="low")
 
+    def __post_init__(self) -> None:
+        largest = float(np.finfo(np.float32).max)
+        if any(isinstance(x, numbers.Real) and abs(x) > largest for x in (self.low, self.high)):
+            raise ValueError(f"RescaleAction needs finite bounds, got {self.low} and {self.high}")
+
     @property
     def action_space(self) -> Any:
         space = self.env.action_space
@@ -75,8 +91,13 @@ class RescaleAction(Wrapper):
         def rescale(space: Any, x: Array) -> Array:
             if not _is_continuous(space):
                 return x
-            fraction = (x - self.low) / (self.high - self.low)
-            return space.low + fraction * (space.high - space.low)
+            # Either range may be wider than the largest float.
+            fraction = (x / 2 - self.low / 2) / (self.high / 2 - self.low / 2)
+            half_way = space.low / 2 + fraction * (space.high / 2 - space.low / 2)
+            largest = jnp.finfo(space.dtype).max
+            low = jnp.where(x >= self.low, space.low, -largest)
+            high = jnp.where(x <= self.high, space.high, largest)
+            return jnp.clip(2 * half_way, low, high)
 
         return super().step(key, world, jax.tree.map(rescale, self.env.action_space, action))
 

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from jvec._core.checks import call_step
 from jvec._core.env import Env, as_arrays
+from jvec._core.node import copy_with
 from jvec._core.transition import agents_of
 
 
@@ -78,7 +79,11 @@ class Wrapper(Env):
         own = {f.name: changes.pop(f.name) for f in dataclasses.fields(self) if f.name in changes}
         if changes:
             own["env"] = own.get("env", self.env).replace(**changes)
-        return dataclasses.replace(self, **own)
+        return copy_with(self, own)
+
+    def _among(self, alive: Any) -> Env:
+        inner = self.env._among(alive)
+        return self if inner is self.env else copy_with(self, {"env": inner})
 
     def _ask(self, method: str, world: Any) -> Any:
         env, inner_world = self.inner(world)

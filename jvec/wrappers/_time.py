@@ -87,7 +87,8 @@ class Repeating(NamedTuple):
 class ActionRepeat(_Extended):
     """Take each action `repeats` times and sum the rewards, stopping where the episode ends.
 
-    The inner time limit still counts inner steps; `max_steps` here counts this wrapper's.
+    The inner time limit still counts inner steps; `max_steps` here counts this wrapper's. `info`
+    is that of the last inner step.
     """
 
     repeats: int = parameter(at_least=1, static=True)
@@ -109,7 +110,7 @@ class ActionRepeat(_Extended):
             is_over &= index > 0
             alive = jax.tree.map(jnp.logical_not, world.terminated)
             usable, _ = screen(self.env.action_space, action, alive)
-            inner, reward, terminated = call_step(self.env, key, world.inner, usable)
+            inner, reward, terminated = call_step(self.env._among(alive), key, world.inner, usable)
             terminated = jax.tree.map(jnp.logical_or, world.terminated, terminated)
             after = select(is_over, world, Repeating(inner, world.t + 1, terminated))
             return after, jax.tree.map(lambda r: jnp.where(is_over, 0, r), reward)

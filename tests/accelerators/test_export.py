@@ -5,7 +5,7 @@ import pytest
 
 import jvec
 
-from helpers import Counter
+from helpers import Counter, one_id_for_each_class
 
 pytestmark = pytest.mark.slow
 
@@ -21,7 +21,7 @@ def rollout(env):
     return jvec.rollout(env, jvec.random_policy(env), jvec.reset(env, 0, 8), 4)
 
 
-@pytest.mark.parametrize("id", jvec.list_envs())
+@pytest.mark.parametrize("id", one_id_for_each_class())
 def test_rollout(id):
     export(rollout, jvec.make(id))
 

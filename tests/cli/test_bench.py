@@ -46,7 +46,7 @@ def test_a_sweep_has_a_row_for_every_size_even_if_it_is_too_slow(capsys):
 
 
 def test_scratch_that_does_not_fit_is_refused_before_it_is_taken(monkeypatch):
-    monkeypatch.setattr(limits, "available_bytes", lambda: 10**8)
+    monkeypatch.setattr(limits, "available_bytes", lambda _: 10**8)
     work = timing.Work(lambda size, x: (jnp.sort(x * jnp.arange(2**25))[size], None), 0, 1.0)
     with pytest.raises(MemoryError, match="the program needs"):
         timing.measure(work, 1, 1, 1)

@@ -69,6 +69,10 @@ def test_any_seeds_come_back(write, seeds, separator, start):
         ("seed\nn/a\n1", "line 2: 'n/a' is not a seed"),
         ("seed\n#REF!\n1", "'#REF!' is not a seed"),
         ("seed low high\n1 2 3\n4 5 6", "may be several seeds"),
+        ("name,seed\na,1\nb,2\nTotal,3", "line 4: this looks like a row of totals"),
+        ("1,2,3\n4,5,6", "line 1: '1,2,3' may be several seeds"),
+        ("10 2000 3000\n11 2500 3500", "line 1: .* may be several seeds"),
+        ("run;score\n1;2;3\n4;5", "line 2: .* may be several seeds"),
         ("1\n4294967296", "line 2: seed 4294967296 is outside"),
     ],
 )
@@ -80,6 +84,8 @@ def test_doubtful_seeds_are_refused(write, text, message):
 def test_a_repeated_seed_gets_a_warning(write):
     with pytest.warns(UserWarning, match="repeats the seed 4"):
         assert read_seeds(write("4 5 4")) == [4, 5, 4]
+    with pytest.warns(UserWarning, match="repeats the seed -1 as 4294967295"):
+        read_seeds(write("-1\n4294967295"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])

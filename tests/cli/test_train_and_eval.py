@@ -234,3 +234,20 @@ def test_mistakes_give_one_line_and_write_nothing(trained, arguments, message, c
     assert "\n" not in caught.value.code
     assert capsys.readouterr() == ("", "")
     assert not any(Path().iterdir())
+
+
+def test_an_untrained_policy_ties_with_random_legal_play(tmp_path, capsys):
+    sizes = ["--num-envs", "4", "--rollout-length", "4", "--total-frames", "16", "--hidden", "4"]
+    main(["train", "Taxi-v4", "--out", str(tmp_path), *sizes, "--eval-seeds", "0", "--quiet"])
+    capsys.readouterr()
+    main(["eval", str(tmp_path), "--against", "random", "--explore", "--json"])
+    low, high = json.loads(capsys.readouterr().out)["difference"]["interval"]
+    assert -20 < low <= 0 <= high < 20
+
+
+@pytest.mark.parametrize(
+    ("flag", "limit"), [("--seeds", "10,000,000"), ("--step-cap", "2,147,483,647")]
+)
+def test_huge_counts_are_refused_first(flag, limit):
+    with pytest.raises(SystemExit, match=f"{flag} must be at most {limit}"):
+        main(["eval", "nowhere", flag, str(10**12)])

@@ -5,7 +5,7 @@ import numpy as np
 
 import jvec
 
-from helpers import Squad, constant, play
+from helpers import Squad, assert_same, constant, play
 
 
 def orders(scouts, aim=0.5):
@@ -64,3 +64,11 @@ def test_masks_and_global_state_are_batched():
     state = jvec.reset(Squad(), 0, (2, 4))
     assert jvec.action_mask(Squad(), state)["scouts"].shape == (2, 4, 3, 3)
     assert jvec.global_state(Squad(), state).shape == (2, 4, 6)
+
+
+def test_the_legal_random_policy_draws_evenly_among_what_the_masks_allow():
+    traj = play(Squad(), 1, 3000, jvec.random_policy(Squad(), legal=True))
+    shares = (traj.action["scouts"][0, ..., None] == np.arange(3)).mean(0)
+    np.testing.assert_allclose(shares, (1 - np.eye(3)) / 2, atol=0.03)
+    assert not shares.diagonal().any()
+    assert_same(traj.action["boss"], play(Squad(), 1, 3000).action["boss"], 0)

@@ -226,3 +226,19 @@ def test_work_that_cannot_fit_is_refused():
 def test_under_jit_a_huge_trajectory_may_yet_be_dropped_so_it_only_warns():
     with pytest.warns(UserWarning, match="record="):
         jax.eval_shape(lambda: play(CARTPOLE, 10**7, 10**5, constant(0)))
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ("Breakout-MinAtar", "MinAtar/Breakout-v0' or 'MinAtar/Breakout-v1"),
+        ("minatar-space_invaders", "MinAtar/SpaceInvaders-v0"),
+        ("MPE_simple_spread_v3", "MPE/simple_spread_v4"),
+        ("Navix-DoorKey-8x8-v0", "MiniGrid/DoorKey-v0"),
+        ("Catch-bsuite", "Catch-v0"),
+        ("MountainCarContinous-v0", "MountainCarContinuous-v0"),
+    ],
+)
+def test_another_librarys_spelling_suggests_ours(theirs, ours):
+    with pytest.raises(ValueError, match=f"Did you mean '{ours}'"):
+        jvec.make(theirs)

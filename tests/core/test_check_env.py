@@ -150,3 +150,14 @@ def test_checks_can_be_skipped_by_name():
     check_env(Assumes32Bits(), skip=["x64"])
     with pytest.raises(ValueError, match="Did you mean 'key_reuse'"):
         check_env(Counter(), skip=["keyreuse"])
+
+
+def test_it_plays_only_legal_actions():
+    class Strict(Counter):
+        def step(self, key, world, action):
+            return world + 1, jnp.where(action == 0, jnp.nan, 1.0), False
+
+        def action_mask(self, world):
+            return jnp.array([False, True])
+
+    jvec.testing.check_env(Strict())

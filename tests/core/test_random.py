@@ -143,3 +143,16 @@ def test_no_key_is_given_out_twice_in_a_long_run():
     assert len(np.unique(keys)) == keys.size
     (stride,) = np.unique(np.diff(keys[:, 0]))
     assert stride % 2 == 1  # so the period is 2**64
+
+
+def test_the_largest_uniform_never_draws_an_impossible_choice(monkeypatch):
+    rng = np.random.default_rng(0)
+    logits = np.float32(
+        np.where(rng.random((3000, 400)) < 0.5, -np.inf, rng.normal(size=(3000, 400)))
+    )
+    logits[:, [0, -1]] = -np.inf
+    monkeypatch.setattr(
+        random, "uniform", lambda _, shape, dtype: np.full(shape, 1 - 2**-23, dtype)
+    )
+    choices = jax.jit(random.categorical)(KEY, logits)
+    assert np.isfinite(logits[np.arange(3000), choices]).all()

@@ -76,6 +76,12 @@ def invent(seed, batch, agents):
 
 def slow_estimates(traj, reward, terminated, alive, values, next_values, gamma, lam):
     """Advantages, targets, returns and unbootstrapped returns, summed forwards term by term."""
+
+    def is_last(t, world):
+        if traj.done[t, *world] or t == TIME - 1:
+            return True
+        return traj.episode[t + 1, *world] != traj.episode[t, *world]
+
     results = np.zeros((4, *reward.shape), np.float32)
     for start, *rest in np.argwhere(alive):
         world = rest[: traj.done.ndim - 1]
@@ -83,11 +89,13 @@ def slow_estimates(traj, reward, terminated, alive, values, next_values, gamma, 
         for t in range(start, TIME):
             at, n = (t, *rest), t - start
             future = 0.0 if terminated[at] else float(next_values[at])
-            advantage += (gamma * lam) ** n * (reward[at] + gamma * future - values[at])
-            plain += gamma**n * reward[at]
-            if terminated[at] or traj.done[t, *world] or t == TIME - 1:
-                break
-            if traj.episode[t + 1, *world] != traj.episode[t, *world]:
+            paid, last = reward[at], t
+            while terminated[at] and not is_last(last, world):
+                last += 1
+                paid += gamma ** (last - t) * reward[last, *rest]
+            advantage += (gamma * lam) ** n * (paid + gamma * future - values[at])
+            plain += gamma**n * paid
+            if terminated[at] or is_last(t, world):
                 break
         target, full = advantage + values[start, *rest], plain + gamma ** (n + 1) * future
         results[:, start, *rest] = advantage, target, full, plain

@@ -223,3 +223,49 @@ def test_wrapped_environments_keep_the_contract(env):
 def test_misuse(env, message):
     with pytest.raises((ValueError, TypeError), match=message):
         play(env, 1)
+
+
+def normalise_aim(action):
+    aim = action["boss"]["aim"]
+    return action | {"boss": action["boss"] | {"aim": aim / jnp.linalg.norm(aim)}}
+
+
+class Outlived(Squad):
+    """The boss dies on the first step, and the scouts on the fifth."""
+
+    def step(self, key, world, action):
+        world, reward, _ = super().step(key, world, action)
+        return world, reward, {"boss": world["t"] == 1, "scouts": jnp.full(3, world["t"] == 5)}
+
+
+@pytest.mark.parametrize(
+    ("outer", "steps"),
+    [(w.ClipReward, 5), (lambda env: w.ActionRepeat(env, 2), 3), (w.StickyActions, 5)],
+)
+def test_a_dead_agents_transformed_action_harms_nobody(outer, steps):
+    env = outer(w.TransformAction(Outlived(), normalise_aim))
+    traj = play(env, steps, 2, checked=True)
+    assert traj.done[-1].all()
+    assert all((total[-1] == 5).all() for total in traj.episode_return.values())
+
+
+def test_an_invalid_transformed_action_raises_when_checked():
+    env = w.ActionRepeat(w.TransformAction(Counter(), lambda a: a + 2), 2)
+    with pytest.raises(ValueError, match="invalid action"):
+        play(env, 1, checked=True)
+
+
+LARGEST = float(np.finfo(np.float32).max)
+
+
+@pytest.mark.parametrize(
+    ("low", "high"), [(-LARGEST, LARGEST), (-0.7, 0.1), (0.1, 0.3), (-3.3, 1e-3)]
+)
+def test_rescaled_actions_stay_inside_the_box(low, high):
+    box = jvec.Box(low, high, (2,))
+    for bound in (1.0, LARGEST):
+        ends = echo(w.RescaleAction(Echo(space=box), -bound, bound), [-bound, bound])
+        assert box.contains(np.float32(ends))
+        assert ends == pytest.approx([low, high], rel=1e-6, abs=1e-6)
+    with pytest.raises(ValueError, match="needs finite bounds"):
+        w.RescaleAction(Echo(space=box), 0, np.inf)

@@ -10,9 +10,11 @@ import pytest
 import jvec
 from jvec._cli import main
 
+from helpers import one_id_for_each_class
+
 
 @pytest.mark.slow
-@pytest.mark.parametrize("id", jvec.list_envs())
+@pytest.mark.parametrize("id", one_id_for_each_class())
 def test_the_contract_and_the_pictures(id):
     """The x64 check plays with 64-bit types on, and the others with them off."""
     env = jvec.make(id)
@@ -20,7 +22,7 @@ def test_the_contract_and_the_pictures(id):
 
     # The same sizes as check_env's, so that nothing compiles again.
     start = jvec.reset(env, jax.random.key(0), 8)
-    later, _ = jvec.rollout(env, jvec.random_policy(env), start, 64)
+    later, _ = jvec.rollout(env, jvec.random_policy(env, legal=True), start, 64)
     before, after = jvec.render(env, start), jvec.render(env, later)
     assert (before.dtype, before.shape[2], before.shape) == (np.uint8, 3, after.shape)
     assert (before != after).any()

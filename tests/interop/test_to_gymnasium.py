@@ -1,8 +1,12 @@
+import collections
 import copy
+import multiprocessing
+import os
 import pickle
 
 import gymnasium
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
@@ -251,3 +255,87 @@ def test_max_episode_steps_replaces_the_limit(limit, expected):
     assert next((t for t in range(1, 9) if many.step([0, 0])[3].all()), None) == expected
     with pytest.raises(ValueError, match="max_episode_steps=9"):
         gymnasium.make(name, max_steps=9)
+
+
+class Switchboard(Fuse):
+    """Its masks are tuples, and one of its diagnostics is a flag."""
+
+    space: object = jvec.parameter(None, static=True)
+
+    @property
+    def action_space(self):
+        return self.space
+
+    def step(self, key, world, action):
+        return super().step(key, world, jax.tree.leaves(action)[0].ravel()[0])
+
+    def info(self, world):
+        return {"is_high": world["height"][0] > 1}
+
+    def action_mask(self, world):
+        def mask(part):
+            legal = jnp.arange(3) != world["last"]
+            return jnp.broadcast_to(legal, (*part.shape, 3)) if hasattr(part, "n") else None
+
+        return jax.tree.map(mask, self.space)
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        jvec.Discrete(3, (2,)),
+        (jvec.Discrete(3), jvec.Box(0, 1, (1,))),
+        {"a": jvec.Discrete(3), "b": jvec.Discrete(3, (2, 2)), "c": jvec.Box(0, 1, (1,))},
+    ],
+    ids=["MultiDiscrete", "Tuple", "Dict"],
+)
+def test_masks_and_flags_are_laid_out_as_in_gymnasiums_loop(space):
+    env, mode = Switchboard(space=space), AutoresetMode.SAME_STEP
+    ours, theirs = to_gymnasium_vector(env, WORLDS, autoreset_mode=mode), in_a_loop(env, mode)
+    assert_alike(ours.reset(seed=0), theirs.reset(seed=0))
+    ours.action_space.seed(0)
+    for _ in range(5):
+        actions = ours.action_space.sample()
+        assert_alike(got := ours.step(actions), theirs.step(actions))
+    if not isinstance(space, dict):
+        assert ours.single_action_space.sample(got[4]["action_mask"][0])[0] != got[0]["last"][0]
+
+
+def test_observations_are_matched_by_key():
+    class Shuffled(Fuse):
+        def observe(self, world):
+            return collections.OrderedDict(last=world["last"], height=world["height"] + 7)
+
+    class Renamed(Fuse):
+        def observe(self, world):
+            return {"altitude": world["height"], "last": world["last"]}
+
+    obs, _ = to_gymnasium(Shuffled()).reset(seed=0)
+    assert (obs["last"], int(obs["height"][0])) == (0, 7)
+    with pytest.raises(TypeError, match=r"observation should be a dict of \['height', 'last'\]"):
+        to_gymnasium(Renamed()).reset(seed=0)
+
+
+def test_frame_rates_and_thresholds_are_the_references():
+    ids = [id for id in jvec.list_envs() if id in gymnasium.registry]
+    assert len(ids) == 10
+    for id in ids:
+        ours, theirs = gymnasium.make(*register_gymnasium(id)), gymnasium.make(id)
+        assert ours.metadata["render_fps"] == theirs.metadata["render_fps"]
+        assert ours.spec.reward_threshold == theirs.spec.reward_threshold
+
+
+def test_only_gymnasiums_own_limit_truncates_an_episode_that_terminated():
+    (id,) = register_gymnasium(Fuse(top=0.0, max_steps=1), id="test/Brief-v0")
+    for mode, is_truncated in {"vector_entry_point": False, "sync": True}.items():
+        envs = started(gymnasium.make_vec(id, 1, vectorization_mode=mode))
+        assert np.ravel(envs.step(np.zeros(1, int))[2:4]).tolist() == [True, is_truncated]
+
+
+def test_a_worker_does_not_claim_the_gpu(monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    to_gymnasium(Fuse())
+    assert not os.environ
+    monkeypatch.setattr(multiprocessing, "parent_process", object)
+    to_gymnasium(Fuse())
+    assert os.environ == {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}

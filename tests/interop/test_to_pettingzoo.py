@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium import spaces
-from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test
+from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, render_test
 from pettingzoo.utils import parallel_to_aec
 
 import jvec
@@ -145,3 +145,12 @@ def test_environments_that_do_not_fit_are_explained():
         to_pettingzoo(Squad()).step(ORDERS)
     with pytest.warns(UserWarning, match=r"ignores \['level'\]"):
         to_pettingzoo(Squad()).reset(options={"level": 1})
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(("id", "fps"), [("Taxi-v4", 4), ("MPE/simple_v3", 10)])
+def test_pettingzoos_turn_by_turn_and_render_tests_pass(id, fps, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    api_test(parallel_to_aec(to_pettingzoo(id)), num_cycles=10)
+    render_test(lambda render_mode: parallel_to_aec(to_pettingzoo(id, render_mode=render_mode)))
+    assert to_pettingzoo(id).metadata["render_fps"] == fps

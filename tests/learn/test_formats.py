@@ -4,6 +4,7 @@
 """
 
 import json
+import shutil
 from pathlib import Path
 
 import jax
@@ -30,6 +31,33 @@ def test_an_old_run_opens_with_its_weights(folder, expected, name):
     _, state = learn.open_run(folder / name)
     total = sum(np.abs(np.asarray(x, float)).sum() for x in jax.tree.leaves(state.params))
     assert total == pytest.approx(expected["sums"][name], rel=1e-12)
+
+
+@pytest.mark.parametrize("name", ["cartpole", "mappo", "pqn", "stack"])
+def test_an_old_run_acts_as_it_did(folder, name):
+    learner, state = learn.open_run(folder / name)
+    env, policy = learner.acting_env, learner.policy(state)
+    worlds = jvec.reset(env, 0, 4, memory=learner.initial_memory)
+    actions = jax.tree.leaves(jvec.rollout(env, policy, worlds, 6)[1].action)
+    expected = json.loads((folder / "actions.json").read_text())[name]
+    for got, stored in zip(actions, expected, strict=True):
+        np.testing.assert_allclose(got, stored, atol=1e-6)
+
+
+def test_an_old_run_on_stacked_frames_resumes_with_its_own_network(tmp_path):
+    run = shutil.copytree(Path(__file__).parent / "fixtures/version1/stack", tmp_path / "run")
+    stored, before = learn.open_run(run)
+    as_written_then = stored.replace(frames_as_depth=True)
+    after = learn.run(as_written_then, run, resume=True, stop_at=1, progress=False)
+    assert jax.tree.map(np.shape, after.params) == jax.tree.map(np.shape, before.params)
+    assert learn.open_run(run)[0] == stored
+
+
+def test_a_space_that_an_old_run_only_named_still_fits():
+    env = jvec.wrappers.TransformAction(jvec.make("Pendulum-v1"), abs, jvec.Box(0, 1, (1,)))
+    stored = through_json(env)
+    del stored["options"]["space"]["settings"]
+    assert list(_config.differences(stored, through_json(env))) == []
 
 
 def test_old_worlds_go_on_as_they_did(folder, expected):

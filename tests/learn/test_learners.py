@@ -1,5 +1,7 @@
 """Training as a pure function: compiles, vmap, devices, options and bad input."""
 
+import fnmatch
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -8,6 +10,7 @@ import pytest
 
 import jvec
 from jvec import learn
+from jvec.learn import _presets
 from jvec.learn._networks import Torso
 from jvec.learn._products import multiply
 
@@ -136,6 +139,10 @@ def test_every_kind_of_space_trains_in_float32_with_x64_on(id, algorithm, x64):
 
 
 def test_every_preset_names_an_environment_and_gives_way_to_options():
+    for cls, presets in _presets._PRESETS.items():
+        for pattern in presets:
+            (id, *_) = fnmatch.filter(jvec.list_envs(), pattern)
+            assert learn.make(id, cls.__name__.lower()) != cls(jvec.make(id))
     for id in jvec.list_envs():
         assert learn.make(id).num_updates > 1
     assert learn.make("MemoryChain-v0").recurrent == "gru"

@@ -103,14 +103,9 @@ def test_worlds_agents_and_steps_are_never_mixed_and_masks_hold(recurrent):
 
 
 class Haunted(Squad):
-    """Scouts see `ghost` after their deaths, and are paid it. All are dead by the fourth step."""
+    """Scouts see `ghost` after their deaths. All are dead by the fourth step."""
 
     ghost: float = 0.0
-
-    def step(self, key, world, action):
-        was_dead = world["t"] >= jnp.arange(1, 4)
-        world, reward, terminated = super().step(key, world, action)
-        return world, reward | {"scouts": jnp.where(was_dead, self.ghost, 1)}, terminated
 
     def observe(self, world):
         seen = jnp.where(world["t"] >= jnp.arange(1, 4), self.ghost, world["moves"])

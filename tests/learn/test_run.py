@@ -17,7 +17,7 @@ import pytest
 
 import jvec
 from jvec import learn
-from jvec.learn import _files, _progress, _run
+from jvec.learn import _files, _folder, _progress, _run
 
 from helpers import assert_same, count_compiles
 
@@ -174,7 +174,7 @@ def test_ctrl_c_saves_the_latest_update(tmp_path, assert_resumes):
     assert_resumes(tmp_path)
 
 
-def test_ctrl_c_while_orbax_writes(tmp_path, assert_resumes):
+def test_ctrl_c_while_orbax_writes(tmp_path, assert_resumes, caplog):
     def interrupt_the_save():
         while not list(tmp_path.glob("checkpoints/.jvec-partial-*")) and not missed.is_set():
             time.sleep(0.001)
@@ -192,6 +192,8 @@ def test_ctrl_c_while_orbax_writes(tmp_path, assert_resumes):
     with pytest.raises(KeyboardInterrupt):
         start(tmp_path, callback=callback)
     assert saved_updates(tmp_path)[-1] in (2, 3)
+    gc.collect()
+    assert not caplog.records
     assert_resumes(tmp_path)
 
 
@@ -240,6 +242,122 @@ def test_another_programs_checkpoints_are_never_replaced(tmp_path):
     (tmp_path / "checkpoints/100").mkdir(parents=True)
     with pytest.raises(FileExistsError, match="no run that jvec can read"):
         start(tmp_path, overwrite=True)
+
+
+def test_files_that_the_run_did_not_write_stay(finished):
+    names = "0/notes.txt", "000000004/policy.gif", "000000008/notes.txt", "000000002"
+    for name in names:
+        (finished / "checkpoints" / name).parent.mkdir(exist_ok=True)
+        (finished / "checkpoints" / name).write_text("mine")
+    shutil.copytree(finished / "checkpoints/000000006", finished / "checkpoints/6")
+    assert resume(finished, stop_at=10 * FRAMES).updates == 10
+    start(finished, overwrite=True, seed=4, keep=9)
+    assert [(finished / "checkpoints" / name).read_text() for name in names] == ["mine"] * 4
+    assert os.listdir(finished / "checkpoints/000000004") == ["policy.gif"]
+    assert learn.load_config(finished / "checkpoints/6")["settings"]["seed"] == 3
+    assert learn.load_config(finished)["settings"]["seed"] == 4
+    assert [int(path.name[:9]) for path in _folder.checkpoints(finished)] == [0, 2, 4, 6]
+
+
+@pytest.mark.parametrize("spelling", ["{frames}", "{frames:09d}", "{update:09d}"])
+def test_a_callbacks_checkpoints_and_the_runs_own_both_stay(tmp_path, spelling, unbroken):
+    def save(state, row):
+        learn.save(tmp_path / "checkpoints" / spelling.format(**row), row["update"])
+
+    start(tmp_path, callback=save)
+    assert_same_state(learn.open_run(tmp_path, LEARNER)[1], unbroken[1])
+    start(tmp_path, overwrite=True)
+    for row in learn.read_metrics(tmp_path):
+        assert learn.load(tmp_path / "checkpoints" / spelling.format(**row), 0) == row["update"]
+
+
+@pytest.mark.parametrize("text", ['{"step": 1}\n', "loss,0.5"])
+def test_another_tools_metrics_are_never_lost(finished, tmp_path, text):
+    (tmp_path / "theirs").mkdir()
+    for folder, options in [
+        (tmp_path / "theirs", {"overwrite": True}),
+        (finished, {"overwrite": True}),
+        (finished, {"resume": True}),
+    ]:
+        (folder / "metrics.jsonl").write_text(text)
+        with pytest.raises(FileExistsError, match=r"metrics\.jsonl"):
+            start(folder, **options)
+        assert (folder / "metrics.jsonl").read_text() == text
+
+
+def test_saved_trees_and_foreign_manifests_are_never_replaced(tmp_path):
+    learn.save(tmp_path / "checkpoints/000000000", 7)
+    with pytest.raises(FileExistsError, match="no run that jvec can read"):
+        start(tmp_path, overwrite=True)
+    (tmp_path / "theirs").mkdir()
+    (tmp_path / "theirs/checkpoint.json").write_text('{"epoch": 3}')
+    with pytest.raises(FileExistsError, match="is not a jvec checkpoint"):
+        learn.save(tmp_path / "theirs", 7, overwrite=True)
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "message"),
+    [
+        ({"hidden": (10**6, 10**6)}, {}, "needs .* TB.* Lower hidden"),
+        ({"hidden": (10**30,)}, {}, "hidden must be at most 16,777,216"),
+        (
+            {"num_envs": 2**15, "rollout_length": 2**15, "hidden": (999,)},
+            {},
+            "An update of .* needs",
+        ),
+        ({"rollout_length": 10**12}, {}, "rollout_length must be at most 2147483647"),
+        ({"epochs": 10**12}, {}, "epochs must be at most 100000"),
+        ({}, {"eval_seeds": 10**12}, "eval_seeds must be at most 10,000,000"),
+    ],
+)
+def test_what_is_too_large_is_refused_and_the_old_run_is_whole(finished, changes, options, message):
+    before = contents(finished)
+    with pytest.raises((MemoryError, ValueError), match=message):
+        start(finished, LEARNER.replace(**changes), overwrite=True, **options)
+    assert contents(finished) == before
+
+
+FULL_DISK = """
+import resource, signal, sys
+from jvec._cli import main
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (300, 300))
+main(["train", "CartPole-v1", "--out", sys.argv[1], "--overwrite", "--quiet", "--eval-seeds", "0",
+      "--num-envs", "4", "--rollout-length", "4"])
+"""
+
+
+def test_a_failed_write_is_one_line_and_the_old_run_is_whole(finished):
+    before, command = contents(finished), [sys.executable, "-B", "-c", FULL_DISK, finished]
+    uncached = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "0"}
+    child = subprocess.run(command, env=uncached, capture_output=True, text=True, timeout=300)
+    assert child.returncode == 1
+    (line,) = child.stderr.splitlines()
+    assert "cannot save the checkpoint" in line
+    assert line.endswith("File too large")
+    assert contents(finished) == before
+
+
+def test_a_runs_folder_is_not_a_checkpoint(unbroken):
+    with pytest.raises(learn.CheckpointError, match=r"is a run's folder.* learn\.open_run"):
+        learn.load(unbroken[0], 0)
+
+
+def test_an_infinite_parameter_is_not_blamed_on_the_learning_rate(tmp_path):
+    learner = LEARNER.replace(env=jvec.make("CartPole-v1", gravity=np.inf))
+    with pytest.raises(FloatingPointError, match=r"an observation .* an infinite gravity"):
+        start(tmp_path, learner)
+
+
+def test_other_bounds_in_a_wrapper_are_refused(tmp_path):
+    def bounded(low):
+        space = jvec.Box(low, 9, (1,))
+        return LEARNER.replace(env=jvec.wrappers.TransformObservation(Drift(), jnp.abs, space))
+
+    start(tmp_path, bounded(0), stop_at=1)
+    learn.open_run(tmp_path, bounded(0))
+    with pytest.raises(ValueError, match=r"env\.space\.low is '0', not '-1'"):
+        resume(tmp_path, bounded(-1))
 
 
 def test_one_writer_at_a_time(finished):

@@ -1,3 +1,5 @@
+import json
+
 import jax
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from replay import count_distinct, for_each, play_once, played, run_once
 
 import jvec
 from jvec.interop import from_brax
+from jvec.learn import _config
 
 from helpers import assert_same, constant
 
@@ -78,3 +81,15 @@ def test_bad_input():
     native = envs.get_environment("inverted_pendulum")
     with pytest.raises(TypeError, match="whole batch of systems"):
         from_brax(training.wrap(native, randomization_fn=lambda system: (system, None)))
+
+
+def test_a_run_notices_another_task_or_reward():
+    def differences(*envs):
+        stored, given = (json.loads(json.dumps(_config.describe(env))) for env in envs)
+        return [name for name, _, _ in _config.differences(stored, given)]
+
+    hopper = from_brax("hopper")
+    assert differences(hopper, from_brax("hopper")) == []
+    assert "snapshot.env.class" in differences(hopper, from_brax("walker2d"))
+    costly = from_brax("hopper", ctrl_cost_weight=1.0)
+    assert differences(hopper, costly) == ["snapshot.env._ctrl_cost_weight"]
