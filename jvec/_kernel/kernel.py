@@ -122,7 +122,8 @@ def _check_fit(call: Call, operands: list[Any], worlds: int) -> None:
             nodes.append(node)
     for operand, node, count in zip(operands, nodes, counts, strict=True):
         expected = (node.size * count, node.dtype) if node else (0, operand.dtype)
-        assert (operand.size, operand.dtype) == expected, (operand, expected)
+        if (operand.size, operand.dtype) != expected:
+            raise TypeError(f"a kernel needs {expected} in place of {jax.typeof(operand)}")
 
 
 def _is_key(x: Any) -> bool:

@@ -48,10 +48,7 @@ def describe_processor() -> str:
 def prepare(call: Call, worlds: int, cores: int) -> tuple[runtime.Kernel, Launch]:
     """Compile the call, and plan it for at most `cores` threads."""
     target = machine.host()
-    compiled, key = (
-        _compiled.setdefault(call.program, {}),
-        (target, *call[1:3], call.length is None),
-    )
+    compiled, key = _compiled.setdefault(call.program, {}), (target, call.is_shared, call.is_wanted)
     if key not in compiled:
         source = driver.generate(call, target.width)
         compiled[key] = runtime.get().load(source.text, target), source._replace(text="")

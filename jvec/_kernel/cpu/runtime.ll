@@ -122,8 +122,9 @@ define internal void @help(ptr %work) {
   ret void
 }
 
-; Page faults on a fresh output can cost more than the work. So ask for huge pages, and map one
-; share of them in a single call. It is only advice, and changes no data.
+; Page faults on a fresh output can cost more than the work, so map one share of it in a single
+; call. From 32 MB, glibc never reuses memory, and huge pages pay too. Below that they cost time,
+; as small pages that were just freed are still at hand. It is only advice, and changes no data.
 define void @jvec_populate(ptr %data, i64 %bytes, i64 %part, i64 %parts) {
 start:
   %residence = alloca [16 x i8]
@@ -157,7 +158,9 @@ look:
   br i1 %is_mapped, label %leave, label %map
 map:
   %low.p = inttoptr i64 %low to ptr
-  call i32 @madvise(ptr %low.p, i64 %size, i32 14)  ; MADV_HUGEPAGE
+  %is_huge = icmp sge i64 %bytes, 33554432
+  %huge = select i1 %is_huge, i64 %size, i64 0
+  call i32 @madvise(ptr %low.p, i64 %huge, i32 14)  ; MADV_HUGEPAGE
   %from.p = inttoptr i64 %from to ptr
   call i32 @madvise(ptr %from.p, i64 %share, i32 23)  ; MADV_POPULATE_WRITE
   br label %leave
