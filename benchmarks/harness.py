@@ -59,6 +59,8 @@ def race(contenders: Sequence[Contender], rounds: int) -> dict[str, Result]:
     results = [Result() for _ in contenders]
     with contextlib.ExitStack() as stack:
         workers = [stack.enter_context(_worker(contender)) for contender in contenders]
+        for worker in workers:  # they start together, and nothing is timed until all have
+            _ask(worker, "ready")
         for i, worker in enumerate(workers):
             seconds = _ask(worker, "compile")
             results[i] = Result([], seconds, **_ask(worker, "memory"))  # also the warm-up
@@ -121,7 +123,6 @@ def _worker(contender: Contender) -> Iterator[subprocess.Popen[str]]:
         text=True,
         env=os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} | contender.environment,
     ) as process:  # leaving closes its input, which ends it
-        _ask(process, "ready")
         yield process
 
 

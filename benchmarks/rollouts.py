@@ -55,6 +55,7 @@ MINATAR = {
     "Seaquest": "seaquest",
     "SpaceInvaders": "space_invaders",
 }
+GYMNAX_GAMES = {"Breakout": {"gymnax": "Breakout-MinAtar"}}  # pgx is the faster in all five
 
 CASES = [
     # The sync and async classes hold an object or a process per world: 64 is their scale.
@@ -68,7 +69,7 @@ CASES = [
     *(Case(f"MPE/{ours}", 1024, {"JaxMARL": f"MPE_{theirs}"}) for ours, theirs in MPE.items()),
     same_id("MPE/simple_spread_v4", 1024, "floor"),
     *(
-        Case(id, 512, {"gymnax": f"{game}-MinAtar", "pgx": f"minatar-{name}", "floor": id})
+        Case(id, 512, {"pgx": f"minatar-{name}", "floor": id} | GYMNAX_GAMES.get(game, {}))
         for game, name in MINATAR.items()
         for id in [f"MinAtar/{game}-v1"]
     ),

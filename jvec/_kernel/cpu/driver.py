@@ -206,7 +206,16 @@ class _Driver:
 def _define_populate(module: Module, outputs: list[_Array]) -> None:
     """Map one of `parts` shares of each output's pages. An output has `rows` rows."""
     code = module.define("populate", "ptr %buffers, i64 %rows, i64 %part, i64 %parts", "")
+    total = code.integer("mul", "%rows", sum(array.row_bytes for array in outputs))
     for array in outputs:
         start = code.let(f"load ptr, ptr {code.address('%buffers', array.buffer, 8)}")
         size = code.integer("mul", "%rows", array.row_bytes)
-        code.call("void", "jvec_populate", f"ptr {start}", f"i64 {size}", "i64 %part", "i64 %parts")
+        code.call(
+            "void",
+            "jvec_populate",
+            f"ptr {start}",
+            f"i64 {size}",
+            f"i64 {total}",
+            "i64 %part",
+            "i64 %parts",
+        )

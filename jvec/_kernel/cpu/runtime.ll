@@ -123,9 +123,9 @@ define internal void @help(ptr %work) {
 }
 
 ; Page faults on a fresh output can cost more than the work, so map one share of it in a single
-; call. From 32 MB, glibc never reuses memory, and huge pages pay too. Below that they cost time,
-; as small pages that were just freed are still at hand. It is only advice, and changes no data.
-define void @jvec_populate(ptr %data, i64 %bytes, i64 %part, i64 %parts) {
+; call. If the outputs `%total` 20 MB, the allocator seldom reuses memory, and huge pages pay too.
+; Below that they cost time. It is only advice, and changes no data.
+define void @jvec_populate(ptr %data, i64 %bytes, i64 %total, i64 %part, i64 %parts) {
 start:
   %residence = alloca [16 x i8]
   %flag = load i8, ptr @jvec_is_linux
@@ -158,7 +158,7 @@ look:
   br i1 %is_mapped, label %leave, label %map
 map:
   %low.p = inttoptr i64 %low to ptr
-  %is_huge = icmp sge i64 %bytes, 33554432
+  %is_huge = icmp sge i64 %total, 20000000
   %huge = select i1 %is_huge, i64 %size, i64 0
   call i32 @madvise(ptr %low.p, i64 %huge, i32 14)  ; MADV_HUGEPAGE
   %from.p = inttoptr i64 %from to ptr
