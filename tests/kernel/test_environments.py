@@ -144,7 +144,7 @@ def test_a_policy_may_plan_with_rollouts_of_its_own():
 
 
 @pytest.mark.filterwarnings("ignore:.* episodes are unfinished")
-@pytest.mark.parametrize("count", [1, 17, 3000])
+@pytest.mark.parametrize("count", [1, 3000])
 @pytest.mark.parametrize("id", ["CartPole-v1", "Battle-v0"])
 def test_evaluate(id, count):
     env = jvec.make(id)

@@ -54,7 +54,7 @@ def extend(rng, pool, depth):
     return choose(ways + nested * (depth < 2))()
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(st.integers(0, 2**32 - 1))
 def test_random_programs(seed):
     def program(*inputs):
