@@ -99,8 +99,9 @@ def _add_worlds(
 batching.primitive_batchers[kernel_p] = _add_worlds
 
 
-def _drop_unused(is_used: list[bool], equation: Any) -> tuple[list[bool], Any]:
+def _drop_unused(is_used: list[bool], *others: Any) -> tuple[list[bool], Any]:
     """What the caller's program does not read is neither computed nor written."""
+    equation = others[-1]  # newer JAX passes more before it
     if not any(is_used):
         return [False] * len(equation.invars), None
     call, flags = equation.params["call"], iter(is_used)

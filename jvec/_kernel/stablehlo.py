@@ -77,8 +77,7 @@ def lower(jaxpr: Any, constants: Sequence[Any]) -> Block:
     types = [variable.aval for variable in (*variables, *jaxpr.invars)]
     token = _is_lowering.set(True)
     try:
-        traced = jax.jit(program, keep_unused=True).trace(*types)
-        module: Any = traced.lower(lowering_platforms=("cpu",)).compiler_ir()
+        module = _module(jax.jit(program, keep_unused=True), types)
     except Exception as error:  # a collective, say, needs the program around it
         cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]:.200}"
         raise Unsupported(f"one world's program cannot be compiled alone ({cause})") from error
@@ -88,10 +87,18 @@ def lower(jaxpr: Any, constants: Sequence[Any]) -> Block:
     with module.context:  # spell erf_inv, top_k and the like in basic operations
         passes = "builtin.module(func.func(chlo-legalize-to-stablehlo))"
         passmanager.PassManager.parse(passes).run(module.operation)
-        main = _Reader(module).function("main")
-    if len(main.arguments) != len(types):
-        raise Unsupported("JAX passes this program's constants as arguments")
-    return main
+        return _Reader(module).function("main")
+
+
+def _module(function: Any, types: list[Any]) -> Any:
+    module = function.trace(*types).lower(lowering_platforms=("cpu",)).compiler_ir()
+    main = ir.SymbolTable(module.operation)["main"]
+    if len(main.regions[0].blocks[0].arguments) == len(types):
+        return module
+    # Newer JAX makes arguments of large constants. `export` keeps them inside, but is slower.
+    allowed = [jax.export.DisabledSafetyCheck.custom_call(ANY_LANE)]
+    exported = jax.export.export(function, platforms=("cpu",), disabled_checks=allowed)(*types)
+    return ir.Module.parse(exported.mlir_module(), module.context)
 
 
 def _refuse_effects(jaxpr: Any) -> None:
