@@ -121,9 +121,12 @@ _IN_THE_LIBRARY = {
     "atan2": "atan2",
     "cbrt": "cbrt",
     "cosine": "cos",
+    "cpu_lgamma_ffi": "lgamma",  # newer JAX's own call
+    "exp2": "exp2",
     "exponential": "exp",
     "exponential_minus_one": "expm1",
     "log": "log",
+    "log2": "log2",
     "log_plus_one": "log1p",
     "sine": "sin",
     "tan": "tan",
