@@ -29,6 +29,17 @@ from jvec.envs.mpe.simple_speaker_listener import SimpleSpeakerListener
 from jvec.envs.mpe.simple_spread import SimpleSpread
 from jvec.envs.mpe.simple_tag import SimpleTag
 from jvec.envs.mpe.simple_world_comm import SimpleWorldComm
+from jvec.envs.mujoco.ant import Ant
+from jvec.envs.mujoco.half_cheetah import HalfCheetah
+from jvec.envs.mujoco.hopper import Hopper
+from jvec.envs.mujoco.humanoid import Humanoid
+from jvec.envs.mujoco.humanoid_standup import HumanoidStandup
+from jvec.envs.mujoco.inverted_double_pendulum import InvertedDoublePendulum
+from jvec.envs.mujoco.inverted_pendulum import InvertedPendulum
+from jvec.envs.mujoco.pusher import Pusher
+from jvec.envs.mujoco.reacher import Reacher
+from jvec.envs.mujoco.swimmer import Swimmer
+from jvec.envs.mujoco.walker2d import Walker2d
 from jvec.envs.swarm.flocking import Flocking
 from jvec.envs.toy_text.blackjack import Blackjack
 from jvec.envs.toy_text.cliff_walking import CliffWalking
@@ -37,6 +48,7 @@ from jvec.envs.toy_text.taxi import Taxi
 
 __all__ = [
     "Acrobot",
+    "Ant",
     "Asterix",
     "Battle",
     "Blackjack",
@@ -52,10 +64,18 @@ __all__ = [
     "FourRooms",
     "Freeway",
     "FrozenLake",
+    "HalfCheetah",
+    "Hopper",
+    "Humanoid",
+    "HumanoidStandup",
+    "InvertedDoublePendulum",
+    "InvertedPendulum",
     "MemoryChain",
     "MountainCar",
     "MountainCarContinuous",
     "Pendulum",
+    "Pusher",
+    "Reacher",
     "Seaquest",
     "Simple",
     "SimpleAdversary",
@@ -69,5 +89,7 @@ __all__ = [
     "SimpleTag",
     "SimpleWorldComm",
     "SpaceInvaders",
+    "Swimmer",
     "Taxi",
+    "Walker2d",
 ]

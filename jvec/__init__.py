@@ -22,7 +22,7 @@ from jvec._rendering import render, save_gif
 from jvec.wrappers import Randomize, Wrapper
 
 if TYPE_CHECKING:
-    from jvec import envs, interop, learn, testing
+    from jvec import envs, interop, learn, physics, testing
 
 __version__ = "0.1.0"
 __all__ = [
@@ -50,6 +50,7 @@ __all__ = [
     "make",
     "observe",
     "parameter",
+    "physics",
     "random",
     "random_policy",
     "register",
@@ -70,6 +71,6 @@ _checkout.find_envs_beside_package()
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("envs", "interop", "learn", "testing"):  # imported on first use
+    if name in ("envs", "interop", "learn", "physics", "testing"):  # imported on first use
         return importlib.import_module(f"jvec.{name}")
     raise AttributeError(f"module 'jvec' has no attribute {name!r}")

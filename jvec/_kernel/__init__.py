@@ -12,9 +12,10 @@ from jvec._kernel.cpu.launch import count_cores, describe_processor
 from jvec._kernel.errors import Unsupported
 from jvec._kernel.kernel import Kernel
 from jvec._kernel.primitive import is_on_one_cpu
-from jvec._kernel.stablehlo import any_lane, is_lowering
+from jvec._kernel.stablehlo import SPARSE, any_lane, is_lowering
 
 __all__ = [
+    "SPARSE",
     "Kernel",
     "Unsupported",
     "any_lane",

@@ -278,7 +278,7 @@ def _dot_general(context: Context, op: Op, left: Tensor, right: Tensor) -> Tenso
     left = as_matrices(left, numbers.lhs_batching_dimensions, numbers.lhs_contracting_dimensions)
     right = as_matrices(right, numbers.rhs_batching_dimensions, numbers.rhs_contracting_dimensions)
     _check_terms(op, terms := math.prod(shape) * left.shape[2])
-    if terms > _LARGE_PRODUCT:
+    if terms > _LARGE_PRODUCT and not context.graph.is_sparse:
         context.note_slow(f"`dot_general` has {terms:,} multiply-adds")
     return reductions.dot(left, right.moved(np.swapaxes, 1, 2)).reshape(shape)
 

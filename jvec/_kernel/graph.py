@@ -25,6 +25,8 @@ import numpy as np
 from jvec._kernel.errors import Unsupported
 
 MAX_NODES = 40_000  # they set the time to compile
+MAX_SPARSE_NODES = 250_000  # besides; many of them are never read
+UNROLL = 24  # an operation on more elements than this becomes a loop
 MAX_ELEMENTS = 2**21  # of all rows together; they set the memory of a thread
 
 DType = np.dtype[Any]
@@ -73,7 +75,19 @@ class Graph:
         self.root = self.scope = Scope(None)
         self.nodes: list[Node] = []
         self.elements = 0
+        self.is_sparse = False
+        self.sparse_nodes = 0
         self._known: dict[Any, Node] = {}
+
+    @contextlib.contextmanager
+    def sparse(self) -> Iterator[None]:
+        """Inside, arrays and their sums stay scalars, loops stay loops, and `0 * x` is 0."""
+        before, self.is_sparse = self.is_sparse, True
+        yield
+        self.is_sparse = before
+
+    def unrolls(self, size: int) -> bool:
+        return size <= UNROLL or self.is_sparse
 
     def constant(self, value: np.ndarray) -> Node:
         key = value.dtype, value.tobytes()
@@ -117,8 +131,10 @@ class Graph:
         self.nodes.append(node)
         node.scope.items.append(node)
         self.elements += node.size
-        if len(self.nodes) > MAX_NODES:
-            raise Unsupported(f"the program is too large: it has over {MAX_NODES:,} operations")
+        self.sparse_nodes += self.is_sparse
+        count = self.sparse_nodes if self.is_sparse else len(self.nodes) - self.sparse_nodes
+        if count > (limit := MAX_SPARSE_NODES if self.is_sparse else MAX_NODES):
+            raise Unsupported(f"the program is too large: it has over {limit:,} operations")
         if self.elements > MAX_ELEMENTS:
             raise Unsupported(f"the program is too large: it has over {MAX_ELEMENTS:,} values")
         return node

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jvec._kernel.tensor import BOOL, INDEX, UNROLL, Tensor
+from jvec._kernel.graph import UNROLL
+from jvec._kernel.tensor import BOOL, INDEX, Tensor
 
 Combine = Callable[..., list[Tensor]]  # (*old, *new) -> the values to keep
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from jvec._kernel.tensor import INDEX, UNROLL, Tensor, concatenate, stack
+from jvec._kernel.graph import UNROLL
+from jvec._kernel.tensor import INDEX, Tensor, concatenate, stack
 
 Combine = Callable[..., list[Tensor]]  # (*totals, *terms) -> totals
 
@@ -21,7 +22,7 @@ def reduce(
     op: str | None,
 ) -> list[Tensor]:
     """`op` names the graph operation that `combine` is, if it is just one."""
-    if op is not None and _is_long(arrays[0].shape, axes):
+    if op is not None and _is_long(arrays[0], axes):
         return [_fold(op, arrays, initial[0], axes)]
     terms = [_terms_first(array, axes) for array in arrays]
     while (count := terms[0].shape[0]) > _IN_A_ROW and op is None:
@@ -51,7 +52,7 @@ def dot(left: Tensor, right: Tensor) -> Tensor:
     is_float, add = left.dtype.kind == "f", "or" if left.dtype.kind == "b" else "add"
     factors = [left, right] if is_float else [left & right if add == "or" else left * right]
     op = "fma" if is_float else add
-    if _is_long(shape, (2,)):
+    if _is_long(left, (2,)):
         return _fold(op, factors, left.like(0), (2,))
     for i in range(shape[2]):
         first, *others = (factor[:, :, i] for factor in factors)
@@ -59,8 +60,9 @@ def dot(left: Tensor, right: Tensor) -> Tensor:
     return total
 
 
-def _is_long(shape: Sequence[int], axes: Sequence[int]) -> bool:
-    return math.prod(shape) > 4 * UNROLL and math.prod(shape[axis] for axis in axes) > _SHORT
+def _is_long(terms: Tensor, axes: Sequence[int]) -> bool:
+    count = math.prod(terms.shape[axis] for axis in axes)
+    return terms.size > 4 * UNROLL and count > _SHORT and not terms.graph.is_sparse
 
 
 def _fold(op: str, terms: list[Tensor], initial: Tensor, axes: Sequence[int]) -> Tensor:

@@ -1,6 +1,7 @@
 """Pass 2: StableHLO into a graph of scalar operations."""
 
 import collections
+import contextlib
 import functools
 import math
 from collections.abc import Callable, MutableMapping, Sequence
@@ -12,7 +13,7 @@ from jvec._kernel import arrays, elementwise
 from jvec._kernel.errors import Unsupported
 from jvec._kernel.graph import Branch, Graph, Loop, Node, Scope
 from jvec._kernel.stablehlo import Block, Op, Type
-from jvec._kernel.tensor import BOOL, UNROLL, Tensor, concatenate
+from jvec._kernel.tensor import BOOL, Tensor, concatenate
 
 _UNROLLED_OPS = 1000  # a loop of known length is written out if it runs no more than these
 _MAX_OPS = 50_000  # so that a huge program is refused quickly
@@ -84,7 +85,8 @@ class _Interpreter:
         if op.name in elementwise.RULES:
             return elementwise.RULES[op.name](*operands)
         if op.name == "call":
-            return self.run(op.regions[0], operands, {})
+            with self.graph.sparse() if op.is_sparse else contextlib.nullcontext():
+                return self.run(op.regions[0], operands, {})
         if op.name == "case":
             return self._case(op, operands[0], values)
         if op.name == "while":
@@ -117,7 +119,7 @@ class _Interpreter:
 
     def _while(self, op: Op, initial: list[Tensor], values: Values) -> list[Tensor]:
         test, body = (functools.partial(self.run, block, values=values) for block in op.regions)
-        carried, limit = initial, self._ops_run + _UNROLLED_OPS
+        carried, limit = initial, self._ops_run + _UNROLLED_OPS * (not self.graph.is_sparse)
         while (goes_on := test(carried)[0].values()) is not None and self._ops_run < limit:
             if not goes_on:
                 return carried
@@ -141,10 +143,10 @@ class _Interpreter:
 
 
 def _variables(tensor: Tensor) -> list[Node]:
-    return [tensor.row()] if tensor.size > UNROLL else tensor.elements()
+    return tensor.elements() if tensor.graph.unrolls(tensor.size) else [tensor.row()]
 
 
 def _from_variables(like: Tensor, variables: Any) -> Tensor:
-    nodes = [next(variables) for _ in range(1 if like.size > UNROLL else like.size)]
+    nodes = [next(variables) for _ in range(like.size if like.graph.unrolls(like.size) else 1)]
     parts = [Tensor.of(like.graph, node, (node.size,)) for node in nodes]
     return concatenate(parts).reshape(like.shape) if parts else like

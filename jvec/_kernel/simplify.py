@@ -1,6 +1,6 @@
 """Elementwise nodes, with constants folded and identities dropped.
 
-Nothing here hides a NaN: `0 * x` stays as it is for floats.
+Outside `Graph.sparse`, nothing here hides a NaN: `0 * x` stays as it is for floats.
 """
 
 from collections.abc import Callable
@@ -81,11 +81,18 @@ def apply(graph: Graph, op: str, dtype: DType, *args: Node, value: Any = None) -
     if all(arg.op == "constant" for arg in args):
         result = fold(op, dtype, *(arg.value for arg in args))
         if result is not None:
-            return graph.constant(result)
+            return constant(graph, result)
     if op in _COMMUTATIVE and _rank(args[0]) > _rank(args[1]):
         args = args[::-1]
     same = _shortcut(graph, op, dtype, args)
+    if same is None and graph.is_sparse and dtype.kind == "f":
+        same = _sparse_shortcut(graph, op, dtype, args)
     return same or graph.node(op, dtype, max(arg.size for arg in args), args, value)
+
+
+def constant(graph: Graph, value: np.ndarray) -> Node:
+    """Sparse code has one zero, with no sign."""
+    return graph.constant(value + 0 if graph.is_sparse and value.dtype.kind == "f" else value)
 
 
 def _rank(node: Node) -> tuple[bool, int]:
@@ -126,4 +133,28 @@ def _shortcut(graph: Graph, op: str, dtype: DType, args: tuple[Node, ...]) -> No
         return args[1]
     if op in ("and", "or") and ~last == 0:
         return first if op == "and" else args[1]
+    return None
+
+
+def _sparse_shortcut(graph: Graph, op: str, dtype: DType, args: tuple[Node, ...]) -> Node | None:
+    """A simpler node with the same value, to rounding, if every value is finite."""
+    first, last = args[0], args[-1]
+    if op == "multiply" and _scalar(last) == 0:
+        return last
+    if op == "divide" and _scalar(first) == 0:
+        return first
+    if op == "fma" and 0 in map(_scalar, args[:2]):
+        return last
+    if op == "fma" and first.op == args[1].op == "constant":
+        return apply(graph, "add", dtype, apply(graph, "multiply", dtype, *args[:2]), last)
+    if op == "multiply" and _scalar(last) == -1:
+        return apply(graph, "negate", dtype, first)
+    if op == "subtract" and _scalar(first) == 0:
+        return apply(graph, "negate", dtype, last)
+    if op == "negate" and first.op == "negate":
+        return first.args[0]
+    if op == "add":  # the terms of a sum
+        for product, total in ((last, first), (first, last)):
+            if product.op == "multiply" and product.scope is graph.scope:
+                return apply(graph, "fma", dtype, *product.args, total)
     return None

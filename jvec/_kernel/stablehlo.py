@@ -27,6 +27,7 @@ _DTYPES |= {f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)}
 _DTYPES |= {f"ui{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)}
 
 ANY_LANE = "jvec_any_lane"
+SPARSE = "jvec_sparse_"  # begins the name of a function that may be treated as `Graph.sparse` says
 _is_lowering = contextvars.ContextVar("is_lowering", default=False)
 
 
@@ -46,6 +47,10 @@ class Op:
     attributes: dict[str, Any]
     regions: list["Block"]  # a call has its callee's body
     location: Any
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.name == "call" and self.attributes.get("callee", "").startswith(SPARSE)
 
 
 class Block(NamedTuple):

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from jvec._kernel import simplify
-from jvec._kernel.graph import DType, Graph, Node
+from jvec._kernel.graph import UNROLL, DType, Graph, Node
 
-UNROLL = 24  # an operation on more elements than this becomes a loop
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int32)
 
 _JOIN_SCALARS = 128  # up to this many are stored one by one
@@ -51,6 +50,10 @@ class Tensor:
             return cls.of(graph, graph.constant(values), values.shape)
         # Equal values get equal references, which shows the axes that do not vary.
         words, where = np.unique(values.ravel().view(f"u{values.itemsize}"), return_inverse=True)
+        if graph.is_sparse:  # a node for each value, so that a zero is known by its reference
+            nodes = [simplify.constant(graph, word) for word in words.view(values.dtype)[:, None]]
+            references = np.array([node.number << _BITS for node in nodes], np.int64)
+            return cls(graph, values.dtype, references[where].reshape(values.shape))
         first = graph.constant(words.view(values.dtype)).number << _BITS
         return cls(graph, values.dtype, first + where.reshape(values.shape))
 
@@ -176,10 +179,12 @@ def apply(op: str, dtype: DType, *tensors: Tensor, value: Any = None) -> Tensor:
     scalar = functools.partial(simplify.apply, graph, op, dtype, value=value)
     if arrays[0].size > UNROLL:
         arrays = _without_repeats(arrays)
-    if arrays[0].size <= UNROLL:
-        columns = ([_element(graph, r) for r in array.ravel().tolist()] for array in arrays)
-        references = [scalar(*args).number << _BITS for args in zip(*columns, strict=True)]
-        result = Tensor(graph, dtype, np.array(references, np.int64).reshape(arrays[0].shape))
+    if graph.unrolls(arrays[0].size):
+        references = _settled_by_zeros(graph, op, dtype, arrays)
+        rest = references < 0
+        columns = ([_element(graph, r) for r in array[rest].tolist()] for array in arrays)
+        references[rest] = [scalar(*args).number << _BITS for args in zip(*columns, strict=True)]
+        result = Tensor(graph, dtype, references)
     else:
         node = scalar(
             *(Tensor(graph, t.dtype, a).operand() for t, a in zip(tensors, arrays, strict=True))
@@ -203,6 +208,16 @@ def join(graph: Graph, parts: Sequence[Node]) -> Node:
     if len(parts) == 1 and parts[0].size > 1:  # a scalar may have no place in memory
         return parts[0]
     return graph.node("join", parts[0].dtype, sum(part.size for part in parts), parts)
+
+
+def _settled_by_zeros(graph: Graph, op: str, dtype: DType, arrays: list[np.ndarray]) -> np.ndarray:
+    """The results that need no node, and -1 for the rest. `simplify` would find them one by one."""
+    if not graph.is_sparse or op not in ("add", "multiply", "fma"):
+        return np.full(arrays[0].shape, -1)
+    zero, (a, b, *addend) = graph.constant(np.zeros(1, dtype)).number << _BITS, arrays
+    if op == "add":
+        return np.where(a == zero, b, np.where(b == zero, a, -1))
+    return np.where((a == zero) | (b == zero), addend[0] if addend else zero, -1)
 
 
 def _without_repeats(arrays: list[np.ndarray]) -> list[np.ndarray]:

@@ -61,6 +61,7 @@ class ActionHead(nn.Module):
     parts: tuple[tuple[int, int | None], ...]
     """Each part's number of components, and of choices; None for a `Box`."""
     gain: float
+    initial_log_std: float = 0.0
 
     @nn.compact
     def __call__(self, features: Array) -> list[Distribution]:
@@ -68,7 +69,8 @@ class ActionHead(nn.Module):
             outputs = _dense(size * (choices or 1), self.gain, name)(features)
             if choices:
                 return Categorical(outputs.reshape(size, choices))
-            log_std = self.param(f"{name}_log_std", nn.initializers.zeros, size, jnp.float32)
+            initial = nn.initializers.constant(self.initial_log_std)
+            log_std = self.param(f"{name}_log_std", initial, size, jnp.float32)
             return Gaussian(outputs, log_std)
 
         return [head(f"part{index}", *part) for index, part in enumerate(self.parts)]

@@ -10,7 +10,7 @@ from jvec import parameter
 from jvec.learn._distributions import Distribution
 from jvec.learn._groups import Group
 from jvec.learn._learner import Learner
-from jvec.learn._networks import Tower, ValueHead
+from jvec.learn._networks import ActionHead, Tower, ValueHead
 from jvec.learn._update import Samples
 
 
@@ -25,12 +25,15 @@ class PPO(Learner, kw_only=True):
     """Of the critic's error in the loss."""
     central_critic: bool = parameter(False, static=True)
     """Show the critic the global state too, which makes it MAPPO."""
+    initial_log_std: float = parameter(0.0, static=True)
+    """Of a `Box` action's noise, in units where the box reaches from -1 to 1."""
 
     _head_gain = 0.01  # so that the first policy is nearly uniform
 
     def _towers(self, group: Group) -> dict[str, Tower]:
         critic = self._tower(group, ValueHead())._replace(sees_global_state=self.central_critic)
-        return super()._towers(group) | {"critic": critic}
+        head = ActionHead(group.action_parts, self._head_gain, self.initial_log_std)
+        return {"actor": self._tower(group, head), "critic": critic}
 
     def _sees_global_state(self) -> bool:
         return self.central_critic

@@ -1,0 +1,9 @@
+"""MuJoCo's dynamics for one world, in plain `jax.numpy`."""
+
+from jvec.physics._data import Data
+from jvec.physics._files import load, save
+from jvec.physics._model import Model
+from jvec.physics._pipeline import forward, step
+from jvec.physics._picture import render
+
+__all__ = ["Data", "Model", "forward", "load", "render", "save", "step"]

@@ -1,0 +1,46 @@
+"""Stage 2: the bodies' inertias, the mass matrix, and solving with it."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jvec.physics._description import Description
+from jvec.physics._kinematics import Pose, subtree_sums
+from jvec.physics._model import Model
+from jvec.physics._spatial import apply, compose, cross_matrix, dot, outer, pick, symmetric
+from jvec.physics._tree import tree_of
+
+
+def body_inertias(model: Model, pose: Pose, centres: Array) -> Array:
+    """`[body, 6, 6]`, about the point from which the centres of mass are given."""
+    frames, mass = tree_of(model.description).inertias, model.body_mass[:, None]
+    on_link = compose(frames.rotation * model.body_inertia[:, None], frames.rotation.mT)
+    link = pick(pose.rotation, frames.link)
+    moment = cross_matrix(mass * centres)
+    angular = compose(compose(link, on_link), link.mT) - compose(moment, cross_matrix(centres))
+    return jnp.block([[symmetric(angular), moment], [-moment, mass[..., None] * np.eye(3)]])
+
+
+def mass_matrix(d: Description, cdof: Array, inertias: Array) -> Array:
+    """The lower triangle of `[dof, dof]`, by composite rigid bodies."""
+    momenta = apply(symmetric(subtree_sums(d, inertias)), cdof)
+    ancestors = tree_of(d).ancestors[..., None] * cdof
+    return apply(ancestors, momenta) + np.diag(d.dof_armature)
+
+
+def solve(lower: Array, force: Array) -> Array:
+    """Solve with a positive definite matrix, of which only the lower triangle is read.
+
+    The last dof is eliminated first. Leaves then go before their parents, and zeros stay zeros.
+    """
+    rows = jnp.concatenate([force[:, None], lower], 1)
+    eliminated = []
+    for size in range(len(force), 0, -1):
+        rest, last = jnp.split(rows, [size - 1])
+        row, pivot = jnp.split(last[0], [size])
+        eliminated.append(row * (1 / pivot))
+        rows = rest[:, :size] - outer(row[1:], eliminated[-1])
+    known = -jnp.ones(1)  # the factor of the force's column, and then the solution so far
+    for row in reversed(eliminated):
+        known = jnp.concatenate([known, -dot(row, known)[None]])
+    return known[1:]

@@ -1,0 +1,97 @@
+"""Stage 6: the acceleration that the constraints allow.
+
+It minimises MuJoCo's convex cost, so it is what each of MuJoCo's solvers converges to. Once it is
+known which rows push, one linear solve gives it exactly. Block principal pivoting finds those rows:
+guess, solve, and flip every row that disagrees with its guess.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jvec.physics._constraints import Rows, along_rows, limited_dofs, row_forces
+from jvec.physics._contacts import contacts_of
+from jvec.physics._description import Description
+from jvec.physics._inertia import mass_matrix, solve
+from jvec.physics._kinematics import body_motions, subtree_sums
+from jvec.physics._spatial import apply, dot, outer, pick, sum_by
+from jvec.physics._tree import tree_of
+
+_BLOCK_ROUNDS = 8  # after these, a round flips only the first such row, which cannot cycle
+_MAX_ROUNDS = 500
+
+
+class System(NamedTuple):
+    cdof: Array  # [dof, 6]
+    inertias: Array  # [body, 6, 6]
+    dof_forces: Array  # [dof]
+    body_forces: Array  # [body, 6]
+    rows: Rows
+
+
+def shortfall(d: Description, system: System, qacc: Array) -> Array:
+    """`[row]`: how far each row's acceleration is below its target."""
+    motions = body_motions(d, system.cdof, qacc)
+    return system.rows.target - along_rows(d, system.rows, qacc, motions)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def accelerate(d: Description, system: System, guess: Array) -> tuple[Array, Array]:
+    """`qacc`, and which rows push. It is NaN if the search fails. `guess` only saves rounds."""
+    touches = system.rows.weight > 0
+    if not len(touches):
+        return _accelerate_with(d, system, touches), touches
+
+    def first_only(wrong: Array, missing: Array) -> Array:
+        """A row within rounding of its target does not count, or it could flip for ever."""
+        noise = 1000 * jnp.finfo(missing.dtype).eps * (1 + abs(system.rows.target))
+        wrong, index = wrong & (abs(missing) > noise), np.arange(len(wrong), dtype=np.int32)
+        return index == jnp.where(wrong, index, len(index)).min()
+
+    def pivot(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        _, pushes, _, rounds = carry
+        qacc = _accelerate_with(d, system, pushes)
+        missing = shortfall(d, system, qacc)
+        wrong = pushes ^ (touches & (missing > 0))
+        wrong = lax.cond(rounds < _BLOCK_ROUNDS, lambda x, _: x, first_only, wrong, missing)
+        return qacc, pushes ^ wrong, wrong.any(), rounds + 1
+
+    start = jnp.zeros_like(system.dof_forces), guess & touches, True, np.int32(0)
+    qacc, pushes, failed, _ = lax.while_loop(lambda c: c[2] & (c[3] < _MAX_ROUNDS), pivot, start)
+    return qacc + jnp.sqrt(-failed.astype(qacc.dtype)), pushes
+
+
+@accelerate.defjvp
+def _differentiate(d: Description, primals: Any, tangents: Any) -> Any:
+    """Nearby systems have the same pushing rows, so the search needs no derivative."""
+    _, pushes = accelerate(d, *lax.stop_gradient(primals))
+    qacc, tangent = jax.jvp(lambda x: _accelerate_with(d, x, pushes), primals[:1], tangents[:1])
+    return (qacc, pushes), (tangent, np.zeros(pushes.shape, jax.dtypes.float0))
+
+
+def _accelerate_with(d: Description, system: System, pushes: Array) -> Array:
+    """Solve `(M + J' W J) qacc = forces + J' W target`, with W the weights of the rows that push."""
+    cdof, rows, contacts = system.cdof, system.rows, contacts_of(d)
+    weight = jnp.where(pushes, rows.weight, 0)
+    on_dofs, on_bodies = row_forces(d, rows, weight * rows.target)
+    force = system.dof_forces + on_dofs + dot(cdof, subtree_sums(d, system.body_forces + on_bodies))
+
+    # A contact with something fixed acts as more inertia in one body, so it needs no Jacobian.
+    limit_weight, weight = jnp.split(weight, [len(rows.sign)])
+    fixed, moving = (np.flatnonzero(contacts.is_between_moving == x) for x in (False, True))
+    inertias = system.inertias
+    if len(fixed):
+        wrench = pick(rows.wrench, fixed)
+        added = outer(pick(weight, fixed)[:, None] * wrench, wrench)
+        inertias += sum_by(abs(contacts.moving_sides[fixed]).T, added)
+    limits = sum_by(np.eye(len(force))[:, limited_dofs(d)], limit_weight)
+    matrix = mass_matrix(d, cdof, inertias) + limits * np.eye(len(force))
+    if len(moving):
+        signs = contacts.sides[moving] @ tree_of(d).moves  # 0 for a dof that moves both bodies
+        jacobian = apply(signs[..., None] * cdof, pick(rows.wrench, moving))
+        matrix += jnp.matmul(jacobian.T * pick(weight, moving), jacobian, precision="highest")
+    return solve(matrix, force)

@@ -1,0 +1,117 @@
+"""Small algebra over any leading axes. A spatial vector is `[angular, linear]`, as in MuJoCo.
+
+Products of small matrices are written as sums, which XLA fuses and no accelerator rounds short.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+_PERMUTATION_SIGNS = np.cross(np.eye(3)[:, None], np.eye(3))  # Levi-Civita's symbol
+
+
+def dot(a: Any, b: Any) -> Array:
+    return (a * b).sum(-1)
+
+
+def apply(matrix: Any, vector: Any) -> Array:
+    return dot(matrix, vector[..., None, :])
+
+
+def compose(a: Any, b: Any) -> Array:
+    return (a[..., None] * b[..., None, :, :]).sum(-2)
+
+
+def outer(a: Any, b: Any) -> Array:
+    return a[..., None] * b[..., None, :]
+
+
+def cross(a: Any, b: Any) -> Array:
+    return jnp.cross(a, b)
+
+
+def cross_matrix(vector: Array) -> Array:
+    """`cross_matrix(a) @ b` is `cross(a, b)`."""
+    return apply(-_PERMUTATION_SIGNS, vector[..., None, :])
+
+
+def sum_by(weights: np.ndarray, x: Array) -> Array:
+    """`[m, n]` by `[n, ...]`. The weights are constants, mostly 0 and otherwise mostly 1."""
+    return jnp.tensordot(weights.astype(x.dtype), x, 1, precision=lax.Precision.HIGHEST)
+
+
+def pick(x: Any, index: np.ndarray) -> Array:
+    """`x[index]` for a constant vector of indices, which traces far faster."""
+    numbers = lax.GatherDimensionNumbers(tuple(range(1, x.ndim)), (0,), (0,))
+    starts = np.asarray(index, np.int32)[:, None]
+    return lax.gather(x, starts, numbers, (1, *x.shape[1:]), mode="promise_in_bounds")
+
+
+def symmetric(matrix: Array) -> Array:
+    """From the lower triangle, so that a kernel never computes the upper one."""
+    return jnp.where(np.tri(matrix.shape[-1], dtype=bool), matrix, matrix.mT)
+
+
+def normalize(vector: Array, default: Any) -> tuple[Array, Array]:
+    """The direction, or `default` if there is none, and the length. Derivatives stay finite."""
+    square = dot(vector, vector)
+    is_long = square > 1e-30
+    length = jnp.sqrt(jnp.where(is_long, square, 1))
+    direction = jnp.where(is_long[..., None], vector * (1 / length)[..., None], default)
+    return direction, jnp.where(is_long, length, 0)
+
+
+def clip(x: Array, low: Any, high: Any) -> Array:
+    """By selects, which take fewer instructions than a minimum and maximum that heed NaN."""
+    return jnp.where(x < low, low, jnp.where(x > high, high, x))
+
+
+def spatial(angular: Any, linear: Any) -> Array:
+    return jnp.concatenate([angular, linear], -1)
+
+
+def cross_motion(velocity: Array, motion: Array) -> Array:
+    """How fast a motion changes that is fixed in a frame with this velocity."""
+    (spin, speed), (angular, linear) = jnp.split(velocity, 2, -1), jnp.split(motion, 2, -1)
+    return spatial(cross(spin, angular), cross(spin, linear) + cross(speed, angular))
+
+
+def cross_force(velocity: Array, force: Array) -> Array:
+    """The same for a force or a momentum."""
+    (spin, speed), (angular, linear) = jnp.split(velocity, 2, -1), jnp.split(force, 2, -1)
+    return spatial(cross(spin, angular) + cross(speed, linear), cross(spin, linear))
+
+
+def motion_at(motion: Array, point: Array) -> Array:
+    angular, linear = jnp.split(motion, 2, -1)
+    return spatial(angular, linear + cross(angular, point))
+
+
+def force_about(force: Array, point: Array) -> Array:
+    angular, linear = jnp.split(force, 2, -1)
+    return spatial(angular - cross(point, linear), linear)
+
+
+def unit_quaternion(quaternion: Array) -> Array:
+    return normalize(quaternion, np.eye(4)[0])[0]
+
+
+def rotation_of(quaternion: Array) -> Array:
+    """The matrix of a quaternion `[w, x, y, z]` of any length."""
+    w, axis = jnp.split(unit_quaternion(quaternion), [1], -1)
+    skew = cross_matrix(axis)
+    return np.eye(3) + 2 * (w[..., None] * skew + compose(skew, skew))
+
+
+def turn(quaternion: Array, rotation_vector: Array) -> Array:
+    """Turn a quaternion about an axis of its own frame."""
+    square = dot(rotation_vector, rotation_vector)[..., None]
+    is_small = square < 1e-16
+    angle = jnp.sqrt(jnp.where(is_small, 1, square))
+    cos = jnp.where(is_small, 1, jnp.cos(angle / 2))
+    step = rotation_vector * jnp.where(is_small, 0.5, jnp.sin(angle / 2) / angle)
+    w, axis = jnp.split(unit_quaternion(quaternion), [1], -1)
+    turned = w * step + cos * axis + cross(axis, step)
+    return jnp.concatenate([w * cos - dot(axis, step)[..., None], turned], -1)
