@@ -28,6 +28,7 @@ REQUIREMENTS = {
     "rejax": ["rejax==0.1.3", "gymnax==0.0.9", *_SAME_JAX],
     "sb3": ["stable-baselines3", "torch==2.13.0"],
 }
+_FRESH = {"JVEC_CACHE": "off", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 
 @dataclasses.dataclass
@@ -121,7 +122,7 @@ def _worker(contender: Contender) -> Iterator[subprocess.Popen[str]]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
-        env=os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} | contender.environment,
+        env=os.environ | _FRESH | contender.environment,
     ) as process:  # leaving closes its input, which ends it
         yield process
 

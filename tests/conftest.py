@@ -31,6 +31,7 @@ def pytest_configure(config):
         "jax_compilation_cache_dir": str(config.rootpath / "build/jax-cache"),
         "jax_persistent_cache_min_compile_time_secs": 0.05,
     }
+    os.environ["JVEC_CACHE"] = str(config.rootpath / "build/kernel-cache")
     for name, value in cache.items():
         jax.config.update(name, value)
         os.environ[name.upper()] = str(value)

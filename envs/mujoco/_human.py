@@ -14,7 +14,7 @@ _SKIPPED = {"cinert": 1, "cvel": 1, "qfrc_actuator": 6, "cfrc_ext": 1}
 
 
 class Human(Locomotion, kw_only=True):
-    _camera: ClassVar[dict[str, Any]] = {"distance": 3.2, "azimuth": 120, "height": 0.75}
+    _camera: ClassVar[dict[str, Any]] = {"distance": 3.4, "azimuth": 120, "height": 0.85}
     _ground_axes = 2
 
     reset_noise_scale: float = 1e-2

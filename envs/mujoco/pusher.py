@@ -19,8 +19,8 @@ class Pusher(Task, kw_only=True):
 
     _name = "pusher"
     _camera: ClassVar[dict[str, Any]] = {
-        "distance": 2.2,
-        "azimuth": 230,
+        "distance": 2.5,
+        "azimuth": 205,
         "elevation": 35,
         "lookat": (0.3, -0.3, -0.2),
     }

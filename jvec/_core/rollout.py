@@ -148,6 +148,8 @@ class Steps:
             nonlocal spares
             if spares is None:
                 return restarts.lazily(env, state, done)
+            if choice.advance is not None:  # carried spares would keep XLA's own step alive
+                return restarts.from_spares(env, state, done, restarts.Spares.spent(state))[0]
             state, spares = restarts.from_spares(env, state, done, spares)
             return state
 

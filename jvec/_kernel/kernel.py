@@ -13,7 +13,6 @@ from jvec._kernel.cpu import launch, runtime
 from jvec._kernel.errors import Unsupported
 from jvec._kernel.primitive import kernel_p
 from jvec._kernel.program import Call, Program
-from jvec._kernel.scalarize import scalarize
 
 PyTree = Any
 Mode = Literal["map", "scan", "until"]
@@ -55,14 +54,16 @@ class Kernel:
         constants = [None if isinstance(x, jax.core.Tracer) else x for x in closed.consts]
         num_shared = len(self._captured) + len(jax.tree.leaves(shared))
         self._is_shared = (True,) * num_shared + (False,) * len(jax.tree.leaves(fixed))
-        main = stablehlo.lower(closed.jaxpr, constants)
-        inputs = [_stored_type(x) for x in (*self._captured, *types)]
-        self.program = Program(scalarize(main, inputs), len(jax.tree.leaves(carry)), mode == "scan")
+        module = stablehlo.lower(closed.jaxpr, constants)
+        self._input_types = [_stored_type(x) for x in (*self._captured, *types)]
+        self._result_types = [_stored_type(x) for x in jax.tree.leaves(results)]
+        num_carried = len(jax.tree.leaves(carry))
+        self.program = Program(module, self._input_types, num_carried, mode == "scan")
 
     @property
     def slow(self) -> Unsupported | None:
         """Why XLA would be faster, if it would."""
-        return self.program.scalars.slow
+        return self.program.slow
 
     def _call(self, length: int = 1) -> Call:
         num_carried, is_queue = self.program.num_carried, self.mode == "until"
@@ -91,7 +92,7 @@ class Kernel:
         inputs = [*self._captured, *jax.tree.leaves((shared, fixed, carry))]
         results, structure = jax.tree.flatten(plain)
         operands = [_as_data(jnp.asarray(x)) for x in (*inputs, *results)]
-        _check_fit(call, operands, math.prod(batch_shape))
+        self._check_fit(call, operands, math.prod(batch_shape))
         data = kernel_p.bind(*operands, call=call, batch_shape=batch_shape)
         return jax.tree.unflatten(structure, map(_like, data, results))
 
@@ -107,23 +108,21 @@ class Kernel:
     ) -> Callable[[], None]:
         """A function that runs a "map" from these NumPy arrays into `outputs`, without JAX."""
         arrays, worlds = jax.tree.leaves((shared, fixed, outputs)), math.prod(batch_shape)
-        _check_fit(self._call(), arrays, worlds)
+        self._check_fit(self._call(), arrays, worlds)
         return launch.bind(self._call(), worlds, arrays)
 
-
-def _check_fit(call: Call, operands: list[Any], worlds: int) -> None:
-    """Native code trusts the size of every buffer."""
-    scalars = call.program.scalars
-    counts = [1 if is_shared else worlds for is_shared in call.is_shared]
-    nodes = list(scalars.inputs)
-    for i, node in enumerate(scalars.outputs):
-        if call.is_wanted[i]:
-            counts.append(worlds * (call.length or 1) if call.has_time_axis(i) else worlds)
-            nodes.append(node)
-    for operand, node, count in zip(operands, nodes, counts, strict=True):
-        expected = (node.size * count, node.dtype) if node else (0, operand.dtype)
-        if (operand.size, operand.dtype) != expected:
-            raise TypeError(f"a kernel needs {expected} in place of {jax.typeof(operand)}")
+    def _check_fit(self, call: Call, operands: list[Any], worlds: int) -> None:
+        """Native code trusts the size of every buffer."""
+        counts = [1 if is_shared else worlds for is_shared in call.is_shared]
+        types = list(self._input_types)
+        for i, result in enumerate(self._result_types):
+            if call.is_wanted[i]:
+                counts.append(worlds * (call.length or 1) if call.has_time_axis(i) else worlds)
+                types.append(result)
+        for operand, (shape, dtype), count in zip(operands, types, counts, strict=True):
+            size = math.prod(shape) * count
+            if operand.size != size or (size and operand.dtype != dtype):
+                raise TypeError(f"a kernel needs {size, dtype} in place of {jax.typeof(operand)}")
 
 
 def _is_key(x: Any) -> bool:

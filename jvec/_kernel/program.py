@@ -1,18 +1,40 @@
 """One world's function, and how a batch of worlds runs it."""
 
-import dataclasses
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
-from jvec._kernel.scalarize import Scalars
+from jvec._kernel import cache, stablehlo
+from jvec._kernel.errors import Unsupported
+from jvec._kernel.scalarize import Scalars, scalarize
+
+_WORTH_CACHING = 2000  # nodes; fewer compile in a fraction of a second
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
 class Program:
-    """`(*fixed, *carried) -> (*carried, *outputs)`, for one world and one step."""
+    """`(*fixed, *carried) -> (*carried, *outputs)`, for one world and one step.
 
-    scalars: Scalars
-    num_carried: int
-    is_scan: bool  # its outputs are stacked, `[time, *batch, ...]`
+    Raises `Unsupported`. One that an earlier process accepted is taken apart only if the cache
+    lacks the code for a call.
+    """
+
+    def __init__(
+        self, module: Any, types: list[stablehlo.Type], num_carried: int, is_scan: bool
+    ) -> None:
+        self._module, self._types = module, types
+        self.num_carried = num_carried
+        self.is_scan = is_scan  # its outputs are stacked, `[time, *batch, ...]`
+        self.digest = stablehlo.digest(module)
+        self.slow: Unsupported | None = None  # why XLA would be faster, if it would
+        self.is_cached = cache.read(self.digest) is not None
+        if not self.is_cached:
+            self.slow = self.scalars.slow
+            self.is_cached = self.slow is None and self.scalars.num_nodes >= _WORTH_CACHING
+            if self.is_cached:
+                cache.write(self.digest, b"")
+
+    @functools.cached_property
+    def scalars(self) -> Scalars:
+        return scalarize(stablehlo.read(self._module), self._types)
 
 
 class Call(NamedTuple):

@@ -28,6 +28,7 @@ class Scalars(NamedTuple):
     inputs: list[Node | None]
     outputs: list[Node | None]
     slow: Unsupported | None  # why XLA would be faster, if it would
+    num_nodes: int
 
 
 def scalarize(main: Block, types: Sequence[Type]) -> Scalars:
@@ -37,7 +38,8 @@ def scalarize(main: Block, types: Sequence[Type]) -> Scalars:
     tensors = [Tensor.of(graph, n, shape) for n, (shape, _) in zip(inputs, types, strict=True)]
     results = interpreter.run(main, tensors, {})
     outputs = [result.row() if result.size else None for result in results]
-    return Scalars(graph.root, [n if n.size else None for n in inputs], outputs, interpreter.slow)
+    present = [node if node.size else None for node in inputs]
+    return Scalars(graph.root, present, outputs, interpreter.slow, len(graph.nodes))
 
 
 class _Interpreter:

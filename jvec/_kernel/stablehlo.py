@@ -8,6 +8,7 @@ import collections
 import contextvars
 import dataclasses
 import functools
+import hashlib
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -69,8 +70,8 @@ def any_lane(context: Any, flag: Any) -> Any:
     return jax.ffi.ffi_lowering(ANY_LANE)(context, flag)
 
 
-def lower(jaxpr: Any, constants: Sequence[Any]) -> Block:
-    """A block of the constants that are None in `constants`, and then the jaxpr's arguments."""
+def lower(jaxpr: Any, constants: Sequence[Any]) -> Any:
+    """MLIR's module, which takes the constants that are None, and then the jaxpr's arguments."""
     _refuse_effects(jaxpr)
     variables = [v for v, c in zip(jaxpr.constvars, constants, strict=True) if c is None]
 
@@ -82,12 +83,20 @@ def lower(jaxpr: Any, constants: Sequence[Any]) -> Block:
     types = [variable.aval for variable in (*variables, *jaxpr.invars)]
     token = _is_lowering.set(True)
     try:
-        module = _module(jax.jit(program, keep_unused=True), types)
+        return _module(jax.jit(program, keep_unused=True), types)
     except Exception as error:  # a collective, say, needs the program around it
         cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]:.200}"
         raise Unsupported(f"one world's program cannot be compiled alone ({cause})") from error
     finally:
         _is_lowering.reset(token)
+
+
+def digest(module: Any) -> str:
+    """It names the program, whichever lines of source that came from."""
+    return hashlib.sha256(module.operation.get_asm(enable_debug_info=False).encode()).hexdigest()
+
+
+def read(module: Any) -> Block:
     stablehlo.register_stablehlo_passes()
     with module.context:  # spell erf_inv, top_k and the like in basic operations
         passes = "builtin.module(func.func(chlo-legalize-to-stablehlo))"

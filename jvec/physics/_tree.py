@@ -8,7 +8,6 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from jvec.physics._description import FREE, HINGE, SLIDE, Description
 
@@ -33,7 +32,10 @@ def _snap(x: np.ndarray) -> np.ndarray:
 
 
 def _matrices(quaternions: np.ndarray) -> np.ndarray:
-    return Rotation.from_quat(np.array(quaternions), scalar_first=True).as_matrix()
+    """SciPy has this too, but takes longer to import than a model takes to trace."""
+    unit = quaternions / np.linalg.norm(quaternions, axis=1, keepdims=True)
+    skew = np.cross(np.eye(3), unit[:, None, 1:])
+    return np.eye(3) + 2 * (unit[:, :1, None] * skew + skew @ skew)
 
 
 class Tree:

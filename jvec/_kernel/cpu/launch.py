@@ -2,12 +2,14 @@
 
 import functools
 import os
+import struct
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jvec._kernel import cache
 from jvec._kernel.cpu import driver, machine, runtime
 from jvec._kernel.program import Call, Program
 
@@ -16,6 +18,7 @@ _GROUP_BYTES = 2**17  # of worlds' inputs, which should stay in a core's own cac
 _GROUP_WORLDS = 512
 _JOBS_FOR_A_THREAD = 4  # so that one that starts late takes fewer
 _EPISODE = 64  # steps, assumed where each world runs until it is finished
+_SIZES = struct.Struct("3q")  # those of a `Source`, which begin an entry of the cache
 
 _compiled: weakref.WeakKeyDictionary[Program, dict[Any, tuple[runtime.Kernel, driver.Source]]]
 _compiled = weakref.WeakKeyDictionary()
@@ -50,8 +53,7 @@ def prepare(call: Call, worlds: int, cores: int) -> tuple[runtime.Kernel, Launch
     target = machine.host()
     compiled, key = _compiled.setdefault(call.program, {}), (target, call.is_shared, call.is_wanted)
     if key not in compiled:
-        source = driver.generate(call, target.width)
-        compiled[key] = runtime.get().load(source.text, target), source._replace(text="")
+        compiled[key] = _load(call, target)
     kernel, source = compiled[key]
 
     blocks, length = -(-worlds // target.width), call.length or _EPISODE
@@ -62,6 +64,24 @@ def prepare(call: Call, worlds: int, cores: int) -> tuple[runtime.Kernel, Launch
     scratch_bytes = source.scratch_bytes + group * source.block_bytes + 64  # with room to align
     sizes = group * target.width, job * target.width
     return kernel, Launch(kernel.hash, worlds, length, *sizes, threads, scratch_bytes)
+
+
+def _load(call: Call, target: machine.Target) -> tuple[runtime.Kernel, driver.Source]:
+    """From the disk cache, or else by compiling. The source comes back without its text."""
+    program = call.program
+    key = program.digest, program.num_carried, call.is_shared, call.is_wanted, call.length is None
+    entry = cache.read((key, target)) if program.is_cached else None
+    if entry is None:
+        text, *sizes = driver.generate(call, target.width)
+        entry = _SIZES.pack(*sizes) + _assemble(text, target)
+        if program.is_cached:
+            cache.write((key, target), entry)
+    return runtime.get().load(entry[_SIZES.size :]), driver.Source("", *_SIZES.unpack_from(entry))
+
+
+@functools.lru_cache(16)  # calls that differ in batch shape or length give the same text
+def _assemble(text: str, target: machine.Target) -> bytes:
+    return machine.assemble(text, target)
 
 
 def bind(call: Call, worlds: int, arrays: Sequence[np.ndarray]) -> Callable[[], None]:

@@ -137,16 +137,13 @@ class Runtime:
         except jax.errors.JaxRuntimeError as error:
             raise Unsupported(f"this XLA refuses jvec's kernels ({error})") from error
 
-    def load(self, text: str, target: machine.Target) -> Kernel:
-        """Compile a module, unless it is loaded already."""
-        digest = hashlib.sha256(f"{target}{text}".encode()).digest()
-        hash = int.from_bytes(digest[:8], signed=True) | 1
+    def load(self, code: bytes) -> Kernel:
+        """Link an object file, unless it is loaded already."""
+        hash = int.from_bytes(hashlib.sha256(code).digest()[:8], signed=True) | 1
         with _lock:
             if hash not in self._loaded:
                 self.unload_unused()
-                library = machine.Library(
-                    machine.assemble(text, target), ("run", "populate"), self._library
-                )
+                library = machine.Library(code, ("run", "populate"), self._library)
                 entry = self._free.pop() if self._free else self._new_entry()
                 self._loaded[hash] = entry, library
                 entry.run, entry.populate = library.addresses["run"], library.addresses["populate"]
