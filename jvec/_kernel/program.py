@@ -23,6 +23,7 @@ class Program:
         self._module, self._types = module, types
         self.num_carried = num_carried
         self.is_scan = is_scan  # its outputs are stacked, `[time, *batch, ...]`
+        self.has_doubles = any(dtype == "float64" for _, dtype in types)
         self.digest = stablehlo.digest(module)
         self.slow: Unsupported | None = None  # why XLA would be faster, if it would
         self.is_cached = cache.read(self.digest) is not None

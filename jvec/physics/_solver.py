@@ -22,7 +22,7 @@ from jvec.physics._spatial import apply, dot, outer, pick, sum_by
 from jvec.physics._tree import tree_of
 
 _BLOCK_ROUNDS = 8  # after these, a round flips only the first such row, which cannot cycle
-_MAX_ROUNDS = 500
+_MAX_ROUNDS = 200
 
 
 class System(NamedTuple):
@@ -46,9 +46,10 @@ def accelerate(d: Description, system: System, guess: Array) -> tuple[Array, Arr
     if not len(touches):
         return _accelerate_with(d, system, touches), touches
 
-    def first_only(wrong: Array, missing: Array) -> Array:
-        """A row within rounding of its target does not count, or it could flip for ever."""
-        noise = 1000 * jnp.finfo(missing.dtype).eps * (1 + abs(system.rows.target))
+    def first_only(wrong: Array, missing: Array, qacc: Array, rounds: Array) -> Array:
+        """A row within rounding of its target could flip for ever, so the allowance grows."""
+        scale = abs(qacc).max() + abs(system.rows.target)
+        noise = jnp.finfo(qacc.dtype).eps * rounds**2 * scale
         wrong, index = wrong & (abs(missing) > noise), np.arange(len(wrong), dtype=np.int32)
         return index == jnp.where(wrong, index, len(index)).min()
 
@@ -57,7 +58,8 @@ def accelerate(d: Description, system: System, guess: Array) -> tuple[Array, Arr
         qacc = _accelerate_with(d, system, pushes)
         missing = shortfall(d, system, qacc)
         wrong = pushes ^ (touches & (missing > 0))
-        wrong = lax.cond(rounds < _BLOCK_ROUNDS, lambda x, _: x, first_only, wrong, missing)
+        is_late = rounds >= _BLOCK_ROUNDS
+        wrong = lax.cond(is_late, first_only, lambda x, *_: x, wrong, missing, qacc, rounds)
         return qacc, pushes ^ wrong, wrong.any(), rounds + 1
 
     start = jnp.zeros_like(system.dof_forces), guess & touches, True, np.int32(0)

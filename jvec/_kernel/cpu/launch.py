@@ -51,6 +51,8 @@ def describe_processor() -> str:
 def prepare(call: Call, worlds: int, cores: int) -> tuple[runtime.Kernel, Launch]:
     """Compile the call, and plan it for at most `cores` threads."""
     target = machine.host()
+    if call.program.has_doubles and target.width > 4:  # or each value would need two registers
+        target = target._replace(width=target.width // 2)
     compiled, key = _compiled.setdefault(call.program, {}), (target, call.is_shared, call.is_wanted)
     if key not in compiled:
         compiled[key] = _load(call, target)

@@ -1,0 +1,174 @@
+"""The engine against MuJoCo, on random robots that use every feature."""
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+import pytest
+
+from jvec import physics
+
+from mujoco_reference import converge, has_limit, touching_bodies
+
+pytestmark = pytest.mark.usefixtures("x64")
+
+
+def random_robot(seed):
+    """Two trees, on a tilted floor beside a fixed rail."""
+    rng, joints = np.random.default_rng(seed), []
+
+    def numbers(count, low=-1.0, high=1.0):
+        return " ".join(map(str, rng.uniform(low, high, count)))
+
+    def softness(suffix=""):
+        solref = rng.choice(["0.02 1", "0.001 0.7", "0.05 1.3", "-900 -40"])
+        solimp = rng.choice(["0.9 0.95 0.001", "0 0.8 0.05 0.3 3", "0.5 0.9 0.1 0.6 1", "0.6 0.9 0"])
+        return f'solref{suffix}="{solref}" solimp{suffix}="{solimp}" margin="{numbers(1, 0, 0.02)}"'
+
+    def surface():
+        return (
+            f'condim="{rng.choice([1, 3])}" priority="{rng.choice([0, 0, 1])}" '
+            f'friction="{numbers(1, 0.3, 1.5)}" {softness()}'
+        )
+
+    def geom():
+        shape = rng.choice(["sphere", "capsule"])
+        place = f'pos="{numbers(3, -0.1, 0.1)}" quat="{numbers(4)}"'
+        return f'<geom type="{shape}" size="{numbers(2, 0.06, 0.16)}" {place} {surface()}/>'
+
+    def joint():
+        joints.append(f"joint{len(joints)}")
+        return (
+            f'<joint name="{joints[-1]}" type="{rng.choice(["hinge", "hinge", "slide"])}" '
+            f'axis="{numbers(3)}" pos="{numbers(3, -0.1, 0.1)}" ref="{numbers(1, -0.1, 0.1)}" '
+            f'springref="{numbers(1)}" stiffness="{numbers(1, 0, 5)}" damping="{numbers(1, 0, 2)}" '
+            f'armature="{numbers(1, 0, 0.1)}" limited="{rng.choice(["true", "false"])}" '
+            f'range="-0.2 0.25" {softness("limit")}/>'
+        )
+
+    def body(inside, joint_count):
+        own = "".join(joint() for _ in range(joint_count)) if joint_count >= 0 else "<freejoint/>"
+        place = f'pos="{numbers(3, -0.2, 0.2)}" quat="{numbers(4)}"'
+        return f'<body {place}>{own}{geom()}<site pos="{numbers(3)}"/>{inside}</body>'
+
+    first = body(body(body("", 1), 0) + body("", 2), rng.choice([-1, 3]) if seed > 1 else 4 * seed - 1)
+    second = body("", -1) if seed % 2 else body(body("", 1), 0)
+    motors = "".join(
+        f'<motor joint="{name}" gear="{numbers(1, 1, 9)}" {bounds}/>'
+        for name, bounds in zip(joints, ['ctrlrange="-0.5 0.7"', ""], strict=False)
+    )
+    return f"""<mujoco><compiler angle="radian"/>
+    <option integrator="{["RK4", "Euler"][seed % 2]}" timestep="0.004" gravity="{numbers(2)} -9"
+        density="{numbers(1, 0, 90)}" viscosity="{numbers(1, 0, 1)}" wind="{numbers(3)}"
+        impratio="{numbers(1, 0.5, 3)}"/>
+    <worldbody>
+        <geom type="plane" size="5 5 1" pos="0 0 -0.2" zaxis="{numbers(2, -0.3, 0.3)} 1" {surface()}/>
+        {geom()}{first}{second}
+    </worldbody>
+    <tendon><fixed><joint joint="joint0" coef="2"/><joint joint="joint1" coef="-1"/></fixed></tendon>
+    <actuator>{motors}</actuator></mujoco>"""
+
+
+def load(text, folder):
+    path = folder / "robot.xml"
+    path.write_text(text)
+    return physics.load(path), converge(mujoco.MjModel.from_xml_path(str(path)))
+
+
+def random_states(model, count):
+    rng = np.random.default_rng(0)
+    qpos = model.qpos0 + rng.uniform(-0.3, 0.3, (count, model.nq))
+    return qpos, rng.normal(size=(count, model.nv)), rng.normal(size=(count, model.nu))
+
+
+def in_mujoco(reference, qpos, qvel, ctrl, substeps):
+    data = mujoco.MjData(reference)
+    data.qpos, data.qvel, data.ctrl = qpos, qvel, ctrl
+    if substeps:
+        mujoco.mj_step(reference, data, substeps)
+    else:
+        mujoco.mj_forward(reference, data)
+    mujoco.mj_rnePostConstraint(reference, data)
+    return data
+
+
+def assert_equals_mujoco(got, expected):
+    for name, ours in got._asdict().items():
+        theirs = np.reshape([getattr(data, name) for data in expected], ours.shape)
+        np.testing.assert_allclose(ours, theirs, 1e-8, 1e-6, err_msg=name)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_robots_step_as_in_mujoco(seed, tmp_path):
+    model, reference = load(random_robot(seed), tmp_path)
+    states = random_states(model, 64)
+    got = jax.vmap(lambda *state: physics.step(model, *state, 2))(*states)
+    expected = [in_mujoco(reference, *state, 2) for state in zip(*states, strict=True)]
+    assert_equals_mujoco(got, expected)
+    bodies = np.concatenate([touching_bodies(data) for data in expected])
+    assert set(bodies.all(1)) == {False, True}
+    assert any(map(has_limit, expected)) == reference.jnt_limited.any()
+
+
+def test_forward_with_changed_numbers_and_after_saving(tmp_path):
+    model, reference = load(random_robot(1), tmp_path)
+    masses = np.linspace(0.5, 2, reference.nbody)
+    model = model.scaled(mass=masses, friction=0.6, motors=np.array([2, 3]))
+    model = model.replace(gravity=np.array([1, 2, -3]))
+    physics.save(model, tmp_path / "robot.json")
+    reference.body_mass *= masses
+    reference.body_inertia *= masses[:, None]
+    reference.body_subtreemass = [
+        reference.body_mass[reference.body_rootid == body].sum() for body in range(len(masses))
+    ]  # only those of the roots are read
+    reference.geom_friction *= 0.6
+    reference.actuator_gear[:, 0] *= [2, 3]
+    reference.opt.gravity = 1, 2, -3
+
+    states = random_states(model, 32)
+    got = jax.vmap(physics.forward, (None, 0, 0, 0))(physics.load(tmp_path / "robot.json"), *states)
+    expected = [in_mujoco(reference, *state, 0) for state in zip(*states, strict=True)]
+    assert_equals_mujoco(got, expected)
+
+
+PILE = """<mujoco><option timestep="0.005"/><worldbody>
+    <geom type="plane" size="5 5 1"/>
+    <geom type="cylinder" size="0.1 0.05" pos="0.33 0 0.1" conaffinity="2" contype="0"/>
+    <body pos="0 0 0.095"><freejoint/><geom type="capsule" size="0.1 0.1" zaxis="1 0 0.02"/></body>
+    <body pos="0.02 0 0.24"><joint name="lift" type="slide" range="0 1"/>
+        <geom type="capsule" size="0.05 0.3" zaxis="1 0.3 -0.2" contype="3"/></body>
+    </worldbody><actuator><motor joint="lift"/></actuator></mujoco>"""
+
+
+def test_gradients_through_contacts_equal_finite_differences(tmp_path):
+    """With friction on the floor, two moving bodies, a cylinder's rim and a joint limit."""
+    model, reference = load(PILE, tmp_path)
+    qpos = model.qpos0 - 0.001 * np.eye(8)[7]
+    data = in_mujoco(reference, qpos, 0, 0, 0)
+    assert {*map(tuple, np.sort(touching_bodies(data)))} == {(0, 1), (1, 2), (0, 2)}
+    assert has_limit(data)
+
+    @jax.jit
+    def outcome(x):
+        changed = model.scaled(mass=x[0], friction=x[1], motors=x[2])
+        changed = changed.replace(gravity=model.gravity * x[3])
+        after = physics.step(changed, qpos + x[4:12] - 1, x[12:19] - 1.1, x[19:], 3)
+        return jnp.sin(after.qvel + np.arange(7)).sum() + 0.01 * after.cfrc_ext.sum()
+
+    x, steps = np.ones(20), 1e-7 * np.eye(20)
+    differences = [(outcome(x + step) - outcome(x - step)) / 2e-7 for step in steps]
+    gradient = jax.jit(jax.grad(outcome))(x)
+    np.testing.assert_allclose(gradient, differences, 1e-4, 1e-6)
+    assert np.count_nonzero(gradient) == 19  # all but the length of the quaternion
+
+
+def test_float32_is_as_precise_far_from_the_origin(tmp_path):
+    ball = '<body pos="0 0 0.09"><freejoint/><geom size="0.1"/><geom size="0.1" pos="0.3 0 0"/></body>'
+    text = f'<mujoco><worldbody><geom type="plane" size="1 1 1"/>{ball}</worldbody></mujoco>'
+    model, _ = load(text, tmp_path)
+    with jax.enable_x64(False):
+        near, far = (
+            physics.step(model, model.qpos0 + x * np.eye(7)[0], np.ones(6), substeps=5).qvel
+            for x in (0, 1e4)
+        )
+    np.testing.assert_array_equal(near, far)
