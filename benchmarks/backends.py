@@ -1,4 +1,4 @@
-"""Every built-in environment on both back ends, as a Markdown table."""
+"""The built-in environments but MuJoCo's on both back ends, as a Markdown table."""
 
 from statistics import geometric_mean, median
 
@@ -24,7 +24,7 @@ def main(only: tuple[str, ...] = ("",), worlds: int = 1024, rounds: int = 7) -> 
     )
     ratios, waits = [], []
     for id in jvec.list_envs():
-        if not any(part in id for part in only):
+        if id.endswith("-v5") or not any(part in id for part in only):  # physics.py has those
             continue
         work = {"id": id, "worlds": worlds, "length": LENGTH}
         contenders = [

@@ -19,10 +19,12 @@ PEERS = HERE.parent / "build" / "peers"
 # Peers pin one another out, so each has an environment of its own, with the JAX that jvec runs on.
 _SAME_JAX = [f"jax=={version('jax')}", f"jaxlib=={version('jaxlib')}"]
 REQUIREMENTS = {
+    "brax": ["brax==0.14.*", "mujoco<4", "mujoco-mjx<4", *_SAME_JAX],
     "envpool": ["envpool==1.2.*"],
     "gymnasium": ["gymnasium==1.4.*"],
     "gymnax": ["gymnax==1.1.*", "-e", str(HERE.parent), *_SAME_JAX],  # for from_gymnax too
     "jaxmarl": ["jaxmarl==0.2.*", "six", *_SAME_JAX],
+    "mujoco": ["gymnasium==1.4.*", "imageio", "mujoco==4.2.*", "mujoco-mjx==4.2.*", *_SAME_JAX],
     "navix": ["navix==0.7.*", *_SAME_JAX],
     "pgx": ["pgx==2.6.*", *_SAME_JAX],
     "rejax": ["rejax==0.1.3", "gymnax==0.0.9", *_SAME_JAX],

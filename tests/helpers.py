@@ -100,8 +100,16 @@ class CountingPolicy(jvec.Policy):
 
 
 def one_id_for_each_class():
-    """For costly checks. Ids of one class differ in their default options alone."""
-    return list({type(jvec.make(id)): id for id in jvec.list_envs()}.values())
+    """For costly checks. Ids of one class differ in their default options alone.
+
+    Two MuJoCo tasks stand for the others, which share their engine and base class.
+    """
+    ids = [id for id in jvec.list_envs() if not is_mujoco(id)] + ["Hopper-v5", "Pusher-v5"]
+    return list({type(jvec.make(id)): id for id in ids}.values())
+
+
+def is_mujoco(id):
+    return id.endswith("-v5")
 
 
 def constant(action):

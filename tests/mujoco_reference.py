@@ -6,7 +6,9 @@ import numpy as np
 
 import jvec
 
-IDS = [id for id in jvec.list_envs() if id.endswith("-v5")]
+from helpers import is_mujoco
+
+IDS = list(filter(is_mujoco, jvec.list_envs()))
 
 
 def converge(model):

@@ -13,7 +13,7 @@ from contenders import Work
 from contenders.compiled import compiled_work
 
 
-def _keep(step: jvec.Step) -> Any:
+def keep(step: jvec.Step) -> Any:
     return step.obs, step.action, step.reward, step.terminated, step.truncated
 
 
@@ -29,7 +29,7 @@ def adapted_rollout(id: str, worlds: int, length: int) -> Work:
 def _rollout(env: jvec.Env, worlds: int, length: int, backend: Any) -> Work:
     def run(env: jvec.Env, state: jvec.State) -> Any:
         policy = jvec.random_policy(env)
-        return jvec.rollout(env, policy, state, length, record=_keep, backend=backend)
+        return jvec.rollout(env, policy, state, length, record=keep, backend=backend)
 
     return compiled_work(run, env, jvec.reset(env, 0, worlds))
 
@@ -38,7 +38,7 @@ def floor(id: str, worlds: int, length: int) -> Work:
     """No computing: every core fills its share of new arrays like those that `rollout` keeps."""
     env, cores = jvec.make(id), psutil.cpu_count() or 1
     state, policy = jvec.reset(env, 0, worlds), jvec.random_policy(env)
-    shapes = jax.eval_shape(lambda: jvec.rollout(env, policy, state, length, record=_keep)[1])
+    shapes = jax.eval_shape(lambda: jvec.rollout(env, policy, state, length, record=keep)[1])
     pool = ThreadPoolExecutor(cores)
 
     def run() -> list[np.ndarray]:
@@ -61,7 +61,7 @@ def scaled(id: str, worlds: int, devices: int, chunk_size: int | None, rewards_o
     options: dict[str, Any] = {
         "devices": jvec.use_cpu_cores(devices) if devices > 1 else None,
         "chunk_size": chunk_size,
-        "record": (lambda step: step.reward) if rewards_only else _keep,
+        "record": (lambda step: step.reward) if rewards_only else keep,
     }
     env = jvec.make(id)
     state, policy = jvec.reset(env, 0, worlds), jvec.random_policy(env)

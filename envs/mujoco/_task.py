@@ -25,7 +25,6 @@ class World(NamedTuple):
 
 
 class Task(jvec.Env, kw_only=True):
-    render_fps = 30
     _camera: ClassVar[dict[str, Any]] = {}  # for `physics.render`
     _ground_axes: ClassVar[int] = 0  # the first coordinates, which say where it is on the ground
     _normal_speeds: ClassVar[bool] = False  # at the start; otherwise they are uniform
@@ -54,12 +53,18 @@ class Task(jvec.Env, kw_only=True):
         )
         if self.gravity is None:
             return model
+        if np.ndim(self.gravity):
+            raise ValueError(f"gravity must be one number, in m/s^2 downwards, got {self.gravity}")
         return model.replace(gravity=jnp.append(model.gravity[:2], -self.gravity))
 
     @property
     def dt(self) -> float:
         """Seconds in one step."""
         return self._nominal.timestep * self.frame_skip
+
+    @property
+    def render_fps(self) -> int:
+        return round(1 / self.dt)
 
     @property
     def action_space(self) -> jvec.Box:
@@ -71,7 +76,9 @@ class Task(jvec.Env, kw_only=True):
         data = data._replace(cfrc_ext=jnp.zeros_like(data.cfrc_ext))  # only a step computes them
         world = World(data.qpos, data.qvel, self._read(data), {})
         action = jax.ShapeDtypeStruct(self.action_space.shape, data.qpos.dtype)
-        outcome = jax.eval_shape(lambda action: self._finish(world, data, action)[0].outcome, action)
+        outcome = jax.eval_shape(
+            lambda action: self._finish(world, data, action)[0].outcome, action
+        )
         return world._replace(outcome=jax.tree.map(jnp.zeros_like, outcome))
 
     def reset(self, key: Array) -> World:
@@ -80,7 +87,8 @@ class Task(jvec.Env, kw_only=True):
     def step(self, key: Array, world: World, action: Array) -> tuple[World, Array, Array]:
         # The built-in ground is the same everywhere, so a step can start from the origin. Then
         # float32 has all its digits for the distance moved, however far the run has come.
-        travels = np.arange(len(world.qpos)) < self._ground_axes * (self.xml_file is None)
+        is_level = np.arange(len(world.qpos)) < self._ground_axes * (self.xml_file is None)
+        travels = jnp.isfinite(world.qpos) & is_level
         before = world._replace(qpos=jnp.where(travels, 0, world.qpos))
         data = physics.step(self.model, before.qpos, before.qvel, action, self.frame_skip)
         after, reward, terminated = self._finish(before, data, action)

@@ -103,7 +103,7 @@ class Evaluation(struct.PyTreeNode):
         if has_nan.any():
             caveats.append(
                 f"{has_nan.sum():,} of {has_nan.size:,} returns are NaN ({self._name(has_nan)}). "
-                "An invalid action does this."
+                "An invalid action does this, or a simulation that blows up."
             )
         return tuple(caveats)
 

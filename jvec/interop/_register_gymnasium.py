@@ -19,11 +19,19 @@ from jvec.interop._worlds import metadata
 
 _REWARD_THRESHOLDS = {  # those of Gymnasium's own specs
     "Acrobot-v1": -100.0,
+    "Ant-v5": 6000.0,
     "CartPole-v1": 475.0,
     "FrozenLake-v1": 0.7,
     "FrozenLake8x8-v1": 0.85,
+    "HalfCheetah-v5": 4800.0,
+    "Hopper-v5": 3800.0,
+    "InvertedDoublePendulum-v5": 9100.0,
+    "InvertedPendulum-v5": 950.0,
     "MountainCar-v0": -110.0,
     "MountainCarContinuous-v0": 90.0,
+    "Pusher-v5": 0.0,
+    "Reacher-v5": -3.75,
+    "Swimmer-v5": 360.0,
     "Taxi-v4": 8.0,
 }
 

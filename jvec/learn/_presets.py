@@ -17,6 +17,18 @@ ALGORITHMS: dict[str, tuple[type[Learner], dict[str, Any]]] = {
     "pqn": (PQN, {}),
 }
 
+_ROBOT: dict[str, Any] = {
+    "total_frames": 2**22,
+    "num_envs": 256,
+    "rollout_length": 32,
+    "minibatches": 8,
+    "max_gradient_norm": 1.0,
+    "entropy_weight": 0.0,
+    "initial_log_std": -0.7,  # with more noise, HalfCheetah learns to run on its back
+}
+# A fall costs little within a short horizon, so these would lunge and drop.
+_BIPED = {"gamma": 0.995, "num_envs": 128, "rollout_length": 64}
+
 # Departures from each class's defaults, by id. Every pattern that matches applies, in order.
 _PRESETS: dict[type[Learner], dict[str, dict[str, Any]]] = {
     PPO: {
@@ -46,6 +58,15 @@ _PRESETS: dict[type[Learner], dict[str, dict[str, Any]]] = {
             "gamma": 0.98,
             "lam": 0.9,
         },
+        "*-v5": _ROBOT,
+        "Ant-v5": {"total_frames": 2**21, "gamma": 0.98, "lam": 0.9, "initial_log_std": -1.4},
+        "Hopper-v5": _BIPED,
+        "InvertedDoublePendulum-v5": {"total_frames": 2**21, "initial_log_std": -1.5},
+        "InvertedPendulum-v5": {"total_frames": 2**19, "initial_log_std": -1.5},
+        "Pusher-v5": {"gamma": 0.97, "initial_log_std": -1.2},
+        "Reacher-v5": {"total_frames": 2**20, "gamma": 0.9, "lam": 0.9, "initial_log_std": -1.5},
+        "Swimmer-v5": {"num_envs": 32, "rollout_length": 256, "gamma": 0.9995, "lam": 0.98},
+        "Walker2d-v5": _BIPED,
     },
     PQN: {
         # Without a high epsilon it stops falling over, and then forgets why not to.

@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from jvec.physics._contacts import contacts_of
+from jvec.physics._cylinder import Shapes, nearest_to_cylinder
 from jvec.physics._description import CAPSULE, CYLINDER, PLANE, Description
 from jvec.physics._kinematics import Pose
 from jvec.physics._spatial import clip, cross, dot, normalize, pick
 from jvec.physics._tree import tree_of
 
-_X, _Y, _Z = np.eye(3)
+_X, _Y, _Z = np.eye(3, dtype=np.float32)
 
 
 class Gaps(NamedTuple):
@@ -28,13 +29,6 @@ class Gaps(NamedTuple):
     binormal: Array
 
 
-class _Shapes(NamedTuple):
-    centre: Array
-    axis: Array
-    radius: np.ndarray
-    half_length: np.ndarray
-
-
 def collide(d: Description, pose: Pose) -> Gaps:
     contacts, frames = contacts_of(d), tree_of(d).geoms
     centres, axes = pose.positions(frames), pose.rotations(frames)[..., 2]
@@ -45,7 +39,7 @@ def collide(d: Description, pose: Pose) -> Gaps:
     for group in np.unique(contacts.group):
         chosen = contacts.group == group
         first, second = (
-            _Shapes(pick(centres, geoms), pick(axes, geoms), radii[geoms], half_lengths[geoms])
+            Shapes(pick(centres, geoms), pick(axes, geoms), radii[geoms], half_lengths[geoms])
             for geoms in contacts.geoms[:, chosen]
         )
         if group == 0:
@@ -66,7 +60,7 @@ def _usual_tangent(normal: Array) -> Array:
     return jnp.where(abs(normal[:, 1:2]) < 0.5, _Y, _Z)
 
 
-def _plane_and_end(plane: _Shapes, other: _Shapes, end: np.ndarray) -> Gaps:
+def _plane_and_end(plane: Shapes, other: Shapes, end: np.ndarray) -> Gaps:
     centre = other.centre + other.axis * (end * other.half_length)[:, None]
     distance = dot(centre - plane.centre, plane.axis) - other.radius
     point = centre - plane.axis * (other.radius + distance / 2)[:, None]
@@ -74,12 +68,12 @@ def _plane_and_end(plane: _Shapes, other: _Shapes, end: np.ndarray) -> Gaps:
     return _gaps(distance, point, plane.axis, along)
 
 
-def _two_segments(a: _Shapes, b: _Shapes) -> Gaps:
+def _two_segments(a: Shapes, b: Shapes) -> Gaps:
     """Clamp the nearest point of the lines to `a`, project it on `b`, and project that back."""
     apart = b.centre - a.centre
     cosine, on_a, on_b = dot(a.axis, b.axis), dot(apart, a.axis), dot(apart, b.axis)
 
-    def within(shapes: _Shapes, place: Array) -> Array:
+    def within(shapes: Shapes, place: Array) -> Array:
         length = shapes.half_length
         return jnp.where(length > 0, clip(place, -length, length), 0)
 
@@ -94,38 +88,7 @@ def _two_segments(a: _Shapes, b: _Shapes) -> Gaps:
     return _gaps(distance, a.centre + from_a + normal * (a.radius + distance / 2)[:, None], normal)
 
 
-def _segment_and_cylinder(segment: _Shapes, cylinder: _Shapes) -> Gaps:
-    """The distance is convex along the segment, so bisection finds where its slope is zero."""
-
-    def at(place: Array) -> Array:
-        return segment.centre + segment.axis * place[:, None]
-
-    def slope(place: Array) -> Array:
-        return dot(_outside_cylinder(cylinder, at(place))[0], segment.axis)
-
-    def halve(_: int, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
-        middle = (bracket[0] + bracket[1]) / 2
-        rises = slope(middle) > 0
-        return jnp.where(rises, bracket[0], middle), jnp.where(rises, middle, bracket[1])
-
-    end = jnp.asarray(segment.half_length)
-    low, high = lax.fori_loop(0, jnp.finfo(end.dtype).nmant // 2, halve, (-end, end))
-    # A last secant step doubles the digits, and carries the derivative.
-    start, rise = slope(low), slope(high) - slope(low)
-    secant = low - start * (high - low) / jnp.where(rise > 1e-12, rise, 1e-12)
-    nearest = at(clip(secant, low, high))
-    outward, length = _outside_cylinder(cylinder, nearest)
+def _segment_and_cylinder(segment: Shapes, cylinder: Shapes) -> Gaps:
+    nearest, outward, length = nearest_to_cylinder(segment, cylinder)
     distance = length - segment.radius
     return _gaps(distance, nearest - outward * (segment.radius + distance / 2)[:, None], -outward)
-
-
-def _outside_cylinder(cylinder: _Shapes, point: Array) -> tuple[Array, Array]:
-    """The way out of the cylinder, and the signed distance from its surface."""
-    apart = point - cylinder.centre
-    height = dot(apart, cylinder.axis)[:, None]
-    radial, radius = normalize(apart - cylinder.axis * height, _X)
-    axial = jnp.where(height < 0, -cylinder.axis, cylinder.axis)
-    side, cap = radius[:, None] - cylinder.radius[:, None], abs(height) - cylinder.half_length[:, None]
-    beyond = radial * jnp.maximum(side, 0) + axial * jnp.maximum(cap, 0)
-    outward, length = normalize(beyond, jnp.where(side > cap, radial, axial))
-    return outward, length + jnp.minimum(jnp.maximum(side, cap), 0)[:, 0]

@@ -7,13 +7,13 @@ import functools
 
 import numpy as np
 
-from jvec.physics._description import CAPSULE, CYLINDER, PLANE, Description
+from jvec.physics._description import CAPSULE, CYLINDER, PLANE, Description, Tables
 from jvec.physics._tree import tree_of
 
 _PYRAMID = np.array([[1, 0], [-1, 0], [0, 1], [0, -1]])  # each edge's lean along the two tangents
 
 
-class Contacts:
+class Contacts(Tables):
     """Those with a plane come first, and those with a cylinder last."""
 
     def __init__(self, d: Description) -> None:

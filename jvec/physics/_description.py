@@ -12,13 +12,24 @@ PLANE, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX = 0, 2, 3, 4, 5, 6  # geom_type
 EULER, RK4 = 0, 1  # integrator
 
 
+class Tables:
+    """Gives out its arrays as new views.
+
+    JAX remembers the dtype that it chose for an array object, and fails when x64 then changes.
+    """
+
+    def __getattribute__(self, name: str) -> Any:
+        value = object.__getattribute__(self, name)
+        return value.view() if type(value) is np.ndarray else value
+
+
 def _array(*shape: int | str, dtype: type = float) -> Any:
     """A field whose axes have these lengths. A name stands for a length that fields share."""
     return dataclasses.field(metadata={"shape": shape, "dtype": dtype})
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Description:
+class Description(Tables):
     """Constants of a compiled program. Descriptions with the same numbers are equal."""
 
     timestep: np.ndarray = _array()
@@ -90,7 +101,10 @@ class Description:
         for field in dataclasses.fields(cls):
             if field.name not in values:
                 raise ValueError(f"it has no {field.name}")
-            array, axes = np.array(values[field.name], field.metadata["dtype"]), field.metadata["shape"]
+            array, axes = (
+                np.array(values[field.name], field.metadata["dtype"]),
+                field.metadata["shape"],
+            )
             if axes and isinstance(axes[0], str) and array.ndim:
                 lengths.setdefault(axes[0], len(array))
             shape = tuple(lengths.get(axis, axis) for axis in axes)

@@ -54,7 +54,9 @@ def _euler(d: Description, evaluation: Evaluation) -> Progress:
     return Progress.start(_move(d, evaluation.qpos, d.timestep * qvel), qvel)
 
 
-def _runge_kutta(d: Description, progress: Progress, qacc: Array, stage: Array) -> tuple[Progress, Array]:
+def _runge_kutta(
+    d: Description, progress: Progress, qacc: Array, stage: Array
+) -> tuple[Progress, Array]:
     is_last = stage == 3
     weight = jnp.where((stage == 0) | is_last, 1 / 6, 1 / 3)
     rate = _rate_of_travel(d, progress.travel, progress.qvel)
@@ -77,7 +79,9 @@ def _rate_of_travel(d: Description, travel: Array, qvel: Array) -> Array:
         return qvel
     angle, spin = (pick(x, turns).reshape(-1, 3) for x in (travel, qvel))
     square = dot(angle, angle)[:, None]
-    series = 1 / 12 + square * (1 / 720 + square / 30240)  # (1 - a cot a) / 4 a^2, at half the angle
+    series = 1 / 12 + square * (
+        1 / 720 + square / 30240
+    )  # (1 - a cot a) / 4 a^2, at half the angle
     correction = cross(angle, spin / 2 + series * cross(angle, spin))
     return qvel + sum_by(np.eye(len(qvel))[:, turns], correction.ravel())
 

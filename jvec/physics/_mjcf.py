@@ -83,7 +83,9 @@ def read_mjcf(path: Path) -> Description:
     names = [field.name for field in dataclasses.fields(Description)]
     values = {name: getattr(x, name) for name in names for x in (m, m.opt) if hasattr(x, name)}
     coefficients = np.zeros((m.ntendon, m.njnt))
-    np.add.at(coefficients, (np.repeat(np.arange(m.ntendon), m.tendon_num), m.wrap_objid), m.wrap_prm)
+    np.add.at(
+        coefficients, (np.repeat(np.arange(m.ntendon), m.tendon_num), m.wrap_objid), m.wrap_prm
+    )
     values |= {"pairs": pairs, "tendon_coefficients": coefficients}
     values["body_name"] = [m.body(body).name for body in range(m.nbody)]
     # Any other shape collides with nothing here. It is drawn as the box around it.

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from jvec.physics._description import Description
+from jvec.physics._description import Description, Tables
 
 
-class Model(struct.PyTreeNode):
+class Model(Tables, struct.PyTreeNode):
     """Bodies, joints, geoms and motors, from `load`. `replace` changes a field, traced or not."""
 
     description: Description = struct.field(pytree_node=False)
@@ -32,6 +33,9 @@ class Model(struct.PyTreeNode):
     def scaled(self, *, mass: Any = 1.0, friction: Any = 1.0, motors: Any = 1.0) -> "Model":
         """Multiply by one factor, or by one for each body, geom or motor. Inertia follows mass."""
         sizes = len(self.body_mass), len(self.geom_friction), self.nu
+        mass, friction, motors = (
+            jnp.asarray(x) if isinstance(x, tuple | list) else x for x in (mass, friction, motors)
+        )
         factors = {"mass": mass, "friction": friction, "motors": motors}
         for (name, factor), size in zip(factors.items(), sizes, strict=True):
             if np.shape(factor) not in ((), (size,)):

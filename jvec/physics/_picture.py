@@ -20,7 +20,9 @@ _FINE = 2  # rays along each side of a pixel
 _SPREAD = 0.36  # the tangent of half the angle of view
 _TILE = 0.5  # m
 _SUN = np.float32([-0.3, -0.4, 0.866])  # towards it
-_SKY, _LIGHT_TILE, _DARK_TILE = np.float32([[0.9, 0.94, 0.98], [0.86, 0.88, 0.9], [0.7, 0.74, 0.79]])
+_SKY, _LIGHT_TILE, _DARK_TILE = np.float32(
+    [[0.9, 0.94, 0.98], [0.86, 0.88, 0.9], [0.7, 0.74, 0.79]]
+)
 _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 
 

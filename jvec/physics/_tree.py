@@ -4,15 +4,16 @@ Link 0 is the world. Link `j + 1` is the frame of joint `j`'s body after that jo
 anchor. Bodies, geoms and sites are fixed to links.
 """
 
+import dataclasses
 import functools
-from typing import NamedTuple
 
 import numpy as np
 
-from jvec.physics._description import FREE, HINGE, SLIDE, Description
+from jvec.physics._description import FREE, HINGE, SLIDE, Description, Tables
 
 
-class Fixed(NamedTuple):
+@dataclasses.dataclass
+class Fixed(Tables):
     """Frames that are fixed to links."""
 
     link: np.ndarray  # [frame]
@@ -38,7 +39,7 @@ def _matrices(quaternions: np.ndarray) -> np.ndarray:
     return np.eye(3) + 2 * (unit[:, :1, None] * skew + skew @ skew)
 
 
-class Tree:
+class Tree(Tables):
     def __init__(self, d: Description) -> None:
         self.is_free, is_hinge, is_slide = (d.jnt_type == kind for kind in (FREE, HINGE, SLIDE))
         self.joints, self.bodies = _attach(d)  # the joints at rest, on their parent links
@@ -98,7 +99,7 @@ def _attach(d: Description) -> tuple[Fixed, Fixed]:
 
 
 def _concatenate(frames: list[Fixed]) -> Fixed:
-    return Fixed(*map(np.concatenate, zip(*frames, strict=True)))
+    return Fixed(*map(np.concatenate, zip(*map(dataclasses.astuple, frames), strict=True)))
 
 
 tree_of = functools.lru_cache(64)(Tree)

@@ -318,7 +318,7 @@ def test_observations_are_matched_by_key():
 
 def test_frame_rates_and_thresholds_are_the_references():
     ids = [id for id in jvec.list_envs() if id in gymnasium.registry]
-    assert len(ids) == 10
+    assert len(ids) == 21
     for id in ids:
         ours, theirs = gymnasium.make(*register_gymnasium(id)), gymnasium.make(id)
         assert ours.metadata["render_fps"] == theirs.metadata["render_fps"]

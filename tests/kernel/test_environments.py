@@ -9,7 +9,7 @@ import pytest
 import jvec
 from jvec import wrappers
 
-from helpers import CountingPolicy, Squad, Walk, assert_same, index, play
+from helpers import CountingPolicy, Squad, Walk, assert_same, index, is_mujoco, play
 
 
 def assert_steps_agree(env, policy=None, steps=40, memory=None, tolerance=1e-5):
@@ -22,8 +22,9 @@ def assert_steps_agree(env, policy=None, steps=40, memory=None, tolerance=1e-5):
     assert state.episode.min() > 0
 
 
-@pytest.mark.parametrize("id", jvec.list_envs())
+@pytest.mark.parametrize("id", [id for id in jvec.list_envs() if not is_mujoco(id)])
 def test_every_id(id):
+    """tests/envs/test_mujoco.py holds each back end to the reference, for the MuJoCo tasks."""
     env = jvec.make(id, max_steps=17)
     assert "one kernel" in jvec.explain(env, jvec.random_policy(env))
     assert_steps_agree(env)
@@ -163,3 +164,19 @@ def test_evaluate_a_network_from_given_worlds():
         for backend in ("kernel", "xla")
     ]
     assert_same(*results, 1e-4)
+
+
+def test_xla_drops_its_own_step_beside_a_kernel():
+    """It could not while the rollout carried anything that only that step computes."""
+
+    class Marked(Walk):
+        def step(self, key, world, action):
+            world, reward, terminated = super().step(key, world, action)
+            return world, reward, terminated | (jnp.arctan2(*action[:2]) > 9)
+
+    def compiled(backend):
+        run = jax.jit(lambda state: jvec.rollout(Marked(), network(), state, 5, backend=backend))
+        return run.lower(jvec.reset(Marked(), 0, 8, memory=0.0)).compile().as_text()
+
+    assert " atan2(" in compiled("xla")
+    assert " atan2(" not in compiled("kernel")

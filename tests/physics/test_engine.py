@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 import pytest
 
+import jvec
 from jvec import physics
 
 from mujoco_reference import converge, has_limit, touching_bodies
@@ -22,7 +23,9 @@ def random_robot(seed):
 
     def softness(suffix=""):
         solref = rng.choice(["0.02 1", "0.001 0.7", "0.05 1.3", "-900 -40"])
-        solimp = rng.choice(["0.9 0.95 0.001", "0 0.8 0.05 0.3 3", "0.5 0.9 0.1 0.6 1", "0.6 0.9 0"])
+        solimp = rng.choice(
+            ["0.9 0.95 0.001", "0 0.8 0.05 0.3 3", "0.5 0.9 0.1 0.6 1", "0.6 0.9 0"]
+        )
         return f'solref{suffix}="{solref}" solimp{suffix}="{solimp}" margin="{numbers(1, 0, 0.02)}"'
 
     def surface():
@@ -51,7 +54,9 @@ def random_robot(seed):
         place = f'pos="{numbers(3, -0.2, 0.2)}" quat="{numbers(4)}"'
         return f'<body {place}>{own}{geom()}<site pos="{numbers(3)}"/>{inside}</body>'
 
-    first = body(body(body("", 1), 0) + body("", 2), rng.choice([-1, 3]) if seed > 1 else 4 * seed - 1)
+    first = body(
+        body(body("", 1), 0) + body("", 2), rng.choice([-1, 3]) if seed > 1 else 4 * seed - 1
+    )
     second = body("", -1) if seed % 2 else body(body("", 1), 0)
     motors = "".join(
         f'<motor joint="{name}" gear="{numbers(1, 1, 9)}" {bounds}/>'
@@ -162,8 +167,45 @@ def test_gradients_through_contacts_equal_finite_differences(tmp_path):
     assert np.count_nonzero(gradient) == 19  # all but the length of the quaternion
 
 
+def test_the_gradient_of_a_rollout_on_the_ground():
+    env = jvec.make("HalfCheetah-v5")
+    state = jvec.reset(env, 0)
+    state = state.replace(world=env.world_from(state.world.qpos.at[1].set(-0.1), state.world.qvel))
+
+    @jax.jit
+    @jax.value_and_grad
+    def total_reward(x):
+        changed = env.replace(mass_scale=x[0], friction_scale=x[1], gravity=9.81 * x[2])
+        return jvec.rollout(changed, lambda _, obs: x[3:] - 0.7, state, 3)[1].reward.sum()
+
+    x, steps = np.ones(9), 1e-7 * np.eye(9)
+    differences = [(total_reward(x + h)[0] - total_reward(x - h)[0]) / 2e-7 for h in steps]
+    np.testing.assert_allclose(total_reward(x)[1], differences, 1e-4)
+
+
+@pytest.mark.parametrize("shape", ["sphere", "capsule"])
+def test_a_cylinder_pushes_as_in_mujoco_at_any_depth(shape, tmp_path):
+    text = f"""<mujoco><option><flag multiccd="disable"/></option><worldbody>
+        <geom type="cylinder" size="0.3 0.2" condim="1"/>
+        <body><freejoint/><geom type="{shape}" size="0.1 0.25" condim="1"/></body>
+        </worldbody></mujoco>"""
+    model, _ = load(text.replace('<flag multiccd="disable"/>', ""), tmp_path)
+    reference = converge(mujoco.MjModel.from_xml_string(text))
+    states = random_states(model, 300)
+    states[0][:, :3] *= 1.3
+    states[0][:, 3:] = np.random.default_rng(1).normal(size=(300, 4))
+    got = jax.vmap(physics.forward, (None, 0, 0, 0))(model, *states).qacc
+    expected = [in_mujoco(reference, *state, 0) for state in zip(*states, strict=True)]
+    assert sum(data.contact.dist.min(initial=0) < -0.1 for data in expected) > 50
+    # MuJoCo's search is iterative. Its error even spins a frictionless capsule about its axis.
+    np.testing.assert_allclose(got[:, :5], [data.qacc[:5] for data in expected], 1e-5, 1e-3)
+    np.testing.assert_allclose(got[:, 5], 0, atol=1e-6)
+
+
 def test_float32_is_as_precise_far_from_the_origin(tmp_path):
-    ball = '<body pos="0 0 0.09"><freejoint/><geom size="0.1"/><geom size="0.1" pos="0.3 0 0"/></body>'
+    ball = (
+        '<body pos="0 0 0.09"><freejoint/><geom size="0.1"/><geom size="0.1" pos="0.3 0 0"/></body>'
+    )
     text = f'<mujoco><worldbody><geom type="plane" size="1 1 1"/>{ball}</worldbody></mujoco>'
     model, _ = load(text, tmp_path)
     with jax.enable_x64(False):

@@ -1,0 +1,134 @@
+"""Gymnasium's MuJoCo tasks. Each run plays random actions from fresh starts, and no fall ends it."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from contenders import Work
+from contenders.on_host import vector_work
+
+_CAN_FALL = ("Ant-v5", "Hopper-v5", "Humanoid-v5", "Walker2d-v5")
+
+
+def _options(id: str) -> dict[str, Any]:
+    return {"terminate_when_unhealthy": False} if id in _CAN_FALL else {}
+
+
+def _restarting(work: Work, envs: Any) -> Work:
+    def run() -> Any:
+        envs.reset()
+        return work.run()
+
+    return work._replace(run=run)
+
+
+def _starts(id: str, worlds: int) -> tuple[Any, np.ndarray]:
+    """Gymnasium's task, and `[world, nq + nv]`."""
+    import gymnasium
+
+    task: Any = gymnasium.make(id).unwrapped
+    return task, np.array([task.reset(seed=i) and task.state_vector() for i in range(worlds)])
+
+
+def with_jvec(id: str, worlds: int, length: int, backend: Any) -> Work:
+    import jax
+
+    import jvec
+
+    from contenders.compiled import compiled_work
+    from contenders.with_jvec import keep
+
+    def run(env: jvec.Env, state: jvec.State) -> Any:
+        policy = jvec.random_policy(env)
+        return state, jvec.rollout(env, policy, state, length, record=keep, backend=backend)[1]
+
+    env = jvec.make(id, **_options(id))
+    state = jvec.reset(env, 0, worlds)
+    jax.clear_caches()  # `reset` has traced the step, and compiling should count that
+    return compiled_work(run, env, state)
+
+
+def with_mujoco(id: str, worlds: int, length: int) -> Work:
+    """Its threaded `rollout`, which computes no observation or reward."""
+    import mujoco
+    from mujoco import rollout
+
+    (task, starts), threads = _starts(id, worlds), len(os.sched_getaffinity(0))
+    pool, model = rollout.Rollout(nthread=threads), task.model
+    data = [mujoco.MjData(model) for _ in range(threads)]
+    starts, generator = np.c_[np.zeros(worlds), starts], np.random.default_rng(0)
+
+    def run() -> list[np.ndarray]:
+        actions = generator.uniform(*model.actuator_ctrlrange.T, (worlds, length, model.nu))
+        return [pool.rollout(model, data, starts, np.repeat(actions, task.frame_skip, 1))[0]]
+
+    return Work(run, close=pool.close)
+
+
+def with_envpool(id: str, worlds: int, length: int) -> Work:
+    import envpool
+
+    envs = envpool.make_gymnasium(id, num_envs=worlds, seed=0, **_options(id))
+    return _restarting(vector_work(envs, envs.action_space, envs.reset()[0], length), envs)
+
+
+def with_gymnasium(id: str, worlds: int, length: int, mode: str) -> Work:
+    """Asynchronous, it has a process for each core, and plays the worlds in turns."""
+    import gymnasium
+
+    width = worlds if mode == "sync" else len(os.sched_getaffinity(0))
+    envs = gymnasium.make_vec(id, width, vectorization_mode=mode, **_options(id))
+    work = _restarting(vector_work(envs, envs.single_action_space, envs.reset()[0], length), envs)
+    return work._replace(run=lambda: [x for _ in range(worlds // width) for x in work.run()])
+
+
+def with_mjx(id: str, worlds: int, length: int) -> Work:
+    """With the settings that MJX's manual advises for speed. It computes no observation or reward."""
+    import jax
+    import mujoco
+    from mujoco import mjx
+
+    task, starts = _starts(id, worlds)
+    option = task.model.opt
+    option.solver, option.iterations, option.ls_iterations = mujoco.mjtSolver.mjSOL_NEWTON, 1, 4
+    option.jacobian = mujoco.mjtJacobian.mjJAC_DENSE
+    option.disableflags |= mujoco.mjtDisableBit.mjDSBL_EULERDAMP.value
+    model, blank = mjx.put_model(task.model, impl="jax"), mjx.make_data(task.model, impl="jax")
+
+    def start(state: jax.Array) -> Any:
+        return blank.replace(qpos=state[: model.nq], qvel=state[model.nq :])
+
+    def step(data: Any, action: jax.Array) -> Any:
+        data = data.replace(ctrl=action)
+        data = jax.lax.fori_loop(0, task.frame_skip, lambda _, data: mjx.step(model, data), data)
+        return data, (data.qpos, data.qvel)
+
+    return _scanned(step, jax.vmap(start)(starts), (length, worlds), task.action_space.high)
+
+
+def with_brax(id: str, worlds: int, length: int, pipeline: str) -> Work:
+    """Brax's own task of that name, whose model and physics differ from Gymnasium's."""
+    import jax
+    from brax import envs
+
+    env = envs.get_environment(id.removesuffix("-v5").lower(), backend=pipeline, **_options(id))
+
+    def step(state: Any, action: jax.Array) -> Any:
+        state = env.step(state, action)
+        return state, (state.obs, state.reward, state.done)
+
+    starts = jax.jit(jax.vmap(env.reset))(jax.random.split(jax.random.key(0), worlds))
+    return _scanned(step, starts, (length, worlds), np.ones(env.action_size))
+
+
+def _scanned(step: Any, starts: Any, shape: tuple[int, int], bound: np.ndarray) -> Work:
+    import jax
+
+    from contenders.compiled import compiled_work
+
+    def run(starts: Any, key: jax.Array) -> Any:
+        actions = bound * jax.random.uniform(key, (*shape, len(bound)), minval=-1, maxval=1)
+        return key, jax.lax.scan(jax.vmap(step), starts, actions)[1]
+
+    return compiled_work(run, starts, jax.random.key(0))
