@@ -1,4 +1,4 @@
-"""Train the MuJoCo presets with `jvec train`, and play the weights in jvec and in Gymnasium itself."""
+"""Train the MuJoCo presets with `jvec train`, and play the weights in jvec and in Gymnasium."""
 
 import subprocess
 import sys

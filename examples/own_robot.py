@@ -1,4 +1,4 @@
-"""Make an environment of your own MJCF robot, and search for a gait. It needs the extra `mujoco`."""
+"""Make an environment of an MJCF robot, and search for a gait. It needs the extra `mujoco`."""
 
 from pathlib import Path
 from typing import NamedTuple

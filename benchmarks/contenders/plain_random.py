@@ -10,7 +10,7 @@ import jvec
 
 from contenders import Work
 from contenders.compiled import compiled_work, sample, scanned_work, world_keys
-from contenders.with_jvec import _keep
+from contenders.with_jvec import keep
 
 
 class Seek(jvec.Env):
@@ -44,7 +44,7 @@ def _policy(key: jax.Array, obs: jax.Array) -> jax.Array:
 
 def rollout(worlds: int, length: int) -> Work:
     def run(env: Seek, state: jvec.State) -> Any:
-        return jvec.rollout(env, _policy, state, length, record=_keep)
+        return jvec.rollout(env, _policy, state, length, record=keep)
 
     return compiled_work(run, Seek(), jvec.reset(Seek(), 0, worlds))
 

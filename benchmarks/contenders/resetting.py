@@ -9,7 +9,7 @@ import jvec
 
 from contenders import Work
 from contenders.compiled import compiled_work
-from contenders.with_jvec import _keep
+from contenders.with_jvec import keep
 
 SETTLING_STEPS = 50
 
@@ -46,7 +46,7 @@ class Settling(jvec.Env):
 def rollout(worlds: int, length: int, shortest: int, longest: int, **options: Any) -> Work:
     def run(env: jvec.Env, state: jvec.State) -> Any:
         policy = jvec.random_policy(env)
-        return jvec.rollout(env, policy, state, length, record=_keep, **options)
+        return jvec.rollout(env, policy, state, length, record=keep, **options)
 
     env = Settling(shortest, longest)
     return compiled_work(run, env, jvec.reset(env, 0, worlds))
@@ -59,7 +59,7 @@ def masked_select(worlds: int, length: int, shortest: int, longest: int) -> Work
         def advance(state: jvec.State, key: jax.Array) -> Any:
             action = jvec.random.uniform(key, (worlds, 1), minval=-2, maxval=2)
             state, step = jvec.step(env, state, action, backend="xla")
-            return state, _keep(step)
+            return state, keep(step)
 
         return jax.lax.scan(advance, state, jvec.random.split(jax.random.key(1), length))
 

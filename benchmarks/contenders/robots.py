@@ -1,4 +1,4 @@
-"""Gymnasium's MuJoCo tasks. Each run plays random actions from fresh starts, and no fall ends it."""
+"""The MuJoCo tasks. Each run plays random actions from fresh starts, and no fall ends it."""
 
 import os
 from typing import Any
@@ -60,7 +60,8 @@ def with_mujoco(id: str, worlds: int, length: int) -> Work:
     starts, generator = np.c_[np.zeros(worlds), starts], np.random.default_rng(0)
 
     def run() -> list[np.ndarray]:
-        actions = generator.uniform(*model.actuator_ctrlrange.T, (worlds, length, model.nu))
+        low, high = model.actuator_ctrlrange.T
+        actions = generator.uniform(low, high, (worlds, length, model.nu))
         return [pool.rollout(model, data, starts, np.repeat(actions, task.frame_skip, 1))[0]]
 
     return Work(run, close=pool.close)
@@ -84,7 +85,7 @@ def with_gymnasium(id: str, worlds: int, length: int, mode: str) -> Work:
 
 
 def with_mjx(id: str, worlds: int, length: int) -> Work:
-    """With the settings that MJX's manual advises for speed. It computes no observation or reward."""
+    """With the settings that its manual advises. It computes no observation or reward."""
     import jax
     import mujoco
     from mujoco import mjx
@@ -96,7 +97,7 @@ def with_mjx(id: str, worlds: int, length: int) -> Work:
     option.disableflags |= mujoco.mjtDisableBit.mjDSBL_EULERDAMP.value
     model, blank = mjx.put_model(task.model, impl="jax"), mjx.make_data(task.model, impl="jax")
 
-    def start(state: jax.Array) -> Any:
+    def start(state: Any) -> Any:
         return blank.replace(qpos=state[: model.nq], qvel=state[model.nq :])
 
     def step(data: Any, action: jax.Array) -> Any:

@@ -43,7 +43,9 @@ class Task(jvec.Env, kw_only=True):
                 pair = _as_range(f"{type(self).__name__}: {field.name}", getattr(self, field.name))
                 object.__setattr__(self, field.name, pair)
         if self.xml_file is not None:
-            object.__setattr__(self, "xml_file", str(Path(self.xml_file).expanduser().resolve()))
+            path = Path(self.xml_file).expanduser().resolve()  # so that a run opens from anywhere
+            _load(path)
+            object.__setattr__(self, "xml_file", str(path))
 
     @property
     def model(self) -> physics.Model:
@@ -68,7 +70,8 @@ class Task(jvec.Env, kw_only=True):
 
     @property
     def action_space(self) -> jvec.Box:
-        return jvec.Box(*self._nominal.ctrlrange.T, dtype=float)
+        low, high = self._nominal.ctrlrange.T
+        return jvec.Box(low, high, dtype=float)
 
     def world_from(self, qpos: Any, qvel: Any) -> World:
         """One world in this state, as Gymnasium has it after `reset` and `set_state`."""

@@ -5,8 +5,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import jax
+import numpy as np
+from jax.extend import core
+from jax.interpreters import mlir
 
-from jvec._kernel import SPARSE
+from jvec._kernel import SPARSE, is_lowering
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -24,3 +27,17 @@ def sparse(function: _Function, **options: Any) -> _Function:
 
     marked.__name__ = SPARSE + function.__name__
     return cast(_Function, jax.jit(marked, **options))
+
+
+def zeros_are_free() -> jax.Array:
+    """In a `sparse` function, a constant by which to select between two forms of one sum."""
+    result: jax.Array = _zeros_are_free.bind()
+    return result
+
+
+_zeros_are_free = core.Primitive("jvec_zeros_are_free")
+_zeros_are_free.def_impl(lambda: np.False_)
+_zeros_are_free.def_abstract_eval(lambda: jax.core.ShapedArray((), bool))
+mlir.register_lowering(
+    _zeros_are_free, lambda _: [mlir.ir_constant(np.array(is_lowering()))], cacheable=False
+)

@@ -61,6 +61,7 @@ _PRESETS: dict[type[Learner], dict[str, dict[str, Any]]] = {
         "*-v5": _ROBOT,
         "Ant-v5": {"total_frames": 2**21, "gamma": 0.98, "lam": 0.9, "initial_log_std": -1.4},
         "Hopper-v5": _BIPED,
+        "Humanoid-v5": {"total_frames": 2**21, "learning_rate": 5e-4},
         "InvertedDoublePendulum-v5": {"total_frames": 2**21, "initial_log_std": -1.5},
         "InvertedPendulum-v5": {"total_frames": 2**19, "initial_log_std": -1.5},
         "Pusher-v5": {"gamma": 0.97, "initial_log_std": -1.2},

@@ -3,7 +3,7 @@
 A sphere or capsule is all that lies within its radius of a segment, which for a sphere is a point.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -49,22 +49,26 @@ def collide(d: Description, pose: Pose) -> Gaps:
     return Gaps(*map(jnp.concatenate, zip(*parts, strict=True)))
 
 
-def _gaps(distance: Array, point: Array, normal: Array, along: Any = None) -> Gaps:
+def _gaps(distance: Array, point: Array, normal: Array, along: Array | None = None) -> Gaps:
     """The pyramid of friction is not round, so its tangents must be MuJoCo's."""
     along = _usual_tangent(normal) if along is None else along
-    tangent, _ = normalize(along - normal * dot(along, normal)[:, None], _X)
+    tangent, _ = normalize(along, _X)
     return Gaps(distance, point, normal, tangent, cross(normal, tangent))
 
 
 def _usual_tangent(normal: Array) -> Array:
-    return jnp.where(abs(normal[:, 1:2]) < 0.5, _Y, _Z)
+    """Of any length."""
+    return cross(jnp.where(abs(normal[:, 1:2]) < 0.5, _Y, _Z), normal)
 
 
 def _plane_and_end(plane: Shapes, other: Shapes, end: np.ndarray) -> Gaps:
     centre = other.centre + other.axis * (end * other.half_length)[:, None]
     distance = dot(centre - plane.centre, plane.axis) - other.radius
     point = centre - plane.axis * (other.radius + distance / 2)[:, None]
-    along = jnp.where(end[:, None] != 0, other.axis, _usual_tangent(plane.axis))
+    # A capsule's pyramid lines up with it, unless it stands on end.
+    shadow = other.axis - plane.axis * dot(other.axis, plane.axis)[:, None]
+    leans = (end != 0) & (dot(shadow, shadow) > jnp.finfo(shadow.dtype).eps)
+    along = jnp.where(leans[:, None], shadow, _usual_tangent(plane.axis))
     return _gaps(distance, point, plane.axis, along)
 
 

@@ -49,7 +49,7 @@ def along_rows(d: Description, rows: Rows, rates: Array, motions: Array) -> Arra
 
 
 def row_forces(d: Description, rows: Rows, force: Array) -> tuple[Array, Array]:
-    """What a force along each row does: to `[dof]` by the limits, and to `[body, 6]` by contacts."""
+    """What forces along the rows do: to `[dof]` by the limits, and to `[body, 6]` by contacts."""
     limits, contacts = jnp.split(force, [len(rows.sign)])
     on_dofs = sum_by(np.eye(len(d.dof_jntid))[:, limited_dofs(d)], limits * rows.sign)
     return on_dofs, sum_by(contacts_of(d).sides.T, contacts[:, None] * rows.wrench)

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jvec._core.devices import vary_like
 from jvec.physics._spatial import clip, cross, dot, normalize
 
-_X = np.float32([1, 0, 0])
+_X = np.array([1, 0, 0], np.float32)
 _SAMPLES = 16  # of a quarter turn, before bisection
 
 
@@ -96,13 +97,15 @@ def _way_across(segment: Shapes, cylinder: Shapes) -> Array:
 
 
 def _zero_of(rising: Callable[[Array], Array], low: Array, high: Array) -> Array:
-    """By bisection, or the nearer bound. A secant then doubles the digits, and has the derivative."""
+    """By bisection, or else a bound. A secant then doubles the digits, and has the derivative."""
 
     def halve(_: int, bracket: tuple[Array, Array]) -> tuple[Array, Array]:
         middle = (bracket[0] + bracket[1]) / 2
         is_past = rising(middle) > 0
         return jnp.where(is_past, bracket[0], middle), jnp.where(is_past, middle, bracket[1])
 
-    low, high = lax.fori_loop(0, jnp.finfo(low.dtype).nmant // 2, halve, (low, high))
-    start, rise = rising(low), rising(high) - rising(low)
-    return clip(low - start * (high - low) / jnp.where(rise > 1e-14, rise, 1e-14), low, high)
+    start = vary_like((low, high), rising(low))
+    low, high = lax.fori_loop(0, jnp.finfo(low.dtype).nmant // 2, halve, start)
+    at_low = rising(low)
+    rise = rising(high) - at_low
+    return clip(low - at_low * (high - low) / jnp.where(rise > 1e-14, rise, 1e-14), low, high)

@@ -93,7 +93,7 @@ def read_out(model: Model, ctrl: Array, evaluation: Evaluation) -> Data:
         site_xpos=pose.origin + pose.positions(tree.sites),
         cinert=pick(inertias.reshape(-1, 36).T, _CINERT).T,
         cvel=motion_at(body_motions(d, system.cdof, qvel), tree_centres),
-        cfrc_ext=force_about(is_body * on_bodies, tree_centres),
+        cfrc_ext=force_about(on_bodies * is_body, tree_centres),
         qfrc_actuator=motor_forces(model, ctrl),
         qfrc_constraint=on_dofs + dot(system.cdof, subtree_sums(d, on_bodies)),
         ten_length=sum_by(d.tendon_coefficients, pick(qpos, d.jnt_qposadr)),

@@ -58,4 +58,4 @@ def fluid_forces(model: Model, pose: Pose, centres: Array, cvel: Array) -> Array
     torque = -(stokes * diameter**2 + d.density / 64 * sides * (second**4 + third**4) * abs(spin))
     force = -(3 * stokes + d.density / 2 * second * third * abs(speed))
     wrench = spatial(apply(rotation, torque * spin), apply(rotation, force * speed))
-    return has_mass * force_about(wrench, -centres)
+    return force_about(wrench, -centres) * has_mass

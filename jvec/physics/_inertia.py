@@ -1,13 +1,14 @@
 """Stage 2: the bodies' inertias, the mass matrix, and solving with it."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jvec.physics._description import Description
 from jvec.physics._kinematics import Pose, subtree_sums
 from jvec.physics._model import Model
-from jvec.physics._spatial import apply, compose, cross_matrix, dot, outer, pick, symmetric
+from jvec.physics._spatial import apply, compose, cross_matrix, pick, symmetric
 from jvec.physics._tree import tree_of
 
 
@@ -28,19 +29,22 @@ def mass_matrix(d: Description, cdof: Array, inertias: Array) -> Array:
     return apply(ancestors, momenta) + np.diag(d.dof_armature)
 
 
+@jax.jit
 def solve(lower: Array, force: Array) -> Array:
     """Solve with a positive definite matrix, of which only the lower triangle is read.
 
     The last dof is eliminated first. Leaves then go before their parents, and zeros stay zeros.
+    Every row has a shape of its own, for which `jnp` would trace each operation afresh.
     """
     rows = jnp.concatenate([force[:, None], lower], 1)
     eliminated = []
     for size in range(len(force), 0, -1):
-        rest, last = jnp.split(rows, [size - 1])
-        row, pivot = jnp.split(last[0], [size])
-        eliminated.append(row * (1 / pivot))
-        rows = rest[:, :size] - outer(row[1:], eliminated[-1])
-    known = -jnp.ones(1)  # the factor of the force's column, and then the solution so far
+        row, pivot = lax.split(lax.slice_in_dim(rows, size - 1, size), (size, 1), 1)
+        eliminated.append(lax.mul(row, lax.reciprocal(pivot)))
+        column = lax.slice_in_dim(row, 1, size, axis=1).T
+        rows = lax.sub(lax.slice(rows, (0, 0), (size - 1, size)), lax.mul(column, eliminated[-1]))
+    negated = jnp.ones((1, 1))  # the factor of the force's column, and then minus the solution
     for row in reversed(eliminated):
-        known = jnp.concatenate([known, -dot(row, known)[None]])
-    return known[1:]
+        entry = lax.neg(lax.reduce_sum(lax.mul(row, negated), (1,)))
+        negated = lax.concatenate([negated, lax.reshape(entry, (1, 1))], 1)
+    return -negated[0, 1:]

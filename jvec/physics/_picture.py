@@ -19,10 +19,9 @@ from jvec.physics._tree import tree_of
 _FINE = 2  # rays along each side of a pixel
 _SPREAD = 0.36  # the tangent of half the angle of view
 _TILE = 0.5  # m
-_SUN = np.float32([-0.3, -0.4, 0.866])  # towards it
-_SKY, _LIGHT_TILE, _DARK_TILE = np.float32(
-    [[0.9, 0.94, 0.98], [0.86, 0.88, 0.9], [0.7, 0.74, 0.79]]
-)
+_SUN = np.array([-0.3, -0.4, 0.866], np.float32)  # towards it
+_SKY = np.array([0.9, 0.94, 0.98], np.float32)
+_TILES = np.array([[0.86, 0.88, 0.9], [0.7, 0.74, 0.79]], np.float32)
 _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 
 
@@ -66,7 +65,8 @@ def render(
             target = np.append(target[:2], height - origin[2])
         camera = _aim(azimuth, elevation, side)
         eye = target - distance * camera.axes[2]
-        _draw(d, camera, colours, np.float32(positions - eye), np.float32(rotations), distance)
+        positions, rotations = (x.astype(np.float32) for x in (positions - eye, rotations))
+        _draw(d, camera, colours, positions, rotations, distance)
     picture = Image.fromarray((255 * colours.clip(0, 1)).astype(np.uint8))
     return np.array(picture.reduce(_FINE))
 
@@ -87,7 +87,7 @@ def _aim(azimuth: float, elevation: float, side: int) -> _Camera:
     axes = np.stack([right, np.cross(ahead, right), ahead])
     offsets = ((np.arange(side) + 0.5) * 2 / side - 1) * _SPREAD
     rays = ahead + offsets[:, None] * right + offsets[:, None, None] * axes[1]
-    return _Camera(axes, np.float32(rays / np.linalg.norm(rays, axis=-1, keepdims=True)))
+    return _Camera(axes, (rays / np.linalg.norm(rays, axis=-1, keepdims=True)).astype(np.float32))
 
 
 def _draw(
@@ -98,7 +98,7 @@ def _draw(
     rotations: np.ndarray,
     distance: float,
 ) -> None:
-    solids = np.flatnonzero((d.geom_type != PLANE) & (d.geom_rgba[:, 3] > 0))
+    solids = np.flatnonzero((d.geom_type != PLANE) & (d.geom_rgba[:, 3] > 0)).tolist()
     depths = np.full(colours.shape[:2], np.inf, np.float32)
 
     def corners(geom: int) -> np.ndarray:
@@ -140,7 +140,7 @@ def _draw(
 
 def _chequer(points: np.ndarray, distance: float) -> np.ndarray:
     cells = np.floor(points[:, :2] / (_TILE if distance > 2.5 else _TILE / 4))
-    return np.where((cells[:, :1] + cells[:, 1:]) % 2 == 0, _LIGHT_TILE, _DARK_TILE)
+    return _TILES[cells.sum(1).astype(int) % 2]
 
 
 def _shade(colour: np.ndarray, normals: np.ndarray, rays: np.ndarray) -> np.ndarray:

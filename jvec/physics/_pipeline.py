@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jvec._core.arguments import MAX_COUNT, as_count
+from jvec._core.devices import vary_like
 from jvec._core.hints import sparse
 from jvec.physics import _forces, _integrators
 from jvec.physics._constraints import count_rows, make_rows
@@ -88,12 +89,16 @@ def _step(model: Model, qpos: Array, qvel: Array, ctrl: Array, substeps: int) ->
     def run_stage(stage: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
         progress, guess, data = carry
         found = _evaluate(model, progress.qpos, progress.qvel, ctrl, guess)
-        data = lax.cond(stage == stages - 1, lambda: _read_out(model, ctrl, found), lambda: data)
+
+        def read() -> Data:
+            return vary_like(_read_out(model, ctrl, found), data)
+
+        data = lax.cond(stage == stages - 1, read, lambda: data)
         guess = found.pushes | ~(found.system.rows.weight > 0)  # a new touch probably pushes
         progress, qacc = _integrators.advance(d, progress, found, stage)
         return progress, guess, data._replace(qacc=qacc)
 
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(_forward, model, qpos, qvel, ctrl))
     start = _integrators.Progress.start(qpos, qvel), jnp.ones(count_rows(d), bool), blank
-    progress, _, data = lax.fori_loop(0, stages, run_stage, start)
+    progress, _, data = lax.fori_loop(0, stages, run_stage, vary_like(start, model, ctrl))
     return data._replace(qpos=progress.qpos, qvel=progress.qvel)

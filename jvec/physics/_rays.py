@@ -9,7 +9,7 @@ from jvec.physics._description import BOX, CAPSULE, CYLINDER, SPHERE
 
 Hits = tuple[np.ndarray, np.ndarray]  # distances, and normals of any length
 
-_ACROSS, _ALONG = np.float32([1, 1, 0]), np.float32([0, 0, 1])
+_ACROSS, _ALONG = np.array([[1, 1, 0], [0, 0, 1]], np.float32)
 
 
 def half_extents(kind: int, size: np.ndarray) -> np.ndarray:
@@ -27,7 +27,7 @@ def intersect(kind: int, size: np.ndarray, start: np.ndarray, direction: np.ndar
         if kind == CYLINDER:
             return _cylinder(extents, start, direction)
         if kind == CAPSULE:
-            return _capsule(*size[:2].astype(np.float32), start, direction)
+            return _capsule(float(size[0]), float(size[1]), start, direction)
         distance, _ = _unit_ball(start / extents, direction / extents)
         return distance, (start + distance[:, None] * direction) / extents**2
 

@@ -13,6 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jvec._core.devices import vary_like
+from jvec._core.hints import zeros_are_free
 from jvec.physics._constraints import Rows, along_rows, limited_dofs, row_forces
 from jvec.physics._contacts import contacts_of
 from jvec.physics._description import Description
@@ -62,7 +64,8 @@ def accelerate(d: Description, system: System, guess: Array) -> tuple[Array, Arr
         wrong = lax.cond(is_late, first_only, lambda x, *_: x, wrong, missing, qacc, rounds)
         return qacc, pushes ^ wrong, wrong.any(), rounds + 1
 
-    start = jnp.zeros_like(system.dof_forces), guess & touches, True, np.int32(0)
+    start = jnp.zeros_like(system.dof_forces), guess & touches, jnp.array(True), jnp.int32(0)
+    start = vary_like(start, system)
     qacc, pushes, failed, _ = lax.while_loop(lambda c: c[2] & (c[3] < _MAX_ROUNDS), pivot, start)
     return qacc + jnp.sqrt(-failed.astype(qacc.dtype)), pushes
 
@@ -76,24 +79,34 @@ def _differentiate(d: Description, primals: Any, tangents: Any) -> Any:
 
 
 def _accelerate_with(d: Description, system: System, pushes: Array) -> Array:
-    """Solve `(M + J' W J) qacc = forces + J' W target`, with W the weights of the rows that push."""
+    """Solve `(M + J' W J) qacc = forces + J' W target`. W weighs the rows that push."""
     cdof, rows, contacts = system.cdof, system.rows, contacts_of(d)
     weight = jnp.where(pushes, rows.weight, 0)
     on_dofs, on_bodies = row_forces(d, rows, weight * rows.target)
     force = system.dof_forces + on_dofs + dot(cdof, subtree_sums(d, system.body_forces + on_bodies))
 
-    # A contact with something fixed acts as more inertia in one body, so it needs no Jacobian.
     limit_weight, weight = jnp.split(weight, [len(rows.sign)])
     fixed, moving = (np.flatnonzero(contacts.is_between_moving == x) for x in (False, True))
     inertias = system.inertias
     if len(fixed):
-        wrench = pick(rows.wrench, fixed)
-        added = outer(pick(weight, fixed)[:, None] * wrench, wrench)
-        inertias += sum_by(abs(contacts.moving_sides[fixed]).T, added)
+        by_body = abs(contacts.moving_sides[fixed]).T * pick(weight, fixed)
+        inertias += _as_inertias(by_body, pick(rows.wrench, fixed))
     limits = sum_by(np.eye(len(force))[:, limited_dofs(d)], limit_weight)
     matrix = mass_matrix(d, cdof, inertias) + limits * np.eye(len(force))
     if len(moving):
         signs = contacts.sides[moving] @ tree_of(d).moves  # 0 for a dof that moves both bodies
         jacobian = apply(signs[..., None] * cdof, pick(rows.wrench, moving))
-        matrix += jnp.matmul(jacobian.T * pick(weight, moving), jacobian, precision="highest")
+        matrix += sum_by(jacobian.T * pick(weight, moving), jacobian)
     return solve(matrix, force)
+
+
+def _as_inertias(weights: Array, wrench: Array) -> Array:
+    """A contact with something fixed acts as more inertia in one body, and needs no Jacobian.
+
+    `weights` is `[body, row]`. The first form has fewer products, unless its zeros count.
+    """
+    sparse, dense = (
+        sum_by(weights[:, None] * wrench.T, wrench),
+        sum_by(weights, outer(wrench, wrench)),
+    )
+    return jnp.where(zeros_are_free(), sparse, dense)

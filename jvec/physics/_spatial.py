@@ -3,8 +3,10 @@
 Products of small matrices are written as sums, which XLA fuses and no accelerator rounds short.
 """
 
+import functools
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -13,7 +15,7 @@ _PERMUTATION_SIGNS = np.cross(np.eye(3)[:, None], np.eye(3))  # Levi-Civita's sy
 
 
 def dot(a: Any, b: Any) -> Array:
-    return (a * b).sum(-1)
+    return _add_up(a * b, -1)
 
 
 def apply(matrix: Any, vector: Any) -> Array:
@@ -21,15 +23,27 @@ def apply(matrix: Any, vector: Any) -> Array:
 
 
 def compose(a: Any, b: Any) -> Array:
-    return (a[..., None] * b[..., None, :, :]).sum(-2)
+    return _add_up(a[..., None] * b[..., None, :, :], -2)
+
+
+@functools.partial(jax.jit, static_argnums=1)  # traced, mapped and lowered once for each shape
+def _add_up(terms: Array, axis: int) -> Array:
+    """Term by term. XLA gives a reduction to a library that is slow on so short an axis."""
+    axis %= terms.ndim
+    parts = lax.split(terms, [1] * terms.shape[axis], axis)
+    return lax.squeeze(functools.reduce(lax.add, parts), (axis,))
 
 
 def outer(a: Any, b: Any) -> Array:
     return a[..., None] * b[..., None, :]
 
 
+@jax.jit
 def cross(a: Any, b: Any) -> Array:
-    return jnp.cross(a, b)
+    """`jnp.cross` has three times the operations to trace."""
+    (ax, ay, az), (bx, by, bz) = (lax.split(x, (1, 1, 1), x.ndim - 1) for x in (a, b))
+    parts = ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx
+    return lax.concatenate(parts, parts[0].ndim - 1)
 
 
 def cross_matrix(vector: Array) -> Array:
@@ -37,8 +51,8 @@ def cross_matrix(vector: Array) -> Array:
     return apply(-_PERMUTATION_SIGNS, vector[..., None, :])
 
 
-def sum_by(weights: np.ndarray, x: Array) -> Array:
-    """`[m, n]` by `[n, ...]`. The weights are constants, mostly 0 and otherwise mostly 1."""
+def sum_by(weights: Any, x: Array) -> Array:
+    """`[..., n]` by `[n, ...]`, as a matrix product. Most weights are a constant 0."""
     return jnp.tensordot(weights.astype(x.dtype), x, 1, precision=lax.Precision.HIGHEST)
 
 
@@ -102,7 +116,7 @@ def rotation_of(quaternion: Array) -> Array:
     """The matrix of a quaternion `[w, x, y, z]` of any length."""
     w, axis = jnp.split(unit_quaternion(quaternion), [1], -1)
     skew = cross_matrix(axis)
-    return np.eye(3) + 2 * (w[..., None] * skew + compose(skew, skew))
+    return jnp.eye(3) + 2 * (w[..., None] * skew + compose(skew, skew))
 
 
 def turn(quaternion: Array, rotation_vector: Array) -> Array:

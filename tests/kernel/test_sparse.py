@@ -20,7 +20,7 @@ def test_products_with_mostly_zeros_equal_xlas(seed):
     def function(x):
         y = jax.lax.fori_loop(0, 3, lambda _, y: jnp.tanh(a @ y - (b * y).sum(1)), x)
         matrix = (a * y).T @ (b * x)
-        return jnp.where(x > 0, matrix, -(0 * matrix)) / (2 + y), -(-x) - 0 * y, a[0] - x
+        return jnp.where(x > 0, matrix, -(0 * matrix)) / (2 + y), -jnp.negative(x) - 0 * y, a[0] - x
 
     assert_agrees(function, rng.normal(size=(21, 30)).astype(np.float32), ulps=100, atol=1e-4)
 

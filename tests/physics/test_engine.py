@@ -67,10 +67,12 @@ def random_robot(seed):
         density="{numbers(1, 0, 90)}" viscosity="{numbers(1, 0, 1)}" wind="{numbers(3)}"
         impratio="{numbers(1, 0.5, 3)}"/>
     <worldbody>
-        <geom type="plane" size="5 5 1" pos="0 0 -0.2" zaxis="{numbers(2, -0.3, 0.3)} 1" {surface()}/>
+        <geom type="plane" size="5 5 1" pos="0 0 -0.2" zaxis="{numbers(2, -0.3, 0.3)} 1"
+            {surface()}/>
         {geom()}{first}{second}
     </worldbody>
-    <tendon><fixed><joint joint="joint0" coef="2"/><joint joint="joint1" coef="-1"/></fixed></tendon>
+    <tendon><fixed><joint joint="joint0" coef="2"/><joint joint="joint1" coef="-1"/></fixed>
+    </tendon>
     <actuator>{motors}</actuator></mujoco>"""
 
 
@@ -200,6 +202,32 @@ def test_a_cylinder_pushes_as_in_mujoco_at_any_depth(shape, tmp_path):
     # MuJoCo's search is iterative. Its error even spins a frictionless capsule about its axis.
     np.testing.assert_allclose(got[:, :5], [data.qacc[:5] for data in expected], 1e-5, 1e-3)
     np.testing.assert_allclose(got[:, 5], 0, atol=1e-6)
+
+
+def test_a_capsule_that_stands_square_on_a_slope(tmp_path):
+    slope = 'zaxis="0.3 0.4 1"'
+    text = f"""<mujoco><worldbody><geom type="plane" size="1 1 1" pos="0 0 -0.2" {slope}/>
+        <body><freejoint/><geom type="capsule" size="0.1 0.1" {slope}/></body>
+        </worldbody></mujoco>"""
+    model, reference = load(text, tmp_path)
+    expected = in_mujoco(reference, model.qpos0, np.arange(6), [], 0).qacc
+    with jax.enable_x64(False):
+        got = physics.forward(model, model.qpos0, np.arange(6)).qacc
+    np.testing.assert_allclose(got, expected, 1e-4, 1e-2)
+
+
+def test_inside_a_users_shard_map(tmp_path):
+    model, _ = load(PILE, tmp_path)
+    mesh, split = jax.make_mesh((2,), ("x",)), jax.P("x")
+
+    def step(ctrl):
+        return physics.step(model, model.qpos0, np.zeros(7), ctrl, 2).qvel
+
+    mapped = jax.shard_map(step, mesh=mesh, in_specs=split, out_specs=split)
+    assert (
+        jax.eval_shape(mapped, jax.device_put(np.ones(2), jax.NamedSharding(mesh, split))).size
+        == 14
+    )
 
 
 def test_float32_is_as_precise_far_from_the_origin(tmp_path):
