@@ -28,7 +28,7 @@ REQUIREMENTS = {
     "navix": ["navix==0.7.*", *_SAME_JAX],
     "pgx": ["pgx==2.6.*", *_SAME_JAX],
     "rejax": ["rejax==0.1.3", "gymnax==0.0.9", *_SAME_JAX],
-    "sb3": ["stable-baselines3", "torch==2.13.0"],
+    "sb3": ["gymnasium[box2d]", "sbx-rl==0.28.*", "torch==2.13.0", *_SAME_JAX],  # with its JAX port
 }
 _FRESH = {"JVEC_CACHE": "off", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 

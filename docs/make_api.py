@@ -12,6 +12,7 @@ classes. `jvec.envs` is in the [catalogue](environments/catalogue.md). `make doc
 PAGES = {
     "jvec": "concepts.md",
     "jvec.random": "writing-environments.md",
+    "jvec.physics": "physics.md",
     "jvec.testing": "writing-environments.md",
     "jvec.trajectories": "trajectories.md",
     "jvec.wrappers": "wrappers.md",

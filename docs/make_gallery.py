@@ -9,6 +9,11 @@ import jvec
 
 # Each id, with its options and the number of steps to play first.
 SCENES = [
+    ("Hopper-v5", {}, 8),
+    ("HalfCheetah-v5", {}, 12),
+    ("Ant-v5", {}, 14),
+    ("Humanoid-v5", {}, 10),
+    ("Pusher-v5", {}, 30),
     ("Acrobot-v1", {}, 180),
     ("MountainCar-v0", {}, 30),
     ("MPE/simple_world_comm_v3", {}, 3),

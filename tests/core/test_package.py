@@ -29,7 +29,7 @@ def test_imports_have_no_side_effects(tmp_path):
 
 def test_every_exported_name_exists():
     parts = (jvec.envs, jvec.interop, jvec.interop.host, jvec.learn, jvec.random, jvec.testing)
-    for module in (jvec, jvec.trajectories, jvec.wrappers, *parts):
+    for module in (jvec, jvec.physics, jvec.trajectories, jvec.wrappers, *parts):
         assert all(hasattr(module, name) for name in module.__all__)
 
 
