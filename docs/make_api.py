@@ -1,6 +1,8 @@
 """Print the API page. It reads the source without running it, so it needs no optional package."""
 
 import ast
+import itertools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,10 +19,13 @@ PAGES = {
     "jvec.trajectories": "trajectories.md",
     "jvec.wrappers": "wrappers.md",
     "jvec.learn": "training.md",
+    "jvec.learn.replay": "replay.md",
     "jvec.interop": "coming-from.md",
     "jvec.interop.host": "interop/host-simulators.md",
+    "jvec.extend": "extending.md",
+    "jvec.typing": "extending.md",
 }
-Definition = ast.FunctionDef | ast.ClassDef
+Definition = ast.FunctionDef | ast.ClassDef | ast.Constant  # the last is the string under a name
 
 
 def parse(module: str) -> ast.Module:
@@ -41,6 +46,9 @@ def find(module: str, name: str) -> Definition | None:
     for node in reversed(tree.body):  # the last, after any overloads
         if isinstance(node, Definition) and node.name == name:
             return node
+    for node, note in itertools.pairwise(tree.body):
+        if isinstance(note, ast.Expr) and re.match(rf"{name}(: \w+)? =", ast.unparse(node)):
+            return note.value
     for node in ast.walk(tree):
         is_elsewhere = isinstance(node, ast.ImportFrom) and node.module != module
         if is_elsewhere and name in [alias.name for alias in node.names]:
@@ -62,7 +70,10 @@ def row(name: str, node: Definition) -> str:
     return f"| `{name}` | {summary} |"
 
 
-def rows(node: Definition) -> Iterator[str]:
+def rows(name: str, node: Definition) -> Iterator[str]:
+    if isinstance(node, ast.Constant):
+        yield f"| `{name}` | {' '.join(node.value.split())} |"
+        return
     if isinstance(node, ast.FunctionDef):
         yield row(node.name + signature(node), node)
         return
@@ -78,4 +89,4 @@ for module, page in PAGES.items():
     print(f"\n## [`{module}`]({page})\n\n| Name | Summary |\n|---|---|")
     for name in exports(module):
         if definition := find(module, name):
-            print(*rows(definition), sep="\n")
+            print(*rows(name, definition), sep="\n")

@@ -3,7 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from jvec import _checkout, random, trajectories, wrappers
+from jvec import _checkout, random
+from jvec import typing as typing  # not in __all__, where it would hide the standard module
 from jvec._core.backends import set_backend
 from jvec._core.batch import action_mask, global_state, observe, reset, reset_where, step
 from jvec._core.collect import collect
@@ -19,10 +20,10 @@ from jvec._core.rollout import rollout
 from jvec._core.spaces import Box, Discrete
 from jvec._core.state import State, Step
 from jvec._rendering import render, save_gif
-from jvec.wrappers import Randomize, Wrapper
 
 if TYPE_CHECKING:
-    from jvec import envs, interop, learn, physics, testing
+    from jvec import envs, extend, interop, learn, physics, testing, trajectories, wrappers
+    from jvec.wrappers import Randomize, Wrapper
 
 __version__ = "0.1.0"
 __all__ = [
@@ -43,6 +44,7 @@ __all__ = [
     "envs",
     "evaluate",
     "explain",
+    "extend",
     "global_state",
     "interop",
     "learn",
@@ -71,6 +73,13 @@ _checkout.find_envs_beside_package()
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("envs", "interop", "learn", "physics", "testing"):  # imported on first use
+    """What is built on the core imports it from here, and so is imported on first use."""
+    if name in ("Randomize", "Wrapper"):
+        return getattr(importlib.import_module("jvec.wrappers"), name)
+    if name in __all__:
         return importlib.import_module(f"jvec.{name}")
     raise AttributeError(f"module 'jvec' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -4,6 +4,7 @@ import functools
 import io
 import math
 import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from jvec._core import backends, transition
 from jvec._core.arguments import as_count, is_key, is_traced
 from jvec._core.backends import Backend
 from jvec._core.batch import check_owner, conform_state, over_batch
-from jvec._core.checks import describe
+from jvec._core.checks import describe_array
 from jvec._core.env import Env, name_of
 from jvec._core.parameters import prepare
 from jvec._core.policy import Policy, PolicyLike, as_policy
@@ -30,7 +31,7 @@ _GAP, _GAP_SHADE = 4, 200
 def render(env: Env, state: State) -> np.ndarray:
     """A picture of the state: uint8 `[height, width, 3]`. A batch is tiled, row by row."""
     env = _check(env, state)
-    return np.array(_tile(env, _to_host(state.world), state.batch_shape))
+    return _draw_batch(env, _to_host(state.world), state.batch_shape)
 
 
 def save_gif(
@@ -44,25 +45,41 @@ def save_gif(
     backend: Backend = "auto",
 ) -> None:
     """Play from `state`, and save `length` frames. Each episode shows its first and last world."""
-    env, length, path = _check(env, state), as_count("length", length), Path(path)
-    if not 0.01 <= fps <= 50:
-        raise ValueError(f"fps must be from 0.01 to 50, which is as fast as GIFs play, got {fps}")
-    if path.suffix.lower() != ".gif":
-        raise ValueError(f"the file's name must end in .gif, got {str(path)!r}")
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"there is no folder {str(path.parent)!r} to save {path.name} in")
-    worlds = _to_host(_film(env, as_policy(policy), state, length, backends.resolve(backend)))
+    env, gif = _check(env, state), GifFile(path, length, fps)
+    worlds = _to_host(_film(env, as_policy(policy), state, gif.length, backends.resolve(backend)))
+    gif.write(lambda t: _draw_batch(env, _pick(worlds, t), state.batch_shape))
 
-    def frame(t: int) -> Image.Image:
-        return _tile(env, _pick(worlds, t), state.batch_shape)
 
-    # One palette for all frames is quicker and smaller than one each, and does not flicker.
-    samples = np.vstack([np.array(frame(t)) for t in range(0, length, -(-length // 8))])
-    palette = Image.fromarray(samples).quantize(255, Image.Quantize.MAXCOVERAGE)
-    frames = (frame(t).quantize(palette=palette, dither=Image.Dither.NONE) for t in range(length))
-    gif = io.BytesIO()  # so that a failure leaves an existing file as it was
-    next(frames).save(gif, "GIF", append_images=frames, save_all=True, duration=1000 / fps, loop=0)
-    path.write_bytes(gif.getvalue())
+class GifFile:
+    """A GIF of `length` frames. Its arguments are checked at once, before anything is played."""
+
+    def __init__(self, path: str | os.PathLike[str], length: int, fps: float) -> None:
+        self.length, self._fps = as_count("length", length), fps
+        self._path = path = Path(path)
+        if not 0.01 <= fps <= 50:
+            raise ValueError(
+                f"fps must be from 0.01 to 50, which is as fast as GIFs play, got {fps}"
+            )
+        if path.suffix.lower() != ".gif":
+            raise ValueError(f"the file's name must end in .gif, got {str(path)!r}")
+        if not path.parent.is_dir():
+            raise FileNotFoundError(
+                f"there is no folder {str(path.parent)!r} to save {path.name} in"
+            )
+
+    def write(self, frame: Callable[[int], np.ndarray]) -> None:
+        """`frame(t)` is uint8 `[height, width, 3]`."""
+        # One palette for all frames is quicker and smaller than one each, and does not flicker.
+        samples = np.vstack([frame(t) for t in range(0, self.length, -(-self.length // 8))])
+        palette = Image.fromarray(samples).quantize(255, Image.Quantize.MAXCOVERAGE)
+        frames = (
+            Image.fromarray(frame(t)).quantize(palette=palette, dither=Image.Dither.NONE)
+            for t in range(self.length)
+        )
+        gif = io.BytesIO()  # so that a failure leaves an existing file as it was
+        options = {"save_all": True, "duration": 1000 / self._fps, "loop": 0}
+        next(frames).save(gif, "GIF", append_images=frames, **options)
+        self._path.write_bytes(gif.getvalue())
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4))
@@ -92,27 +109,34 @@ def _check(env: Env, state: State) -> Env:
     return env
 
 
-def _tile(env: Env, worlds: Any, batch_shape: tuple[int, ...]) -> Image.Image:
-    tiles = [_draw(env, _pick(worlds, index)) for index in np.ndindex(batch_shape)]
-    columns = batch_shape[1] if len(batch_shape) == 2 else math.ceil(math.sqrt(len(tiles)))
+def _draw_batch(env: Env, worlds: Any, batch_shape: tuple[int, ...]) -> np.ndarray:
+    pictures = [_draw(env, _pick(worlds, index)) for index in np.ndindex(batch_shape)]
+    return tile(pictures, batch_shape[1] if len(batch_shape) == 2 else None)
+
+
+def tile(pictures: Sequence[np.ndarray], columns: int | None = None) -> np.ndarray:
+    """Pictures of one size on a sheet, row by row. By default the sheet is about square."""
+    tiles = [Image.fromarray(picture) for picture in pictures]
+    columns = columns or math.ceil(math.sqrt(len(tiles)))
     rows = -(-len(tiles) // columns)
     if len(tiles) > 1:
         shrink = -(-max(columns * tiles[0].width, rows * tiles[0].height) // _MAX_SIDE)
-        tiles = [tile.reduce(shrink) for tile in tiles]
+        tiles = [each.reduce(shrink) for each in tiles]
     across, down = tiles[0].width + _GAP, tiles[0].height + _GAP
     sheet = Image.new("RGB", (columns * across - _GAP, rows * down - _GAP), (_GAP_SHADE,) * 3)
-    for index, tile in enumerate(tiles):
-        sheet.paste(tile, (index % columns * across, index // columns * down))
-    return sheet
+    for index, each in enumerate(tiles):
+        sheet.paste(each, (index % columns * across, index // columns * down))
+    return np.array(sheet)
 
 
-def _draw(env: Env, world: Any) -> Image.Image:
+def _draw(env: Env, world: Any) -> np.ndarray:
     pixels = np.asarray(env.render(world))
     if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,):
         raise TypeError(
-            f"{name_of(env)}.render should return uint8[height, width, 3], got {describe(pixels)}"
+            f"{name_of(env)}.render should return uint8[height, width, 3], "
+            f"got {describe_array(pixels)}"
         )
-    return Image.fromarray(pixels)
+    return pixels
 
 
 def _to_host(tree: Any) -> Any:

@@ -1,14 +1,14 @@
 """Drawing a battle."""
 
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 
 from jvec.envs._canvas import BLUE, GREEN, GREY, INK, MIST, PAPER, RED, Canvas
+from jvec.typing import World
 
 
-def draw(world: Any, size: int, kinds: np.ndarray, full: np.ndarray) -> np.ndarray:
+def draw(world: World, size: int, kinds: np.ndarray, full: np.ndarray) -> np.ndarray:
     """`kinds` and `full`, the health that each starts with, are `[unit]`."""
     x, y, health, target = map(np.asarray, world)
     canvas = Canvas((-0.5, size - 0.5), (-0.5, size - 0.5))

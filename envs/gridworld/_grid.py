@@ -26,6 +26,7 @@ from jvec.envs.gridworld._cells import (
 )
 from jvec.envs.gridworld._picture import draw
 from jvec.envs.gridworld._sight import sight
+from jvec.typing import World
 
 LEFT, RIGHT, FORWARD, PICKUP, DROP, TOGGLE, DONE = range(7)
 _BY_SIZE: Any = "auto"  # None is taken: it means no limit
@@ -66,7 +67,7 @@ class Grid(jvec.Env, kw_only=True):
         shape = (self.agent_view_size, self.agent_view_size, 3)
         return {"direction": jvec.Discrete(4), "image": jvec.Box(0, 255, shape, np.uint8)}
 
-    def step(self, key: Array, world: Any, action: Array) -> tuple[Any, Array, Array]:
+    def step(self, key: Array, world: World, action: Array) -> tuple[Any, Array, Array]:
         x, y = ahead_of(world)
         cell = self._cells(world, x, y, jnp)
         moves = (action == FORWARD) & ((cell == EMPTY) | (cell == GOAL) | (cell == door(OPEN)))
@@ -80,12 +81,12 @@ class Grid(jvec.Env, kw_only=True):
         time_used = 0.0 if self.max_steps is None else world.steps.astype(float) / self.max_steps
         return world, jnp.where(arrived, 1 - 0.9 * time_used, 0.0), arrived
 
-    def observe(self, world: Any) -> dict[str, Array]:
+    def observe(self, world: World) -> dict[str, Array]:
         cells = self._view(world, jnp)[2]
         image = (cells[..., None] >> np.array([0, 8, 16], np.int32)).astype(jnp.uint8)
         return {"direction": world.direction, "image": image}
 
-    def render(self, world: Any) -> np.ndarray:
+    def render(self, world: World) -> np.ndarray:
         world = type(world)(*map(np.asarray, world))
         column, row = np.indices((self.size, self.size), np.int32)
         cells = self._cells(world, column, row, np)
@@ -99,25 +100,25 @@ class Grid(jvec.Env, kw_only=True):
         """The default `max_steps`."""
         raise NotImplementedError
 
-    def _fixtures(self, world: Any) -> list[tuple[tuple[Any, Any], Any]]:
+    def _fixtures(self, world: World) -> list[tuple[tuple[Any, Any], Any]]:
         """`((x, y), cell)` for each single cell that never moves. They cover the walls."""
         return [((self.size - 2, self.size - 2), GOAL)]
 
-    def _is_wall(self, world: Any, x: Any, y: Any) -> Any:
+    def _is_wall(self, world: World, x: Any, y: Any) -> Any:
         return self._is_border(x, y)
 
     def _is_border(self, x: Any, y: Any) -> Any:
         """The outer wall, and everything beyond it."""
         return (x <= 0) | (y <= 0) | (x >= self.size - 1) | (y >= self.size - 1)
 
-    def _cells(self, world: Any, x: Any, y: Any, xp: Any) -> Any:
+    def _cells(self, world: World, x: Any, y: Any, xp: Any) -> Any:
         """What is at `(x, y)`, elementwise. `xp` is `jnp`, or NumPy for drawing."""
         cells = xp.where(self._is_wall(world, x, y), WALL, EMPTY)
         for (at_x, at_y), cell in self._fixtures(world):
             cells = xp.where((x == at_x) & (y == at_y), cell, cells)
         return cells
 
-    def _view(self, world: Any, xp: Any) -> tuple[Any, Any, Any]:
+    def _view(self, world: World, xp: Any) -> tuple[Any, Any, Any]:
         """The `x`, `y` and appearance of the cells in view, each `[left to right, far to near]`."""
         span = self.agent_view_size
         across, along = np.indices((span, span), np.int32)
@@ -160,7 +161,7 @@ class Grid(jvec.Env, kw_only=True):
         return f"{type(self).__name__}: {name} must be {wanted}, got {getattr(self, name)!r}"
 
 
-def ahead_of(world: Any) -> tuple[Array, Array]:
+def ahead_of(world: World) -> tuple[Array, Array]:
     """The cell that the agent faces."""
     dx, dy = heading(world.direction)
     return world.x + dx, world.y + dy

@@ -8,11 +8,12 @@ import numpy as np
 from jvec.envs import _canvas
 from jvec.envs._canvas import Canvas
 from jvec.envs.gridworld._cells import CLOSED, GOAL, KEY, LOCKED, OPEN, WALL, door, heading
+from jvec.typing import World
 
 _STONE, _SEAM = (84, 91, 104), (176, 182, 194)
 
 
-def draw(world: Any, cells: np.ndarray, lit: np.ndarray, fixtures: list[Any]) -> np.ndarray:
+def draw(world: World, cells: np.ndarray, lit: np.ndarray, fixtures: list[Any]) -> np.ndarray:
     """`cells` and `lit`, which marks those in view, are `[x, y]`."""
     size = len(cells)
     canvas = Canvas((0, size), (size, 0), _canvas.MIST)

@@ -11,6 +11,7 @@ from jvec.envs._canvas import BLUE, GREY, RED
 from jvec.envs.mpe._arrays import distances
 from jvec.envs.mpe._physics import SolidParticleEnv
 from jvec.envs.mpe._scene import Scene
+from jvec.typing import World
 
 LANDMARK_RANGE = 0.9  # landmarks start this near the centre, on each axis
 
@@ -40,7 +41,7 @@ class ChaseEnv(SolidParticleEnv, kw_only=True):
     def _by_side(self, adversary: float, agent: float) -> Array:
         return jnp.where(np.arange(self._num_agents) < self.num_adversaries, adversary, agent)
 
-    def _run(self, world: Any, direction: Array) -> Any:
+    def _run(self, world: World, direction: Array) -> Any:
         bodies = jnp.concatenate([world.position, world.landmarks[: self.num_obstacles]])
         sizes = jnp.concatenate([self._sizes, jnp.full(self.num_obstacles, self.obstacle_size)])
         push = self._contact_forces(bodies, sizes, self._num_agents)
@@ -48,23 +49,23 @@ class ChaseEnv(SolidParticleEnv, kw_only=True):
         max_speed = self._by_side(self.adversary_max_speed, self.agent_max_speed)
         return self._integrate(world, drive + push, max_speed)
 
-    def _gaps(self, world: Any) -> Array:
+    def _gaps(self, world: World) -> Array:
         """`[adversary, good agent]`."""
         split = self.num_adversaries
         return distances(world.position[:split], world.position[split:])
 
-    def _catches(self, world: Any) -> Array:
+    def _catches(self, world: World) -> Array:
         """How many adversaries touch each good agent."""
         touching = self._gaps(world) < self.adversary_size + self.agent_size
         return touching.astype(float).sum(0)
 
-    def _straying(self, world: Any) -> Array:
+    def _straying(self, world: World) -> Array:
         """What each good agent is fined for nearing or passing the arena's edge."""
         x = abs(world.position[self.num_adversaries :])
         outside = jnp.exp(jnp.minimum(2 * x - 2, np.log(10)))
         return jnp.where(x < 1, 10 * jnp.maximum(x - 0.9, 0), outside).sum(1)
 
-    def _draw_bodies(self, scene: Scene, world: Any) -> None:
+    def _draw_bodies(self, scene: Scene, world: World) -> None:
         scene.discs(np.asarray(world.landmarks)[: self.num_obstacles], self.obstacle_size, GREY)
         scene.agents(np.s_[: self.num_adversaries], self.adversary_size, RED)
         scene.agents(np.s_[self.num_adversaries :], self.agent_size, BLUE)

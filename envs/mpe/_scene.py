@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jvec.envs._canvas import BLUE, GREEN, INK, MIST, PAPER, RED, Canvas, Colour
+from jvec.typing import World
 
 GOAL_COLOURS = (RED, GREEN, BLUE)  # of the landmarks that agents know by these colours
 
@@ -15,7 +16,7 @@ _TAIL = 0.2  # a tail is the way covered in this much time
 class Scene(Canvas):
     """The square where bodies start. The view widens to keep every agent in sight."""
 
-    def __init__(self, world: Any) -> None:
+    def __init__(self, world: World) -> None:
         self._position, self._velocity = np.asarray(world.position), np.asarray(world.velocity)
         farthest = abs(self._position[np.isfinite(self._position)]).max(initial=1)
         self._edge = min(float(farthest), 1e3) + 0.2

@@ -12,6 +12,7 @@ from jax import Array
 
 import jvec
 from jvec import parameter, physics
+from jvec.typing import PyTree
 
 Range = tuple[float, float]
 Score = tuple[Any, Any, dict[str, Any]]  # the reward, terminated, and their part of the info
@@ -144,7 +145,7 @@ def is_within(x: Array, bounds: Range) -> Array:
     return jnp.all((bounds[0] < x) & (x < bounds[1]))
 
 
-def total(terms: dict[str, Any], terminated: Any = False, **others: Any) -> Score:
+def total(terms: dict[str, Any], terminated: PyTree = False, **others: Any) -> Score:
     """A reward that is the sum of these terms."""
     return sum(terms.values()), terminated, terms | others
 

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from jvec._cli.bench import bench
 from jvec._cli.catalogue import catalogue
 from jvec._cli.evaluate import evaluate
+from jvec._cli.flags import with_learner_flags
+from jvec._cli.imports import import_modules
 from jvec._cli.parsing import parse
 from jvec._cli.plot import plot
 from jvec._cli.render import render
@@ -16,6 +18,7 @@ from jvec._cli.train import train
 
 _MISTAKES = (
     csv.Error,
+    ImportError,
     ValueError,
     TypeError,
     OSError,
@@ -26,15 +29,16 @@ _MISTAKES = (
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    commands = {
-        "list": catalogue,
-        "train": train,
-        "eval": evaluate,
-        "render": render,
-        "plot": plot,
-        "bench": bench,
-    }
     try:
+        import_modules(arguments)
+        commands = {
+            "list": catalogue,
+            "train": with_learner_flags(train),
+            "eval": evaluate,
+            "render": render,
+            "plot": plot,
+            "bench": bench,
+        }
         command = parse(commands, arguments)
         with warnings.catch_warnings():
             warnings.showwarning = lambda text, *_, **__: _say(f"warning: {text}")
@@ -42,7 +46,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except _MISTAKES as error:
-        sys.exit(_line(str(error) or type(error).__name__))
+        cause = str(error).partition("\n\nTraceback")[0]  # a worker's error brings its own
+        sys.exit(_line(cause or type(error).__name__))
     except KeyboardInterrupt as interrupt:
         _say(str(interrupt) or "interrupted")
         sys.exit(130)

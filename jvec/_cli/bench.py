@@ -9,6 +9,7 @@ from rich.table import Table
 
 import jvec
 from jvec._cli import timing
+from jvec._cli.imports import Imports
 from jvec._cli.machine import choose_devices, describe_machine
 from jvec._core.arguments import as_count
 from jvec._core.backends import Backend
@@ -31,6 +32,7 @@ def bench(
     chunk_size: int | None = None,
     json: bool = False,
     backend: Backend = "auto",
+    imports: Imports = (),
 ) -> None:
     """Time rollouts of random actions that keep obs, action, reward and the end flags.
 

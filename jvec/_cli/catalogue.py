@@ -10,11 +10,14 @@ import jax
 import numpy as np
 
 import jvec
+from jvec._cli.imports import Imports
 from jvec._core.node import is_static
 from jvec._core.transition import agents_of
 
 
-def catalogue(envs: tuple[str, ...] = (), /, json: bool = False, markdown: bool = False) -> None:
+def catalogue(
+    envs: tuple[str, ...] = (), /, json: bool = False, markdown: bool = False, imports: Imports = ()
+) -> None:
     """List environments with their spaces, agents, limit and parameters.
 
     Args:

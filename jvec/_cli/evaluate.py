@@ -13,12 +13,15 @@ import tyro
 import jvec
 from jvec import learn
 from jvec._cli.files import read_seeds
+from jvec._cli.imports import Imports
 from jvec._cli.machine import choose_devices
 from jvec._core.arguments import MAX_COUNT, as_count
 from jvec._core.backends import Backend
 from jvec._core.evaluation import MAX_SEEDS
-from jvec.learn import _config
-from jvec.learn._metrics import number
+from jvec.interop.host import HostEnv
+from jvec.learn._runs.config import describe, differences, env_label, innermost_env
+from jvec.learn._runs.metrics import number
+from jvec.typing import PyTree
 
 
 def evaluate(
@@ -34,6 +37,7 @@ def evaluate(
     cpu_cores: bool = False,
     json: bool = False,
     backend: Backend = "auto",
+    imports: Imports = (),
 ) -> None:
     """Play exactly one episode of a run's policy for each seed.
 
@@ -59,12 +63,14 @@ def evaluate(
     chosen = _choose_seeds(seeds)
     if step_cap is not None:
         as_count("--step-cap", step_cap, maximum=MAX_COUNT)
-    learner, state = learn.open_run(run)
+    learner, state = learn.open_run(run, weights_only=True)
     rival = None if against in (None, "random") else _open_rival(Path(against or ""), learner)
 
-    result, baseline = learner.evaluate(state, chosen, greedy=not explore, **options), None
+    result, baseline = learn.evaluate(learner, state, chosen, greedy=not explore, **options), None
     if rival is not None:
-        baseline = rival[0].evaluate(rival[1], chosen, greedy=not explore, **options)
+        baseline = learn.evaluate(*rival, chosen, greedy=not explore, **options)
+    elif against is not None and isinstance(learner.env, HostEnv):
+        baseline = learner.env.evaluate(jvec.random_policy(learner.env), chosen, **options)
     elif against is not None:
         policy = jvec.random_policy(learner.env, legal=True)  # the learner obeys the mask too
         baseline = jvec.evaluate(learner.env, policy, chosen, **options)
@@ -77,7 +83,7 @@ def evaluate(
         )
         return
     report = {
-        "env": _config.env_label(_config.describe(learner)),
+        "env": env_label(describe(learner)),
         "frames": int(state.updates) * learner.frames_per_update,
         "seeds": list(chosen),
         **_describe(result, group),
@@ -96,11 +102,11 @@ def _choose_seeds(text: str) -> Sequence[int]:
     return read_seeds(Path(text))
 
 
-def _open_rival(folder: Path, learner: learn.Learner) -> tuple[learn.Learner, learn.TrainState]:
+def _open_rival(folder: Path, learner: learn.Algorithm[Any]) -> tuple[learn.Algorithm[Any], PyTree]:
     """Wrappers may differ, but seeds pair only within one environment."""
-    rival, state = learn.open_run(folder)
-    theirs, ours = (_config.innermost_env(_config.describe(each)) for each in (rival, learner))
-    for name, there, here in _config.differences(theirs, ours, "env"):
+    rival, state = learn.open_run(folder, weights_only=True)
+    theirs, ours = (innermost_env(describe(each)) for each in (rival, learner))
+    for name, there, here in differences(theirs, ours, "env"):
         raise ValueError(
             f"a paired comparison needs one environment, but in {folder} {name} is {there!r}, "
             f"not {here!r}"

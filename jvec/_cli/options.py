@@ -1,59 +1,14 @@
 """The options of `jvec train`, from flags and from a TOML file."""
 
-import ast
-import dataclasses
-import inspect
-import itertools
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import tyro
-
-from jvec import learn
 from jvec._cli.files import read_toml
 from jvec._core.arguments import suggest
 
 _TEXTS = ("env", "out", "algorithm")
 _WORDS = {"true": True, "false": False, "none": None}
-
-
-def _declare_learner_flags() -> Any:
-    """A flag for each field of a learner. They take text, so that "not given" differs from None."""
-    flags: dict[str, Any] = {}
-    for cls in (learn.Learner, learn.PPO, learn.PQN):
-        notes, scope = _field_notes(cls), "" if cls is learn.Learner else f"{cls.__name__} only."
-        for field in dataclasses.fields(cls):
-            if field.name in flags or field.name == "env":
-                continue
-            kind = type(field.default)
-            metavar = {tuple: "INT [INT ...]", bool: "{true,false}", int: "INT", float: "FLOAT"}
-            flag = tyro.conf.arg(
-                metavar=metavar.get(kind, "NAME"),
-                help=f"{notes.get(field.name, '')} {scope}".strip(),
-                help_behavior_hint="",
-            )
-            text: Any = tuple[str, ...] if kind is tuple else str
-            flags[field.name] = Annotated[text | None, tyro.conf.DisallowNone, flag]
-    fields = [(name, kind, dataclasses.field(default=None)) for name, kind in flags.items()]
-    about = "The learner's options. By default, those that were tuned for the environment."
-    return dataclasses.make_dataclass(
-        "LearnerFlags", fields, namespace={"__doc__": about}, frozen=True
-    )
-
-
-def _field_notes(cls: type) -> dict[str, str]:
-    """The string under each field, which Python does not keep."""
-    body: Any = ast.parse(inspect.getsource(cls)).body[0]
-    return {
-        field.target.id: ast.literal_eval(note.value)
-        for field, note in itertools.pairwise(body.body)
-        if isinstance(field, ast.AnnAssign) and isinstance(note, ast.Expr)
-        if isinstance(field.target, ast.Name)
-    }
-
-
-LearnerFlags = _declare_learner_flags()
 
 
 def gather(

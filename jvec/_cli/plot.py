@@ -3,9 +3,12 @@
 from pathlib import Path
 
 from jvec import learn
+from jvec._cli.imports import Imports
 
 
-def plot(runs: list[Path], /, out: Path | None = None, metric: str | None = None) -> None:
+def plot(
+    runs: list[Path], /, out: Path | None = None, metric: str | None = None, imports: Imports = ()
+) -> None:
     """Draw learning curves.
 
     Args:

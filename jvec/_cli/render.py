@@ -7,10 +7,13 @@ import tyro
 
 import jvec
 from jvec import learn
+from jvec._cli.imports import Imports
 from jvec._core.arguments import as_count
 from jvec._core.backends import Backend
 from jvec._core.registry import suggest_id
-from jvec.learn import _folder
+from jvec.interop.host import HostEnv
+from jvec.learn._protocol import acting_env, initial_memory
+from jvec.learn._runs.folder import checkpoints
 
 
 def render(
@@ -23,6 +26,7 @@ def render(
     fps: float = 20,
     explore: bool = False,
     backend: Backend = "auto",
+    imports: Imports = (),
 ) -> None:
     """Save a GIF of a run's policy, or of random play.
 
@@ -39,18 +43,21 @@ def render(
     folder, ids = Path(source), jvec.list_envs()
     worlds = as_count("--worlds", worlds)
     policy: jvec.Policy
-    if source in ids and not _folder.checkpoints(folder):  # people name runs after their ids
+    if source in ids and not checkpoints(folder):  # people name runs after their ids
         if out is None:
             raise ValueError("name the file to write, as in: --out play.gif")
         env, memory = jvec.make(source), None
         policy, subject = jvec.random_policy(env), "random play"
     elif folder.exists():
-        learner, trained = learn.open_run(folder)
-        env, memory = learner.acting_env, learner.initial_memory
+        learner, trained = learn.open_run(folder, weights_only=True)
+        env, memory = acting_env(learner), initial_memory(learner)
         policy, subject = learner.policy(trained, greedy=not explore), f"the policy of {folder}"
         out = out or folder / "policy.gif"
     else:
         raise ValueError(f"there is no run or environment {source!r}. {suggest_id(source)}")
-    state = jvec.reset(env, seed, worlds, memory=memory)
-    jvec.save_gif(env, policy, state, out, length=length, fps=fps, backend=backend)
+    if isinstance(env, HostEnv):
+        env.save_gif(policy, seed, out, num_envs=worlds, memory=memory, length=length, fps=fps)
+    else:
+        state = jvec.reset(env, seed, worlds, memory=memory)
+        jvec.save_gif(env, policy, state, out, length=length, fps=fps, backend=backend)
     print(f"wrote {out}: {subject}")

@@ -10,7 +10,7 @@ import jax
 
 import jvec
 from jvec._core.backends import Backend
-from jvec._core.devices import choose_layout, place
+from jvec._core.devices import place_worlds
 from jvec._core.limits import check_fits, count_bytes
 
 
@@ -34,7 +34,7 @@ def rollouts(
     env = jvec.make(id)
     state = jvec.reset(env, 0, worlds)
     if devices:
-        _, state = place(choose_layout(devices, (worlds,)), None, state)
+        state = place_worlds(state, devices)
     return Work(run, env, state)
 
 
@@ -46,9 +46,7 @@ def updates(id: str, worlds: int, length: int, devices: Any, backend: Backend) -
         check_fits(jax.eval_shape(learner.init, 0), "the state", "")
     state = learner.init(0)
     if devices:
-        layout, shared = choose_layout(devices, (worlds,)), state.replace(worlds=None)
-        shared, placed = place(layout, shared, state.worlds)
-        state = shared.replace(worlds=placed)
+        state = place_worlds(state, devices)
     return Work(lambda own, state: own.update(state, devices=devices), learner, state)
 
 

@@ -9,14 +9,20 @@ from typing import Annotated, Any
 import tyro
 from tyro.conf import DisallowNone
 
-import jvec
 from jvec import learn
+from jvec._cli.imports import Imports
 from jvec._cli.machine import choose_devices
-from jvec._cli.options import LearnerFlags, gather
-from jvec.learn import _config, _folder, _metrics
+from jvec._cli.options import gather
+from jvec.extend import check_field_names
+from jvec.interop.host import HostEnv, SimulatorError
+from jvec.learn._protocol import count_updates
+from jvec.learn._registry import ALGORITHMS, make_env
+from jvec.learn._runs import metrics
+from jvec.learn._runs.config import algorithm_name, env_label
+from jvec.learn._runs.folder import checkpoints, read_config
+from jvec.learn._runs.opening import build_learner
 
 _SETTINGS = ("seed", "eval_seeds", "eval_every", "checkpoint_every", "keep", "stop_at")
-_NO_FLAGS = LearnerFlags()
 
 # The help gives the defaults, as these are None unless given.
 _Name = Annotated[str | None, DisallowNone, tyro.conf.arg(metavar="NAME", help_behavior_hint="")]
@@ -43,7 +49,10 @@ def train(
     devices: int | None = None,
     cpu_cores: bool = False,
     quiet: bool = False,
-    learner: Annotated[LearnerFlags, tyro.conf.arg(name="")] = _NO_FLAGS,
+    host: bool = False,
+    workers: _Count = None,
+    imports: Imports = (),
+    learner: Any = None,  # see with_learner_flags
 ) -> None:
     """Train a policy, and keep its metrics and checkpoints in a folder.
 
@@ -51,7 +60,7 @@ def train(
         env: An environment id, such as CartPole-v1.
         out: The run's folder. By default, a new one in runs/.
         seed: Sets the weights, the worlds and all noise. By default 0.
-        algorithm: ppo, which is the default, mappo or pqn.
+        algorithm: ppo, which is the default, mappo, pqn, dqn, sac, td3, or one of your own.
         config: A TOML file of options. Flags override it.
         env_options: The environment's parameters, such as max_steps=200.
         resume: Go on from the latest checkpoint, with the options that are stored in it.
@@ -64,10 +73,13 @@ def train(
         devices: Number of devices that share the worlds.
         cpu_cores: Make each CPU core, or --devices of them, a device.
         quiet: Show no progress.
+        host: Take the id from Gymnasium, and step its simulators on the host.
+        workers: Processes that share those simulators. By default none: they run in this one.
     """
     chosen = choose_devices(devices, cpu_cores)
     counts = (seed, eval_seeds, eval_every, checkpoint_every, keep, stop_at)
     flags = {"env": env, "out": out, "algorithm": algorithm, **dataclasses.asdict(learner)}
+    flags |= {"host": "true" if host else None, "workers": workers}
     flags |= zip(_SETTINGS, counts, strict=True)
     options = gather(None if config is None else Path(config), flags, env_options)
     settings = {name: options.pop(name, None) for name in _SETTINGS}
@@ -83,7 +95,7 @@ def train(
 
     stem = f"{id}-{options.get('algorithm', 'ppo')}-seed{settings['seed'] or 0}"
     folder = Path(out) if out else _default_folder(stem.replace("/", "-"), resume)
-    made = _stored_learner(folder, id, **options) if resume else learn.make(id, **options)
+    made = _stored_learner(folder, id, **options) if resume else _new_learner(id, **options)
     try:
         state = learn.run(
             made,
@@ -95,9 +107,12 @@ def train(
             **settings,
         )
     except KeyboardInterrupt:
-        hint = f"; {_how_to_resume(folder)}" if _folder.checkpoints(folder) else ""
+        hint = f"; {_how_to_resume(folder, imports)}" if checkpoints(folder) else ""
         raise KeyboardInterrupt(f"interrupted{hint}") from None
-    print(_outcome(made, folder, int(state.updates)))
+    except SimulatorError as error:
+        hint = f"; {_how_to_resume(folder, imports)}" if checkpoints(folder) else ""
+        raise SimulatorError(f"{str(error).splitlines()[0]}{hint}") from None
+    print(_outcome(made, folder, int(state.updates), imports))
 
 
 def _default_folder(stem: str, resume: bool) -> Path:
@@ -115,33 +130,57 @@ def _stored_learner(
     *,
     env_options: dict[str, Any],
     algorithm: str | None = None,
+    host: bool | None = None,
+    workers: int | None = None,
     **options: Any,
-) -> learn.Learner:
+) -> learn.Algorithm[Any]:
     """The run's learner, with the options given now. `learn.run` refuses any that differ."""
-    config = _folder.read_config(folder)[1]
-    stored, label = _folder.build_learner(folder, config), _config.env_label(config["learner"])
-    names = {"ppo", "mappo"} if options.get("central_critic") else {_algorithm_of(stored)}
+    config = read_config(folder)[1]
+    stored, name = build_learner(folder, config), algorithm_name(config["learner"])
+    names = {"ppo", "mappo"} if options.get("central_critic") else {name}
     if algorithm is not None and algorithm not in names:
-        raise ValueError(f"the run in {folder} uses {_algorithm_of(stored)}, not {algorithm}")
-    if id is None or id == label:
-        return stored.replace(env=stored.env.replace(**env_options), **options)
-    return stored.replace(env=jvec.make(id, **env_options), **options)
+        raise ValueError(f"the run in {folder} uses {name}, not {algorithm}")
+    env, id = stored.env, id or env_label(config["learner"])
+    if isinstance(env, HostEnv):
+        own = env.simulators
+        workers = own.workers if workers is None else workers
+        env = make_env(id, {**own.options, **env_options}, host is not False, workers)
+    elif id != env_label(config["learner"]) or host or workers:
+        env = make_env(id, env_options, bool(host), workers or 0)
+    else:
+        env = env.replace(**env_options)
+    check_field_names(type(stored), options)
+    return dataclasses.replace(stored, env=env, **_unwrap(type(stored), options))
 
 
-def _algorithm_of(learner: learn.Learner) -> str:
-    return "mappo" if getattr(learner, "central_critic", False) else type(learner).__name__.lower()
+def _new_learner(id: str, algorithm: str = "ppo", **options: Any) -> learn.Algorithm[Any]:
+    if algorithm in ALGORITHMS:
+        options = _unwrap(ALGORITHMS[algorithm].cls, options)
+    return learn.make(id, algorithm, **options)
 
 
-def _outcome(learner: learn.Learner, folder: Path, updates: int) -> str:
+def _unwrap(cls: type[Any], options: dict[str, Any]) -> dict[str, Any]:
+    """A flag such as --hidden gives a tuple, even to an algorithm that wants one number."""
+    scalars = {field.name for field in dataclasses.fields(cls) if field.type in (int, "int")}
+    return {
+        name: value[0]
+        if name in scalars and isinstance(value, tuple) and len(value) == 1
+        else value
+        for name, value in options.items()
+    }
+
+
+def _outcome(learner: learn.Algorithm[Any], folder: Path, updates: int, imports: Imports) -> str:
     frames = f"{folder}: {updates * learner.frames_per_update:,} frames"
-    if updates < learner.num_updates:
-        return f"{frames} of {learner.total_frames:,}; {_how_to_resume(folder)}"
-    row = _metrics.last_row(folder / _metrics.NAME)
+    if updates < count_updates(learner):
+        return f"{frames} of {learner.total_frames:,}; {_how_to_resume(folder, imports)}"
+    row = metrics.last_row(folder / metrics.NAME)
     if row.get("eval_return") is None:
         return frames
     unfinished = f" ({row['eval_unfinished']:,} episodes unfinished)" * bool(row["eval_unfinished"])
     return f"{frames}, evaluation return {row['eval_return']:.4g}{unfinished}"
 
 
-def _how_to_resume(folder: Path) -> str:
-    return f"go on with: jvec train --resume --out {shlex.quote(str(folder))}"
+def _how_to_resume(folder: Path, imports: Imports) -> str:
+    flags = [word for name in imports for word in ("--import", name)]
+    return f"go on with: jvec train --resume {shlex.join(['--out', str(folder), *flags])}"

@@ -11,21 +11,25 @@ import numpy as np
 from jax import Array
 
 from jvec._core import limits
+from jvec.typing import Shape
 
-Shape = tuple[int, ...]
-MAX_COUNT = 2**31 - 1  # steps and frames are counted in int32
+MAX_COUNT = 2**31 - 1
+"""The most steps in a call, which are counted in int32."""
 _SEED_BYTES = 32  # a seed, its key and its results
 
 
 def is_traced(tree: Any) -> bool:
+    """Whether any leaf is traced, so that its value is not known."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
 def is_key(x: Any) -> bool:
+    """Whether `x` is an array of typed keys."""
     return hasattr(x, "dtype") and jnp.issubdtype(x.dtype, jax.dtypes.prng_key)
 
 
 def as_count(name: str, value: Any, minimum: int = 1, maximum: int | None = None) -> int:
+    """A static integer within the bounds, or else an error that has `name` in it."""
     if jax.export.is_symbolic_dim(value):
         raise TypeError(f"{name} cannot be symbolic, got {value}; export it at a fixed size")
     if is_traced(value):
@@ -44,6 +48,7 @@ def as_count(name: str, value: Any, minimum: int = 1, maximum: int | None = None
 
 
 def as_shape(name: str, value: Any, minimum: int = 1, maximum: int | None = None) -> Shape:
+    """A tuple of counts, from a sequence of them or from one."""
     if isinstance(value, tuple | list):
         return tuple(as_count(f"each size in {name}", size, minimum, maximum) for size in value)
     return (as_count(name, value, minimum, maximum),)

@@ -14,10 +14,10 @@ import jax
 from jax.extend import core
 
 from jvec._core.arguments import suggest
-from jvec._core.env import Env, name_of
 from jvec._kernel import Kernel, Unsupported
 
 Backend = Literal["auto", "kernel", "xla"]
+"""What `backend=` takes."""
 
 _VARIABLE = "JVEC_BACKEND"
 _SMALL_POLICY = 512  # multiply-adds in matrix products; above it, XLA's own products are faster
@@ -39,6 +39,7 @@ def set_backend(backend: Backend) -> None:
 
 
 def check_backend(backend: Any, name: str = "backend") -> Backend:
+    """Refuse anything but "auto", "kernel" and "xla"."""
     if not isinstance(backend, str) or backend not in get_args(Backend):
         hint = suggest(str(backend), get_args(Backend))
         raise ValueError(f"{name} cannot be {backend!r:.200}. {hint}")
@@ -68,7 +69,7 @@ def attempt(backend: Backend, build: Callable[[], Kernel]) -> Kernel | Unsupport
 
 
 def for_each_world(
-    backend: Backend, env: Env, function: Callable[[Any, Any], Any], shared: Any, inputs: Any
+    backend: Backend, name: str, function: Callable[[Any, Any], Any], shared: Any, inputs: Any
 ) -> Kernel | Unsupported:
     """`attempt` a kernel of `function(shared, inputs)`, and raise if one was demanded in vain."""
 
@@ -78,8 +79,7 @@ def for_each_world(
     outcome = attempt(backend, build)
     if isinstance(outcome, Unsupported) and backend == "kernel" and not _is_jit_disabled():
         raise KernelError(
-            f'{name_of(env)} cannot run with backend="kernel": {outcome}. '
-            'With backend="auto", XLA runs it.'
+            f'{name} cannot run with backend="kernel": {outcome}. With backend="auto", XLA runs it.'
         )
     return outcome
 

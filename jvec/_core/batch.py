@@ -10,17 +10,18 @@ from jax import Array
 from jax.experimental import checkify
 
 from jvec._core import backends, checks, limits, transition
-from jvec._core.arguments import Shape, as_keys, as_shape
+from jvec._core.arguments import as_keys, as_shape
 from jvec._core.backends import Backend
 from jvec._core.devices import Layout, layout_of, spread
 from jvec._core.env import Env, as_arrays, name_of
 from jvec._core.parameters import prepare
 from jvec._core.spaces import to_device
 from jvec._core.state import State, Step, select
+from jvec.typing import Action, Memory, Shape
 
 
 def reset(
-    env: Env, key: Any, batch_shape: int | Shape | None = None, *, memory: Any = None
+    env: Env, key: Any, batch_shape: int | Shape | None = None, *, memory: Memory = None
 ) -> State:
     """Start a batch of worlds.
 
@@ -50,7 +51,7 @@ def reset(
 
 @functools.partial(jax.jit, static_argnums=(3, 4))
 def _reset(
-    env: Env, key: Array, memory: Any, batch_shape: Shape | None, devices: limits.Devices
+    env: Env, key: Array, memory: Memory, batch_shape: Shape | None, devices: limits.Devices
 ) -> State:
     keys = key if batch_shape is None else jax.random.split(key, batch_shape)
     state = over_batch(lambda key: transition.start(env, key, memory), keys.ndim)(keys)
@@ -85,7 +86,7 @@ def _look(env: Env, state: State, method: str) -> Any:
 def step(
     env: Env,
     state: State,
-    action: Any,
+    action: Action,
     *,
     auto_reset: bool = True,
     checked: bool = False,
@@ -110,7 +111,7 @@ def step(
 def _step(
     env: Env,
     state: State,
-    action: Any,
+    action: Action,
     auto_reset: bool,
     checked: bool,
     backend: Backend,
@@ -132,7 +133,7 @@ def _step(
         shape = inputs[0].batch_shape
         plain = over_batch(lambda *parts: step_world(env, parts, False), len(shape))(*inputs)
         like = backends.one_world(inputs, len(shape))
-        kernel = backends.for_each_world(backend, env, step_world, env, like)
+        kernel = backends.for_each_world(backend, name_of(env), step_world, env, like)
         return backends.prefer(kernel, plain, shape, env, inputs), None
 
     action = checks.check_action(env, action, state.batch_shape)
@@ -223,7 +224,7 @@ def raise_if_invalid(env: Env, invalid: Array, t: Array) -> None:
     )
 
 
-def _as_action(env: Env, action: Any) -> Any:
+def _as_action(env: Env, action: Action) -> Any:
     """Make an array of each list, number or NumPy array that stands where a space does."""
 
     def convert(_: Any, leaf: Any) -> Any:

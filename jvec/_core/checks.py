@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jvec._core.arguments import Shape
 from jvec._core.env import Env, as_arrays, name_of
 from jvec._core.spaces import Space, same_kind, saturating_cast
+from jvec.typing import Action, PyTree, Reward, Shape, World
 
 TRACING_ADVICE = (
     "Worlds, actions and an environment's fields are traced. Use jnp.where and jax.numpy in place "
@@ -17,7 +17,8 @@ TRACING_ADVICE = (
 )
 
 
-def describe(array: Any) -> str:
+def describe_array(array: Any) -> str:
+    """A dtype and shape for a message, such as "float32[3, 4]"."""
     return f"{array.dtype}[{', '.join(map(str, array.shape))}]"
 
 
@@ -57,7 +58,8 @@ def conform(
         if (leaf.shape, leaf.dtype) != (wanted.shape, wanted.dtype):
             error = ValueError if leaf.shape != wanted.shape else TypeError
             raise error(
-                f"{where}: {label} should be {describe(wanted)}, got {describe(leaf)}. {fix}"
+                f"{where}: {label} should be {describe_array(wanted)}, "
+                f"got {describe_array(leaf)}. {fix}"
             )
         conformed.append(leaf)
     return jax.tree.unflatten(jax.tree.structure(expected), conformed)
@@ -74,7 +76,7 @@ def action_space_of(env: Env) -> Any:
     return space
 
 
-def check_action(env: Env, action: Any, batch: Shape = (), name: str = "action") -> Any:
+def check_action(env: Env, action: Action, batch: Shape = (), name: str = "action") -> Any:
     """Return the action in its space's dtypes, if its structure, shapes and kinds are right."""
     space = action_space_of(env)
     fix = f"The action space is {space}" + (f" and the batch shape is {batch}." if batch else ".")
@@ -85,13 +87,14 @@ def check_action(env: Env, action: Any, batch: Shape = (), name: str = "action")
         if leaf.shape != wanted.shape or not part.accepts(leaf.dtype):
             error = ValueError if leaf.shape != wanted.shape else TypeError
             raise error(
-                f"{name_of(env)}: {label} should be {describe(wanted)}, got {describe(leaf)}. {fix}"
+                f"{name_of(env)}: {label} should be {describe_array(wanted)}, "
+                f"got {describe_array(leaf)}. {fix}"
             )
         checked.append(saturating_cast(leaf, part.dtype))
     return jax.tree.unflatten(jax.tree.structure(space), checked)
 
 
-def call_step(env: Env, key: Array, world: Any, action: Any) -> tuple[Any, Any, Any]:
+def call_step(env: Env, key: Array, world: World, action: Action) -> tuple[Any, Any, Any]:
     """`env.step`, with its results checked: float rewards, and bool flags shaped like them."""
     where = f"{name_of(env)}.step"
     result = env.step(key, world, action)
@@ -114,7 +117,7 @@ def call_step(env: Env, key: Array, world: Any, action: Any) -> tuple[Any, Any, 
     return next_world, reward, conform(where, "terminated", flags, terminated, fix)
 
 
-def check_agents(env: Env, reward: Any) -> None:
+def check_agents(env: Env, reward: Reward) -> None:
     """Each group of rewards must own a part of the action space, with the same leading axes."""
     space = action_space_of(env)
 
@@ -139,8 +142,8 @@ def _as_reward(reward: Array) -> Array:
     return reward if is_wide_float else reward.astype(jnp.float32)
 
 
-def _outline(tree: Any) -> str:
+def _outline(tree: PyTree) -> str:
     def show(leaf: Any) -> str:
-        return describe(leaf) if hasattr(leaf, "dtype") else type(leaf).__name__
+        return describe_array(leaf) if hasattr(leaf, "dtype") else type(leaf).__name__
 
     return repr(jax.tree.map(show, tree)).replace("'", "")

@@ -10,10 +10,13 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
-from jvec._core.arguments import Shape, as_count, is_key
+from jvec._core.arguments import as_count, is_key
+from jvec._core.state import State
 from jvec._kernel import count_cores
+from jvec.typing import Shape
 
 Devices = Sequence[Any] | Mesh
+"""What `devices=` takes."""
 
 
 def use_cpu_cores(count: int | None = None) -> list[Any]:
@@ -41,7 +44,7 @@ class Layout(NamedTuple):
 
 def choose_layout(devices: Devices, batch_shape: Shape) -> Layout:
     """Split the batch axes as they are, wherever the number of worlds allows it."""
-    mesh = devices if isinstance(devices, Mesh) else _as_mesh(devices)
+    mesh = devices if isinstance(devices, Mesh) else as_mesh(devices)
     left = list(batch_shape)
     names: list[list[str]] = [[] for _ in batch_shape]
     for name, size in mesh.shape.items():
@@ -72,7 +75,9 @@ def layout_of(array: Any) -> Layout | None:
     return None
 
 
-def _as_mesh(devices: Any) -> Mesh:
+def as_mesh(devices: Any) -> Mesh:
+    """A list of devices, or those of a mesh, as a mesh with one axis."""
+    devices = devices.devices if isinstance(devices, Mesh) else devices
     is_list = isinstance(devices, list | tuple | np.ndarray)
     if not is_list or not all(isinstance(device, jax.Device) for device in np.ravel(devices)):
         raise TypeError(
@@ -113,6 +118,23 @@ def place(layout: Layout, shared: Any, batch: Any) -> tuple[Any, Any]:
     return put(shared, P()), put(batch, layout.spec or P())
 
 
+def place_worlds(tree: Any, devices: Devices) -> Any:
+    """Share the worlds of each `State` in `tree` among the devices, and copy the rest to each.
+
+    Do so before a compiled update and at its end, and it compiles once.
+    """
+    whole = Layout(as_mesh(devices), None)
+
+    def put(node: Any) -> Any:
+        if isinstance(node, State):
+            return place(choose_layout(whole.mesh, node.batch_shape), None, node)[1]
+        if isinstance(node, jax.core.Tracer):
+            return _constrain(node, whole.mesh, P())
+        return place(whole, node, None)[0]
+
+    return jax.tree.map(put, tree, is_leaf=lambda node: isinstance(node, State))
+
+
 def spread(
     function: Callable[[Any, Any], tuple[Any, Any]],
     layout: Layout,
@@ -132,7 +154,7 @@ def spread(
 
     # JAX's shards are all one size: pad with copies of the last world, and cut them off after.
     count, rank = math.prod(batch_shape), len(batch_shape)
-    padded = even_share(-(-count // mesh.size)) * mesh.size
+    padded = padded_size(-(-count // mesh.size)) * mesh.size
     batch = _constrain(batch, mesh, P())
     batch = pad(jax.tree.map(lambda x: x.reshape(count, *x.shape[rank:]), batch), padded)
     results = spread(function, Layout(mesh, P(mesh.axis_names)), shared, batch, (padded,))
@@ -148,7 +170,7 @@ def spread(
     return _constrain(last, mesh, P()), _constrain(series, mesh, by_time)
 
 
-def even_share(count: int) -> int:
+def padded_size(count: int) -> int:
     """How many worlds to run for `count` of them on one device.
 
     XLA's CPU backend splits a large loop between threads, and does not vectorise it if the parts

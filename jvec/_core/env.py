@@ -10,9 +10,9 @@ from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
-from jvec._core.arguments import suggest
-from jvec._core.node import Node, copy_with
+from jvec._core.node import Node
 from jvec._core.spaces import widest_box
+from jvec.typing import Action, Obs, PyTree, Reward, World
 
 
 class Env(Node):
@@ -41,45 +41,45 @@ class Env(Node):
         obs = jax.eval_shape(lambda: self.observe(as_arrays(self.reset(jax.random.key(0)))))
         return jax.tree.map(widest_box, obs)
 
-    def reset(self, key: Array) -> Any:
+    def reset(self, key: Array) -> World:
         """Draw a starting world: any pytree of arrays."""
         raise NotImplementedError(f"{type(self).__name__} must define reset(key)")
 
-    def step(self, key: Array, world: Any, action: Any) -> tuple[Any, Any, Any]:
+    def step(self, key: Array, world: World, action: Action) -> tuple[World, Reward, PyTree]:
         """Return `world, reward, terminated`. One `terminated` flag may stand for all agents."""
         raise NotImplementedError(f"{type(self).__name__} must define step(key, world, action)")
 
-    def observe(self, world: Any) -> Any:
+    def observe(self, world: World) -> Obs:
         """What the agents see: any pytree of arrays."""
         raise NotImplementedError(f"{type(self).__name__} must define observe(world)")
 
     # Optional hooks.
 
-    def info(self, world: Any) -> Any:
+    def info(self, world: World) -> PyTree:
         """Diagnostics of the world after a step, before any reset. They become `Step.info`."""
         return None
 
-    def action_mask(self, world: Any) -> Any:
+    def action_mask(self, world: World) -> PyTree:
         """Which actions are legal: booleans `[*space.shape, n]` for each `Discrete`, or None."""
         return None
 
-    def global_state(self, world: Any) -> Any:
+    def global_state(self, world: World) -> PyTree:
         """What a centralised critic sees. By default, every observation in one vector."""
         return jnp.concatenate([jnp.ravel(leaf) for leaf in jax.tree.leaves(self.observe(world))])
 
-    def truncated(self, world: Any) -> ArrayLike:
+    def truncated(self, world: World) -> ArrayLike:
         """Whether to cut the episode off for a reason other than time."""
         return False
 
-    def time_limit(self, world: Any) -> ArrayLike | None:
+    def time_limit(self, world: World) -> ArrayLike | None:
         """This episode's limit in steps. Override it where the limit depends on the world."""
         return self.max_steps
 
-    def render(self, world: Any) -> Any:
+    def render(self, world: World) -> Any:
         """A picture of one world: uint8 `[height, width, 3]`. It runs on the host, never traced."""
         raise NotImplementedError(f"{type(self).__name__} does not define render(world)")
 
-    def _among(self, alive: Any) -> "Env":
+    def _among(self, alive: PyTree) -> "Env":
         """This environment for a step in which the `alive` agents act.
 
         Only a wrapper that makes actions of its own needs to know, and so returns another.
@@ -88,11 +88,10 @@ class Env(Node):
 
     def replace(self, **changes: Any) -> Any:
         """A copy with other parameters."""
-        check_field_names(type(self), changes)
-        return copy_with(self, changes)
+        return super().replace(**changes)
 
 
-def as_arrays(tree: Any) -> Any:
+def as_arrays(tree: PyTree) -> Any:
     """Strongly typed arrays. A weak type that turned strong would force a second compile."""
     return jax.tree.map(_as_array, tree)
 
@@ -107,13 +106,6 @@ def name_of(env: Env) -> str:
     values = (getattr(env, field.name) for field in dataclasses.fields(env))
     inner = ", ".join(name_of(value) for value in values if isinstance(value, Env))
     return f"{type(env).__name__}({inner})" if inner else type(env).__name__
-
-
-def check_field_names(cls: type[Node], names: Any) -> None:
-    known = [field.name for field in dataclasses.fields(cls)]
-    for name in names:
-        if name not in known:
-            raise TypeError(f"{cls.__name__} has no parameter {name!r}. {suggest(name, known)}")
 
 
 def _declare_overridden_fields(cls: type[Env]) -> None:

@@ -21,9 +21,11 @@ from jvec._core.policy import PolicyLike, as_policy
 from jvec._core.state import State, Step, select
 from jvec._core.stepping import Choice, Player
 from jvec._kernel import Kernel
+from jvec.typing import Memory, PyTree
 
 DEFAULT_NUM_ENVS = 4096
 DEFAULT_STEP_CAP = 10_000
+"""Steps after which an evaluation gives up an episode that has no time limit."""
 
 
 def evaluate(
@@ -32,7 +34,7 @@ def evaluate(
     seeds: Any,
     *,
     num_envs: int | None = None,
-    memory: Any = None,
+    memory: Memory = None,
     devices: Devices | None = None,
     worlds: Any = None,
     step_cap: int | None = None,
@@ -177,7 +179,7 @@ def _play(backend: Backend, shared: Any, starts: tuple[Array, Any], width: int) 
     return backends.prefer(choice.whole, plain, starts[0].shape, shared, starts, empty)
 
 
-def _blank(tree: Any, *rows: int) -> Any:
+def _blank(tree: PyTree, *rows: int) -> Any:
     return jax.tree.map(lambda x: jnp.zeros((*rows, *x.shape), x.dtype), tree)
 
 

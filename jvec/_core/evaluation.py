@@ -10,7 +10,8 @@ from jax import Array
 
 from jvec._core.arguments import is_traced, suggest
 
-MAX_SEEDS = 10**7  # in a command or a run, whose bootstrap interval takes minutes at this size
+MAX_SEEDS = 10**7
+"""The most seeds in a command or a run, whose bootstrap interval takes minutes at this size."""
 _RESAMPLES = 2000
 
 

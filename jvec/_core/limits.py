@@ -3,6 +3,7 @@
 import contextlib
 import math
 import warnings
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import psutil
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _SURELY_FITS = 2**26  # bytes; not worth asking the system about
 
-Devices = frozenset[Any] | None
+Devices = Collection[Any] | None
 
 
 def check_fits(
@@ -24,7 +25,10 @@ def check_fits(
 def check_bytes(
     needed: int, what: str, remedy: str, certain: bool = True, devices: Devices = None
 ) -> None:
-    """Raise if so much cannot fit; only warn where it is not `certain` to be built whole."""
+    """Raise `MemoryError` if so much cannot fit on `devices`, which by default are all of JAX's.
+
+    Only warn if it is not `certain` to be built whole.
+    """
     if jax.export.is_symbolic_dim(needed) or needed <= _SURELY_FITS:
         return
     if needed > (available := available_bytes(devices)):
@@ -35,6 +39,7 @@ def check_bytes(
 
 
 def count_bytes(tree: Any) -> int:
+    """The size of a pytree of arrays, or of their shapes and dtypes."""
     return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 

@@ -2,10 +2,13 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import jax
 from flax import serialization, struct
+
+from jvec._core.arguments import suggest
 
 
 class Node(struct.PyTreeNode):
@@ -50,6 +53,19 @@ class Node(struct.PyTreeNode):
             lambda node: serialization.to_state_dict(to_dict(node)),
             lambda node, saved: node.replace(**serialization.from_state_dict(to_dict(node), saved)),
         )
+
+    def replace(self, **changes: Any) -> Any:
+        """A copy with other values in some fields."""
+        check_field_names(type(self), changes)
+        return copy_with(self, changes)
+
+
+def check_field_names(cls: type[Any], names: Iterable[str]) -> None:
+    """Refuse a name that is no field of the dataclass, and suggest one that is."""
+    known = [field.name for field in dataclasses.fields(cls)]
+    for name in names:
+        if name not in known:
+            raise TypeError(f"{cls.__name__} has no parameter {name!r}. {suggest(name, known)}")
 
 
 def is_static(field: dataclasses.Field[Any]) -> bool:

@@ -14,44 +14,46 @@ from jvec._core.arguments import is_traced
 from jvec._core.env import Env, as_arrays
 from jvec._core.node import Node
 from jvec._core.parameters import is_numeric, prepare
+from jvec.typing import Action, Memory, Obs, PyTree
 
 
 class Policy(Node):
     """A policy whose fields are its weights, so that new weights never recompile."""
 
-    def act(self, key: Array, obs: Any, memory: Any) -> tuple[Any, Any, Any]:
+    def act(self, key: Array, obs: Obs, memory: Memory) -> tuple[Action, Memory, PyTree]:
         """Return `action, memory, extras` for one world."""
         raise NotImplementedError(f"{type(self).__name__} must define act(key, obs, memory)")
 
 
 PolicyLike = Policy | Callable[[Array, Any], Any]
+"""A `Policy`, or a function `policy(key, obs) -> action`."""
 
 
 class _Function(Policy):
     function: Any  # a callable pytree
     kind: type = struct.field(pytree_node=False)  # its class, for the reason that Node gives
 
-    def act(self, key: Array, obs: Any, memory: Any) -> tuple[Any, Any, Any]:
+    def act(self, key: Array, obs: Obs, memory: Memory) -> tuple[Action, Memory, PyTree]:
         return self.function(key, obs), memory, None
 
 
 class _Random(Policy):
     env: Env  # not its space, whose bounds may be traced parameters
 
-    def __call__(self, key: Array, obs: Any) -> Any:
+    def __call__(self, key: Array, obs: Obs) -> Any:
         return spaces.sample(self.env.action_space, key)
 
-    def act(self, key: Array, obs: Any, memory: Any) -> tuple[Any, Any, Any]:
+    def act(self, key: Array, obs: Obs, memory: Memory) -> tuple[Action, Memory, PyTree]:
         return self(key, obs), memory, None
 
 
 class LegalRandom(_Random):
     """The core shows it the action mask, in place of the observation."""
 
-    def __call__(self, key: Array, obs: Any) -> Any:
+    def __call__(self, key: Array, obs: Obs) -> Any:
         raise TypeError("a legal random policy needs the world, so give it to rollout or evaluate")
 
-    def act(self, key: Array, obs: Any, memory: Any) -> tuple[Any, Any, Any]:
+    def act(self, key: Array, obs: Obs, memory: Memory) -> tuple[Action, Memory, PyTree]:
         return spaces.sample(self.env.action_space, key, mask=obs), memory, None
 
 
@@ -68,7 +70,7 @@ class _Split(Policy):
         arrays = [leaf if _is_array(leaf) else None for leaf in leaves]
         return cls(arrays, tuple(None if _is_array(x) else x for x in leaves), structure)
 
-    def act(self, key: Array, obs: Any, memory: Any) -> tuple[Any, Any, Any]:
+    def act(self, key: Array, obs: Obs, memory: Memory) -> tuple[Action, Memory, PyTree]:
         leaves = (b if a is None else a for a, b in zip(self.arrays, self.others, strict=True))
         return jax.tree.unflatten(self.structure, leaves).act(key, obs, memory)
 
@@ -109,7 +111,7 @@ def _is_array(leaf: Any) -> bool:
     return isinstance(leaf, jax.Array | np.ndarray)
 
 
-def _is_mixed(tree: Any) -> bool:
+def _is_mixed(tree: PyTree) -> bool:
     leaves = jax.tree.leaves(tree)
     return any(map(_is_array, leaves)) and not all(map(is_numeric, leaves))
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from jvec._core.arguments import suggest
 from jvec._core.built_ins import BUILT_INS
-from jvec._core.env import Env, check_field_names
+from jvec._core.env import Env
+from jvec._core.node import check_field_names
 from jvec._core.parameters import prepare
 
 Factory = Callable[..., Env]
@@ -52,6 +53,12 @@ def make(id: str, /, **options: Any) -> Env:
 def list_envs() -> list[str]:
     """Every registered id, sorted."""
     return sorted(_entries)
+
+
+def ids_of(cls: type[Env]) -> dict[str, dict[str, Any]]:
+    """The ids that were registered for this class, each with its defaults."""
+    names = cls, f"{cls.__module__}:{cls.__qualname__}"
+    return {id: dict(defaults) for id, (factory, defaults) in _entries.items() if factory in names}
 
 
 def suggest_id(id: str) -> str:

@@ -16,36 +16,39 @@ from jvec._core.branching import worth_running
 from jvec._core.devices import vary_like
 from jvec._core.env import Env
 from jvec._core.state import State, select
+from jvec.typing import World
 
 _GROUPS = 32  # a lazy round resets one world in this many
 
 
-class Spares(NamedTuple):
+class PrefetchedResets(NamedTuple):
     """Each world's next start, drawn ahead of need."""
 
-    world: Any
+    world: World
     drawn_at: Array
-    """The streams' low word at the draw. It changes whenever they move, which spends the spare."""
+    """The episode key's low word at the draw. A prefetched reset is stale once that changes."""
 
     @classmethod
-    def spent(cls, state: State) -> "Spares":
+    def stale(cls, state: State) -> "PrefetchedResets":
         """Placeholders, so that nothing is drawn until an episode ends."""
         return cls(state.world, state.streams.previous_low)
 
 
-def from_spares(env: Env, state: State, done: Array, spares: Spares) -> tuple[State, Spares]:
-    """Restart from spares, and redraw them all only when a world needs one that it has spent.
+def from_prefetched(
+    env: Env, state: State, done: Array, prefetched: PrefetchedResets
+) -> tuple[State, PrefetchedResets]:
+    """Restart from prefetched resets, and redraw them all only when a world needs a stale one.
 
     Draws are therefore at least the shortest episode apart.
     """
 
-    def draw() -> Spares:
+    def draw() -> PrefetchedResets:
         start = over_batch(lambda state: transition.next_start(env, state.streams), done.ndim)
-        return Spares(vary_like(start(state), state), state.streams.low)
+        return PrefetchedResets(vary_like(start(state), state), state.streams.low)
 
-    is_short = jnp.any(done & (spares.drawn_at != state.streams.low))
-    spares = lax.cond(worth_running(is_short), draw, lambda: spares)
-    return over_batch(transition.restart_from, done.ndim)(state, done, spares.world), spares
+    is_short = jnp.any(done & (prefetched.drawn_at != state.streams.low))
+    prefetched = lax.cond(worth_running(is_short), draw, lambda: prefetched)
+    return over_batch(transition.restart_from, done.ndim)(state, done, prefetched.world), prefetched
 
 
 @jax.custom_jvp

@@ -16,9 +16,9 @@ from jvec._core.devices import (
     Devices,
     Layout,
     choose_layout,
-    even_share,
     layout_of,
     pad,
+    padded_size,
     place,
     spread,
     vary_like,
@@ -29,9 +29,11 @@ from jvec._core.policy import Policy, PolicyLike, as_policy
 from jvec._core.state import State, Step
 from jvec._core.stepping import XLA, Choice, Player
 from jvec._kernel import Kernel
+from jvec.typing import PyTree
 
 Record = Callable[[Step], Any]
-Carry = tuple[State, restarts.Spares | None]
+"""What `record=` takes."""
+Carry = tuple[State, restarts.PrefetchedResets | None]
 
 
 def rollout(
@@ -106,9 +108,10 @@ def _rollout(env: Env, policy: Policy, state: State, plan: _Plan) -> tuple[State
         plain = in_chunks(scan, state, plan.chunk_size)
         if choice.whole is None:
             return plain
-        spares = restarts.Spares.spent(state)  # the last ones are dropped, so these stand for them
-        arguments = state.batch_shape, shared, None, (state, spares), plan.length
-        (state, _), series = choice.whole.instead_of(((plain[0], spares), plain[1]), *arguments)
+        # The last ones are dropped, so these stand for them.
+        prefetched = restarts.PrefetchedResets.stale(state)
+        arguments = state.batch_shape, shared, None, (state, prefetched), plan.length
+        (state, _), series = choice.whole.instead_of(((plain[0], prefetched), plain[1]), *arguments)
         return state, series
 
     state = vary_like(conform_state(env, state), env, policy)
@@ -141,20 +144,22 @@ class Steps:
     def advance(
         self, env: Env, policy: Policy, carry: Carry, choice: Choice = XLA
     ) -> tuple[Carry, Any]:
-        """One step of a batch. Without spares, resets are lazy."""
-        state, spares = carry
+        """One step of a batch. Unless they are prefetched, resets are lazy."""
+        state, prefetched = carry
 
         def restart(state: State, done: Array) -> State:
-            nonlocal spares
-            if spares is None:
+            nonlocal prefetched
+            if prefetched is None:
                 return restarts.lazily(env, state, done)
-            if choice.advance is not None:  # carried spares would keep XLA's own step alive
-                return restarts.from_spares(env, state, done, restarts.Spares.spent(state))[0]
-            state, spares = restarts.from_spares(env, state, done, spares)
+            if choice.advance is not None:  # carrying them would keep XLA's own step alive
+                return restarts.from_prefetched(
+                    env, state, done, restarts.PrefetchedResets.stale(state)
+                )[0]
+            state, prefetched = restarts.from_prefetched(env, state, done, prefetched)
             return state
 
         state, step, invalid = self.player.play(env, policy, state, restart, choice)
-        return (state, spares), over_batch(self.keep, state.t.ndim)(step.t, step, invalid)
+        return (state, prefetched), over_batch(self.keep, state.t.ndim)(step.t, step, invalid)
 
     def choose(self, backend: Backend, env: Env, policy: Policy | None, state: State) -> Choice:
         """The kernels for worlds like `state`."""
@@ -163,8 +168,8 @@ class Steps:
             return self.advance(*shared, carry)
 
         def whole() -> Kernel:
-            spares = jax.eval_shape(restarts.Spares.spent, state)
-            return Kernel(play_world, "scan", (env, policy), carry=(state, spares))
+            prefetched = jax.eval_shape(restarts.PrefetchedResets.stale, state)
+            return Kernel(play_world, "scan", (env, policy), carry=(state, prefetched))
 
         return self.player.choose(backend, env, state, policy, whole, restarts=True)
 
@@ -173,9 +178,9 @@ def _scan(
     env: Env, policy: Policy, plan: _Plan, steps: Steps, choice: Choice, state: State
 ) -> tuple[State, Any]:
     count = state.t.size
-    is_padded = state.t.ndim == 1 and isinstance(count, int) and count != even_share(count)
+    is_padded = state.t.ndim == 1 and isinstance(count, int) and count != padded_size(count)
 
-    def trim(tree: Any) -> Any:
+    def trim(tree: PyTree) -> Any:
         return jax.tree.map(lambda x: x[:count], tree) if is_padded else tree
 
     def step_batch(carry: Carry, _: None) -> tuple[Carry, Any]:
@@ -183,7 +188,7 @@ def _scan(
         return carry, trim(kept)  # here, so that the trajectory is never copied
 
     if is_padded:
-        state = pad(state, even_share(count))
-    spares = None if plan.lazy_reset else restarts.Spares.spent(state)
-    (state, _), series = jax.lax.scan(step_batch, (state, spares), length=plan.length)
+        state = pad(state, padded_size(count))
+    prefetched = None if plan.lazy_reset else restarts.PrefetchedResets.stale(state)
+    (state, _), series = jax.lax.scan(step_batch, (state, prefetched), length=plan.length)
     return trim(state), series

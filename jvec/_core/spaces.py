@@ -12,7 +12,8 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from jvec import random
-from jvec._core.arguments import Shape, as_count, as_shape, is_traced
+from jvec._core.arguments import as_count, as_shape, is_traced
+from jvec.typing import Shape
 
 
 class Discrete:
@@ -145,6 +146,7 @@ class Box:
 
 
 Space = Discrete | Box
+"""A leaf of an action or observation space."""
 
 
 def sample(space: Any, key: Array, mask: Any = None) -> Any:
@@ -206,7 +208,7 @@ def saturating_cast(x: Any, dtype: Any) -> Any:
 
 
 def to_device(x: Any) -> Array:
-    """JAX would wrap NumPy's int64 around, and so into range."""
+    """`jnp.asarray`, but NumPy's int64 saturates where JAX would wrap it around into range."""
     if isinstance(x, jax.Array):
         return x
     x = jnp.asarray(x) if is_traced(x) else np.asarray(x)

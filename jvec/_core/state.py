@@ -9,24 +9,24 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from jvec._core.arguments import Shape
 from jvec._core.streams import Streams
+from jvec.typing import Action, Memory, Obs, PyTree, Reward, Shape, World
 
 
 class State(struct.PyTreeNode):
     """Everything needed to go on. Every leaf starts with the batch axes."""
 
-    world: Any
+    world: World
     t: Array
     """Steps taken in this episode."""
     episode: Array
     """Index of this episode in its world."""
-    episode_return: Any
-    terminated: Any
+    episode_return: Reward
+    terminated: PyTree
     """Per agent: it has ended by the rules in this episode."""
     truncated: Array
     """The episode was cut off and, with auto-reset switched off, waits for `reset_where`."""
-    memory: Any
+    memory: Memory
     initial_memory: Any
     streams: Streams
     env_name: str = struct.field(pytree_node=False)
@@ -44,28 +44,28 @@ class State(struct.PyTreeNode):
 class Step(struct.PyTreeNode):
     """One transition, `[*batch, agent, ...]`, or a trajectory, `[time, *batch, agent, ...]`."""
 
-    obs: Any
-    action: Any
-    reward: Any
-    next_obs: Any
+    obs: Obs
+    action: Action
+    reward: Reward
+    next_obs: Obs
     """The true successor of `obs`, before any reset."""
-    terminated: Any
+    terminated: PyTree
     """Per agent: ended by the rules, on this step or before it. Do not bootstrap."""
     truncated: Array
     """Per world: cut off without having terminated. Bootstrap from `next_obs`."""
     done: Array
     """Per world: the episode ended."""
-    alive: Any
+    alive: PyTree
     """Per agent: it was active when it acted."""
     t: Array
     """Index of the step in its episode, from 0."""
     episode: Array
     """Index of the episode in its world, from 0."""
-    episode_return: Any
+    episode_return: Reward
     """Per agent: the return so far, this step included."""
-    info: Any
+    info: PyTree
     """What `Env.info` returned."""
-    extras: Any
+    extras: PyTree
     """What the policy returned beside its action."""
 
     @property
@@ -81,6 +81,7 @@ def all_agents(flags: Any, leading_axes: int = 0) -> Array:
 
 
 def any_agent(flags: Any, leading_axes: int = 0) -> Array:
+    """Whether a per-agent flag holds for some agent of some group."""
     return ~all_agents(jax.tree.map(jnp.logical_not, flags), leading_axes)
 
 

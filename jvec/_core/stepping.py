@@ -10,7 +10,7 @@ from jax import Array
 from jvec._core import backends, checks, transition
 from jvec._core.backends import Backend
 from jvec._core.batch import over_batch
-from jvec._core.env import Env, as_arrays
+from jvec._core.env import Env, as_arrays, name_of
 from jvec._core.policy import Policy
 from jvec._core.state import State, Step, select
 from jvec._kernel import Kernel, Unsupported
@@ -60,10 +60,10 @@ class Player:
         if isinstance(first := backends.attempt(backend, with_policy), Kernel):
             return Choice(whole=first)
         inputs = bare, backends.one_world(checks.action_space_of(env), 0)
-        stepper = backends.for_each_world(backend, env, advance, env, inputs)
+        stepper = backends.for_each_world(backend, name_of(env), advance, env, inputs)
         if isinstance(stepper, Unsupported):
             return Choice(reason=stepper)
-        observer = backends.for_each_world(backend, env, self._observe, env, bare)
+        observer = backends.for_each_world(backend, name_of(env), self._observe, env, bare)
         if isinstance(observer, Unsupported):
             return Choice(reason=observer)
         return Choice(observe=observer, advance=stepper, reason=first)

@@ -12,6 +12,7 @@ from jvec._core import checks, spaces, streams
 from jvec._core.env import Env, as_arrays, name_of
 from jvec._core.policy import LegalRandom, Policy
 from jvec._core.state import State, Step, all_agents, any_agent, select
+from jvec.typing import Action, Memory, Obs, PyTree, Reward, World
 
 _MAX_T = np.iinfo(np.int32).max
 
@@ -29,7 +30,7 @@ def agents_of(env: Env) -> Any:
     return reward
 
 
-def start(env: Env, key: Array, memory: Any) -> State:
+def start(env: Env, key: Array, memory: Memory) -> State:
     """The first episode of the world that `key` names."""
     keys = streams.Streams.from_key(key)
     world = as_arrays(env.reset(keys.key(streams.RESET)))
@@ -65,7 +66,7 @@ def next_start(env: Env, keys: streams.Streams) -> Any:
     return as_arrays(env.reset(keys.advance(np.True_).key(streams.RESET)))
 
 
-def restart_from(state: State, mask: Array, world: Any) -> State:
+def restart_from(state: State, mask: Array, world: World) -> State:
     """`restart_if`, with the next episode's first world in hand."""
     # t stops at its maximum; from then on, the streams move instead so that no key repeats.
     keys = state.streams.advance(mask | (state.t == _MAX_T))
@@ -81,12 +82,12 @@ def restart_from(state: State, mask: Array, world: Any) -> State:
     return select(mask, fresh, state).replace(streams=keys)
 
 
-def advance(env: Env, state: State, action: Any) -> tuple[State, Step, Array]:
+def advance(env: Env, state: State, action: Action) -> tuple[State, Step, Array]:
     """Take one step, with no reset. Also return whether the action was invalid."""
     was_done = state.done  # only where auto-reset was switched off: the step then pays nothing
     alive = jax.tree.map(lambda dead: ~dead & ~was_done, state.terminated)
     action = checks.check_action(env, action)
-    usable, invalid = screen(env.action_space, action, alive)
+    usable, invalid = sanitize_action(env.action_space, action, alive)
     key = state.streams.key(streams.STEP, state.t)
     stepping = env._among(alive)
     world, reward, terminated = checks.call_step(stepping, key, state.world, usable)
@@ -120,7 +121,7 @@ def advance(env: Env, state: State, action: Any) -> tuple[State, Step, Array]:
     return after, step, invalid
 
 
-def act(env: Env, policy: Policy, state: State, obs: Any) -> tuple[Any, Any, Any]:
+def act(env: Env, policy: Policy, state: State, obs: Obs) -> tuple[Any, Any, Any]:
     """The policy's action, memory and extras, checked."""
     name = f"{type(policy).__name__}.act"
     key = state.streams.key(streams.POLICY, state.t)
@@ -137,7 +138,7 @@ def act(env: Env, policy: Policy, state: State, obs: Any) -> tuple[Any, Any, Any
     if not isinstance(result, tuple) or len(result) != 3:
         raise TypeError(f"{name} must return (action, memory, extras), got {result!r:.200}")
     action, memory, extras = result
-    fix = "Give jvec.reset one world's initial memory=, and return its like from act."
+    fix = "act must return memory of the same structure as the memory= given to jvec.reset."
     memory = checks.conform(name, "memory", state.memory, memory, fix)
     action = checks.check_action(env, action, name="the policy's action")
     return action, memory, as_arrays(extras)
@@ -148,28 +149,29 @@ def without_memory(state: State) -> State:
     return state.replace(memory=None, initial_memory=None)
 
 
-def screen(space: Any, action: Any, alive: Any) -> tuple[Any, Array]:
+def sanitize_action(space: Any, action: Action, alive: PyTree) -> tuple[Any, Array]:
     """Put a neutral action in place of dead agents' and invalid ones, so that they harm nothing.
 
     Also return whether any live agent's action was NaN, infinite or a choice out of range.
     """
     invalid = []
 
-    def screen_leaf(alive: Array, part: spaces.Space, x: Array) -> Array:
+    def sanitize_leaf(alive: Array, part: spaces.Space, x: Array) -> Array:
         alive = alive.reshape(alive.shape + (1,) * (x.ndim - alive.ndim))
         valid = (x >= 0) & (x < part.n) if isinstance(part, spaces.Discrete) else jnp.isfinite(x)
         invalid.append(jnp.any(alive & ~valid))
         return jnp.where(alive & valid, x, spaces.neutral(part))
 
-    def screen_group(alive: Array, group_space: Any, group_action: Any) -> Any:
-        return jax.tree.map(functools.partial(screen_leaf, alive), group_space, group_action)
+    def sanitize_group(alive: Array, group_space: Any, group_action: Any) -> Any:
+        return jax.tree.map(functools.partial(sanitize_leaf, alive), group_space, group_action)
 
-    usable = jax.tree.map(screen_group, alive, space, action)
+    usable = jax.tree.map(sanitize_group, alive, space, action)
     return usable, functools.reduce(jnp.logical_or, invalid)
 
 
-def nan_if(invalid: Array, reward: Any) -> Any:
-    """By a square root, as a NaN that is merely at hand would alarm `jax.debug_nans`."""
+def nan_if(invalid: Array, reward: Reward) -> Any:
+    """Make the rewards NaN where `invalid`."""
+    # By a square root, as a NaN constant would alarm `jax.debug_nans` even where it is not used.
     return jax.tree.map(lambda r: r + jnp.sqrt(-invalid.astype(r.dtype)), reward)
 
 
@@ -177,7 +179,7 @@ def _accumulate(total: Array, reward: Array) -> Array:
     return total + reward.astype(total.dtype)
 
 
-def is_cut_off(env: Env, world: Any, t: Array) -> Array:
+def is_cut_off(env: Env, world: World, t: Array) -> Array:
     """Whether time has run out after `t` steps, or the environment truncates for its own reason."""
     flag, fix = jax.ShapeDtypeStruct((), bool), "Return one boolean for the whole world."
     cut_off = checks.conform(name_of(env), "truncated(world)", flag, env.truncated(world), fix)

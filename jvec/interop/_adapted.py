@@ -10,12 +10,10 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jvec._core import spaces
-from jvec._core.arguments import is_traced, suggest
-from jvec._core.checks import same_structure
-from jvec._core.env import Env, as_arrays
-from jvec._core.parameters import parameter
+from jvec import Env, parameter
+from jvec.extend import as_arrays, is_traced, neutral, suggest
 from jvec.interop._snapshot import Snapshot, copy_layers
+from jvec.typing import Action, Obs, PyTree
 
 NEVER = 2**30  # steps: a time limit out of reach, with room for a library to add to it
 
@@ -27,8 +25,8 @@ class World(NamedTuple):
     """
 
     state: Any
-    obs: Any
-    info: Any
+    obs: Obs
+    info: PyTree
     is_over: Any  # the library would start a new episode now
 
 
@@ -45,13 +43,13 @@ class Adapted(Env):
     def reset(self, key: Array) -> World:
         return _reset(self, key)
 
-    def step(self, key: Array, world: World, action: Any) -> tuple[World, Any, Any]:
+    def step(self, key: Array, world: World, action: Action) -> tuple[World, Any, Any]:
         return _step(self, key, world.state, action)
 
-    def observe(self, world: World) -> Any:
+    def observe(self, world: World) -> Obs:
         return world.obs
 
-    def info(self, world: World) -> Any:
+    def info(self, world: World) -> PyTree:
         return world.info
 
     def truncated(self, world: World) -> ArrayLike:
@@ -61,7 +59,7 @@ class Adapted(Env):
         """`state, obs`."""
         raise NotImplementedError
 
-    def _advance(self, key: Array, state: Any, action: Any) -> tuple[World, Any, Any]:
+    def _advance(self, key: Array, state: Any, action: Action) -> tuple[World, Any, Any]:
         """`world, reward, terminated`, where running out of time is not `terminated`."""
         raise NotImplementedError
 
@@ -105,7 +103,7 @@ def without_limit(env: Any, link: str, attribute: str) -> Any:
 
 
 @jax.jit
-def _step(env: Adapted, key: Array, state: Any, action: Any) -> tuple[World, Any, Any]:
+def _step(env: Adapted, key: Array, state: Any, action: Action) -> tuple[World, Any, Any]:
     return as_arrays(env._advance(key, state, action))
 
 
@@ -113,9 +111,9 @@ def _step(env: Adapted, key: Array, state: Any, action: Any) -> tuple[World, Any
 def _reset(env: Adapted, key: Array) -> World:
     """The start, in the dtypes of a step: the libraries often start a float at the integer 0."""
     start = as_arrays(env._begin(key))
-    action = jax.tree.map(spaces.neutral, env.action_space)
+    action = jax.tree.map(neutral, env.action_space)
     like = _step.eval_shape(env, key, start[0], action)[0]
-    if not same_structure(start, like[:2]):
+    if jax.tree.structure(start) != jax.tree.structure(like[:2]):  # type: ignore[operator]
         raise TypeError(
             f"{env.snapshot}: reset and step must give states and observations of one structure, "
             f"got {jax.tree.structure(start)} and {jax.tree.structure(like[:2])}"

@@ -6,11 +6,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from jvec._core.arguments import Shape
-from jvec._core.checks import describe
-from jvec._core.spaces import Discrete, saturating_cast
+from jvec import Discrete
+from jvec.extend import describe_array, saturating_cast
 from jvec.interop._gymnasium_spaces import to_gymnasium_space
 from jvec.interop._views import match, plain, rebuild
+from jvec.typing import Shape
 
 
 class Codec:
@@ -48,8 +48,8 @@ class Codec:
             leaf, shape = np.asarray(leaf), batch + part.shape
             if leaf.shape != shape or not _is_right_kind(part, leaf.dtype):
                 error = ValueError if leaf.shape != shape else TypeError
-                wanted = describe(jax.ShapeDtypeStruct(shape, part.dtype))
-                raise error(f"{name} should be {wanted} for {part}, got {describe(leaf)}")
+                wanted = describe_array(jax.ShapeDtypeStruct(shape, part.dtype))
+                raise error(f"{name} should be {wanted} for {part}, got {describe_array(leaf)}")
             may_wrap = part.dtype.kind in "iu" and leaf.dtype != part.dtype
             leaves.append(
                 saturating_cast(leaf, part.dtype) if may_wrap else leaf.astype(part.dtype)

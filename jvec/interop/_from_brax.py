@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jvec._core.env import Env
-from jvec._core.parameters import prepare
-from jvec._core.spaces import Box
+from jvec import Box, Env
+from jvec.extend import prepare
 from jvec.interop._adapted import NEVER, Adapted, World, make_native
 from jvec.interop._optional import require
 from jvec.interop._snapshot import Snapshot, copy_layers
+from jvec.typing import Action, Obs, PyTree
 
 _DEFAULT_LIMIT = 1000  # steps, as in brax.envs.create
 
@@ -62,16 +62,16 @@ class FromBrax(Adapted):
     def action_space(self) -> Box:
         return Box(-1, 1, (self.native.action_size,), float)
 
-    def observe(self, world: World) -> Any:
+    def observe(self, world: World) -> Obs:
         return world.state.obs
 
-    def info(self, world: World) -> Any:
+    def info(self, world: World) -> PyTree:
         return world.state.metrics
 
     def _begin(self, key: Array) -> tuple[Any, Any]:
         return self.native.reset(jax.random.key_data(key)), None  # Brax works with legacy keys
 
-    def _advance(self, key: Array, state: Any, action: Any) -> tuple[World, Any, Any]:
+    def _advance(self, key: Array, state: Any, action: Action) -> tuple[World, Any, Any]:
         state = self.native.step(state, action)
         done = jnp.asarray(state.done, bool)
         truncated = jnp.asarray(state.info.get("truncation", False), bool)

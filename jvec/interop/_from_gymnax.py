@@ -7,18 +7,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jvec._core.arguments import is_traced, suggest
-from jvec._core.env import Env
-from jvec._core.parameters import prepare
+from jvec import Env
+from jvec.extend import is_traced, prepare, suggest
 from jvec.interop._adapted import NEVER, Adapted, World, check_has_raw_step, make_native
 from jvec.interop._native_spaces import from_space, to_member
 from jvec.interop._optional import require
 from jvec.interop._snapshot import Snapshot, copy_layers
+from jvec.typing import Action, Params
 
 _LIMIT = "max_steps_in_episode"
 
 
-def from_gymnax(env: Any, params: Any = None, **options: Any) -> Env:
+def from_gymnax(env: Any, params: Params = None, **options: Any) -> Env:
     """Adapt a gymnax environment, or the one that `gymnax.make(env, **options)` gives.
 
     `params` are the environment's defaults unless given. Their fields are the result's parameters:
@@ -44,7 +44,7 @@ def from_gymnax(env: Any, params: Any = None, **options: Any) -> Env:
 
 
 class FromGymnax(Adapted):
-    params: Any = None
+    params: Params = None
     """gymnax's parameters. Their time limit follows `max_steps`."""
 
     @property
@@ -98,7 +98,7 @@ class FromGymnax(Adapted):
         obs, state = self.native.reset_env(key, self._params)
         return state, obs
 
-    def _advance(self, key: Array, state: Any, action: Any) -> tuple[World, Any, Any]:
+    def _advance(self, key: Array, state: Any, action: Action) -> tuple[World, Any, Any]:
         env, params = self.native, self._params
         action = to_member(env.action_space(params), _spaces(), action)
         obs, state, reward, terminated, info = env.step_env(key, state, action, params)

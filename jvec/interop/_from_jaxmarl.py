@@ -8,9 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jvec._core.env import Env
-from jvec._core.parameters import parameter, prepare
-from jvec._core.spaces import Discrete
+from jvec import Discrete, Env, parameter
+from jvec.extend import prepare
 from jvec.interop._adapted import (
     AdaptedWithClock,
     World,
@@ -22,6 +21,7 @@ from jvec.interop._from_brax import without_resets
 from jvec.interop._native_spaces import from_space, to_member
 from jvec.interop._optional import require
 from jvec.interop._snapshot import Snapshot, copy_layers
+from jvec.typing import Action, Obs, PyTree
 
 Names = tuple[str, ...]
 
@@ -58,10 +58,10 @@ class FromJaxMARL(AdaptedWithClock):
     def action_space(self) -> Any:
         return self._for_groups(lambda names: _action_space(self.native, names))
 
-    def observe(self, world: World) -> Any:
+    def observe(self, world: World) -> Obs:
         return self._for_groups(lambda names: _stack(world.obs, names))
 
-    def action_mask(self, world: World) -> Any:
+    def action_mask(self, world: World) -> PyTree:
         env = self.native
         try:
             legal = getattr(env, "get_legal_moves", env.get_avail_actions)(world.state)
@@ -77,7 +77,7 @@ class FromJaxMARL(AdaptedWithClock):
         masks = self._for_groups(mask)
         return masks if jax.tree.leaves(masks) else None
 
-    def global_state(self, world: World) -> Any:
+    def global_state(self, world: World) -> PyTree:
         """JaxMARL's world state, or else every observation in one vector, in its agents' order."""
         env = self.native
         if "world_state" in world.obs:
@@ -96,7 +96,7 @@ class FromJaxMARL(AdaptedWithClock):
         obs, state = self.native.reset(jax.random.key_data(key) if _is_brax(self.native) else key)
         return state, obs
 
-    def _advance(self, key: Array, state: Any, action: Any) -> tuple[World, Any, Any]:
+    def _advance(self, key: Array, state: Any, action: Action) -> tuple[World, Any, Any]:
         env, actions = self.native, {}
         for group, names in self.groups:
             together = action[group] if len(self.groups) > 1 else action

@@ -8,14 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jvec._core.arguments import Shape
-from jvec._core.env import Env
-from jvec._core.parameters import parameter, prepare
-from jvec._core.spaces import Box, Discrete, widest_box
+from jvec import Box, Discrete, Env, parameter
+from jvec.extend import prepare, widest_box
 from jvec.interop._adapted import AdaptedWithClock, World, make_native, without_limit
 from jvec.interop._native_spaces import from_counts
 from jvec.interop._optional import require
 from jvec.interop._snapshot import Snapshot, copy_layers
+from jvec.typing import Action, Obs, PyTree, Shape
 
 
 def from_jumanji(env: Any, **options: Any) -> Env:
@@ -62,7 +61,7 @@ class FromJumanji(AdaptedWithClock):
             return Box(np.asarray(spec.minimum), np.asarray(spec.maximum), spec.shape, spec.dtype)
         return widest_box(spec)
 
-    def observe(self, world: World) -> Any:
+    def observe(self, world: World) -> Obs:
         """Jumanji's observation, with a copy for each agent of the parts that all of them see."""
 
         def for_each_agent(path: Any, x: Array) -> Array:
@@ -72,7 +71,7 @@ class FromJumanji(AdaptedWithClock):
 
         return jax.tree.map_with_path(for_each_agent, world.obs)
 
-    def action_mask(self, world: World) -> Any:
+    def action_mask(self, world: World) -> PyTree:
         space = self.action_space
         if self.mask_shape is None or not isinstance(space, Discrete):
             return None
@@ -94,7 +93,7 @@ class FromJumanji(AdaptedWithClock):
         state, first = self.native.reset(jax.random.key_data(key))  # it works with legacy keys
         return state, first.observation
 
-    def _advance(self, key: Array, state: Any, action: Any) -> tuple[World, Any, Any]:
+    def _advance(self, key: Array, state: Any, action: Action) -> tuple[World, Any, Any]:
         env, spec = self.native, self.native.action_spec
         if counts := self._joint_counts:
             action = jnp.unravel_index(action, counts)

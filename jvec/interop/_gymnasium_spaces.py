@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jvec._core.spaces import Box, Discrete
+from jvec import Box, Discrete
 from jvec.interop._optional import require
 
 

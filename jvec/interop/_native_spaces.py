@@ -5,8 +5,8 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jvec._core.arguments import Shape
-from jvec._core.spaces import Box, Discrete
+from jvec import Box, Discrete
+from jvec.typing import Action, Shape
 
 
 def from_space(space: Any, library: Any, agents: Shape = ()) -> Any:
@@ -24,7 +24,7 @@ def from_space(space: Any, library: Any, agents: Shape = ()) -> Any:
     raise TypeError(f"jvec has no counterpart of the space {space!r:.200}")
 
 
-def to_member(space: Any, library: Any, action: Any) -> Any:
+def to_member(space: Any, library: Any, action: Action) -> Any:
     """One agent's action in `from_space(space)`, as the library takes it."""
     if isinstance(space, library.Dict):
         return {name: to_member(part, library, action[name]) for name, part in space.spaces.items()}

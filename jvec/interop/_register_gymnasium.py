@@ -10,12 +10,11 @@ from typing import Any
 import jax.numpy as jnp
 
 import jvec
-from jvec._core.arguments import as_count
-from jvec._core.backends import Backend
-from jvec._core.env import name_of
+from jvec.extend import Backend, as_count, name_of
 from jvec.interop._to_gymnasium import GymnasiumEnv, GymnasiumVectorEnv, gymnasium
 from jvec.interop._views import as_env, check_one_agent, has_one_agent, with_backend
 from jvec.interop._worlds import metadata
+from jvec.typing import World
 
 _REWARD_THRESHOLDS = {  # those of Gymnasium's own specs
     "Acrobot-v1": -100.0,
@@ -104,7 +103,7 @@ class SpecLimit(jvec.Wrapper):
 
     limit: int | None
 
-    def time_limit(self, world: Any) -> Any:
+    def time_limit(self, world: World) -> Any:
         own = super().time_limit(world) if _plain_limit(self.env) is None else None
         if own is None or self.limit is None:
             return self.limit if own is None else own

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import jvec
-from jvec._core.arguments import as_count, suggest
-from jvec._core.backends import Backend
+from jvec.extend import Backend, as_count, suggest
 from jvec.interop._codec import Codec, copy_info
 from jvec.interop._optional import require
 from jvec.interop._views import check_one_agent, with_backend
 from jvec.interop._worlds import Seen, Worlds
+from jvec.typing import Action
 
 if TYPE_CHECKING:
     import gymnasium
@@ -75,7 +75,7 @@ class GymnasiumEnv(gymnasium.Env):
         self._is_over = False
         return self._obs.export(seen.obs), self._info(seen)
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: Action) -> Any:
         _check_started(self._worlds)
         if self._is_over:
             message = "the episode is over: until reset(), steps change nothing and pay 0"

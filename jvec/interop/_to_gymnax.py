@@ -10,16 +10,26 @@ from flax import struct
 from jax import Array
 
 import jvec
-from jvec._core import backends, checks, transition
-from jvec._core.arguments import as_keys
-from jvec._core.backends import Backend
-from jvec._core.env import as_arrays, name_of
-from jvec._core.node import Node
-from jvec._core.parameters import prepare
-from jvec._core.spaces import Space, to_device
-from jvec._core.state import select
+from jvec.extend import (
+    Backend,
+    Node,
+    Space,
+    as_arrays,
+    as_keys,
+    call_step,
+    check_action,
+    is_cut_off,
+    map_worlds,
+    name_of,
+    nan_if,
+    prepare,
+    sanitize_action,
+    select,
+    to_device,
+)
 from jvec.interop._optional import require
 from jvec.interop._views import as_info, check_one_agent, layers, match, plain, with_backend
+from jvec.typing import Action, World
 
 if TYPE_CHECKING:
     from gymnax.environments import environment, spaces
@@ -67,7 +77,7 @@ class Params(Node):
 
 
 class EnvState(struct.PyTreeNode):
-    world: Any
+    world: World
     time: Array  # steps taken in this episode
     terminated: Array
 
@@ -105,17 +115,14 @@ class GymnaxEnv(environment.Environment):
     def reset(self, key: Array, params: Any = None) -> Any:
         return self.reset_env(key, params)
 
-    def step(self, key: Array, state: Any, action: Any, params: Any = None) -> Any:
+    def step(self, key: Array, state: Any, action: Action, params: Any = None) -> Any:
         # Before jit, which would wrap a wide integer into range.
         return self._step(key, state, self._accept(action), params)
 
     @functools.partial(jax.jit, static_argnums=0)
-    def _step(self, key: Array, state: Any, action: Any, params: Any) -> Any:
-        inputs, backend = (as_keys(key), state, action), backends.resolve(self._backend)
-        result = self._step_and_reset(params, inputs)
-        env = self._env_of(params)
-        kernel = backends.for_each_world(backend, env, self._step_and_reset, params, inputs)
-        return backends.prefer(kernel, result, (), params, inputs)
+    def _step(self, key: Array, state: Any, action: Action, params: Any) -> Any:
+        step, inputs = self._step_and_reset, (as_keys(key), state, action)
+        return map_worlds(step, params, inputs, (), name=self.name, backend=self._backend)
 
     def _step_and_reset(self, params: Any, inputs: Any) -> Any:
         key, state, action = inputs
@@ -133,17 +140,17 @@ class GymnaxEnv(environment.Environment):
         state = EnvState(world, jnp.zeros((), jnp.int32), jnp.zeros((), bool))
         return self.get_obs(state, params), state
 
-    def step_env(self, key: Array, state: Any, action: Any, params: Any) -> Any:
+    def step_env(self, key: Array, state: Any, action: Action, params: Any) -> Any:
         """One transition, with no reset and no time limit."""
         env = self._env_of(params)
-        action = checks.check_action(env, self._accept(action))
-        action, invalid = transition.screen(env.action_space, action, jnp.ones((), bool))
-        world, reward, terminated = checks.call_step(env, as_keys(key), state.world, action)
+        action = check_action(env, self._accept(action))
+        action, invalid = sanitize_action(env.action_space, action, jnp.ones((), bool))
+        world, reward, terminated = call_step(env, as_keys(key), state.world, action)
         state = EnvState(world, state.time + 1, terminated)
         if not getattr(self, "transition_gradients_enabled", False):  # gymnax 0 has no such switch
             state = jax.lax.stop_gradient(state)
         info = as_info(as_arrays(env.info(state.world))) | {"discount": 1.0 - terminated}
-        reward = transition.nan_if(invalid, reward)
+        reward = nan_if(invalid, reward)
         return self.get_obs(state, params), state, reward, terminated, as_arrays(info)
 
     def get_obs(self, state: Any, params: Any = None, key: Any = None) -> Any:
@@ -153,7 +160,7 @@ class GymnaxEnv(environment.Environment):
         return state.terminated
 
     def is_truncated(self, state: Any, params: Any = None) -> Array:
-        return transition.is_cut_off(self._env_of(params), state.world, state.time)
+        return is_cut_off(self._env_of(params), state.world, state.time)
 
     def _env_of(self, params: Any) -> jvec.Env:
         if params is None:
@@ -165,7 +172,7 @@ class GymnaxEnv(environment.Environment):
             )
         return prepare(params.env)
 
-    def _accept(self, action: Any) -> Any:
+    def _accept(self, action: Action) -> Any:
         """An action in the environment's own structure. gymnax samples `OrderedDict`s."""
         space = self._default.action_space
         leaves = [to_device(leaf) for _, _, leaf in match(plain(space), action, "action")]

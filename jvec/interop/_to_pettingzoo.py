@@ -9,16 +9,13 @@ import jax
 import numpy as np
 
 import jvec
-from jvec._core.arguments import Shape, suggest
-from jvec._core.backends import Backend
-from jvec._core.env import name_of
-from jvec._core.spaces import Space, widest_box
-from jvec._core.transition import agents_of
+from jvec.extend import Backend, Space, agents_of, name_of, suggest, widest_box
 from jvec.interop._codec import Codec, copy_info
 from jvec.interop._optional import require
 from jvec.interop._views import layers, with_backend
 from jvec.interop._window import Window
 from jvec.interop._worlds import Seen, Worlds
+from jvec.typing import Reward, Shape
 
 if TYPE_CHECKING:
     import pettingzoo
@@ -176,7 +173,7 @@ class PettingZooEnv(pettingzoo.ParallelEnv):
 def _observations_by_group(env: jvec.Env, rewards: Any) -> list[Any]:
     space = env.observation_space
 
-    def leads(reward: Any, part: Any) -> bool:
+    def leads(reward: Reward, part: Any) -> bool:
         return all(leaf.shape[: reward.ndim] == reward.shape for leaf in jax.tree.leaves(part))
 
     try:
@@ -220,7 +217,7 @@ def _roster(env: jvec.Env, rewards: Any) -> list[tuple[str, int, Shape]]:
     return sorted(roster, key=lambda agent: list(listed).index(groups[agent[1]][0][0].key))
 
 
-def _numbered(path: Any, reward: Any) -> list[str]:
+def _numbered(path: Any, reward: Reward) -> list[str]:
     stem = jax.tree_util.keystr(path, simple=True, separator="_")
     if stem and not reward.shape:
         return [stem]

@@ -7,13 +7,12 @@ import jax
 import numpy as np
 
 import jvec
-from jvec._core.arguments import as_count, suggest
-from jvec._core.backends import Backend
-from jvec._core.env import name_of
+from jvec.extend import Backend, as_count, name_of, suggest
 from jvec.interop._codec import Codec, copy_info
 from jvec.interop._optional import require
 from jvec.interop._views import as_env, check_one_agent, layers, with_backend
 from jvec.interop._worlds import Seen, Worlds
+from jvec.typing import World
 
 if TYPE_CHECKING:
     from stable_baselines3.common import vec_env
@@ -142,7 +141,7 @@ class SB3VecEnv(vec_env.VecEnv):
     def _chosen(self, indices: Any) -> list[int]:
         return [range(self.num_envs)[index] for index in self._get_indices(indices)]
 
-    def _info(self, seen: Seen, world: Any) -> dict[str, Any]:
+    def _info(self, seen: Seen, world: World) -> dict[str, Any]:
         return copy_info(seen.info, world) | self._action.export_mask(seen.mask, world)
 
 

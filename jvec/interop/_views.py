@@ -8,12 +8,10 @@ from typing import Any, get_args
 
 import jax
 
-from jvec._core import registry
-from jvec._core.backends import Backend, check_backend
-from jvec._core.env import Env, name_of
-from jvec._core.parameters import prepare
-from jvec._core.transition import agents_of
+from jvec import Env, make
+from jvec.extend import Backend, agents_of, check_backend, name_of, prepare
 from jvec.interop._gymnasium_spaces import children_of
+from jvec.typing import PyTree
 from jvec.wrappers import Wrapper
 
 
@@ -23,7 +21,7 @@ def as_env(env: Env | str, options: Mapping[str, Any]) -> Env:
         # By default each worker of a vector environment would claim three quarters of the GPU.
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if isinstance(env, str):
-        return prepare(registry.make(env, **options))
+        return prepare(make(env, **options))
     return prepare(prepare(env).replace(**options) if options else env)
 
 
@@ -57,7 +55,7 @@ def check_one_agent(env: Env, library: str) -> None:
         )
 
 
-def plain(tree: Any) -> Any:
+def plain(tree: PyTree) -> Any:
     """The same leaves in the same order, in nothing but dicts and tuples."""
     if jax.tree_util.all_leaves([tree]):
         return tree
@@ -95,7 +93,7 @@ def match(space: Any, value: Any, label: str) -> Iterator[tuple[str, Any, Any]]:
         yield from match(space[key], value[key], f"{label}[{key!r}]")
 
 
-def as_info(info: Any) -> dict[str, Any]:
+def as_info(info: PyTree) -> dict[str, Any]:
     """Diagnostics as nested dicts with string keys. A lone array goes under `"info"`."""
     nested: dict[str, Any] = {}
     for path, leaf in jax.tree.leaves_with_path(info):

@@ -4,6 +4,8 @@ A small step costs less than calling it does. So the call takes flat lists, whic
 running Python, and as few arrays as possible go in and out.
 """
 
+import contextlib
+import dataclasses
 import functools
 import numbers
 import warnings
@@ -16,16 +18,24 @@ import numpy as np
 from jax import Array
 
 import jvec
-from jvec._core import backends, transition
-from jvec._core.arguments import Shape, is_key
-from jvec._core.backends import Backend
-from jvec._core.batch import conform_state, over_batch
-from jvec._core.env import as_arrays, name_of
-from jvec._core.state import State, select
-from jvec._kernel import Kernel
-from jvec.interop import _inline
-from jvec.interop._direct import DirectStep
+from jvec import State
+from jvec.extend import (
+    Backend,
+    advance,
+    as_arrays,
+    check_backend,
+    conform_state,
+    count_bytes,
+    direct_step,
+    is_key,
+    map_worlds,
+    name_of,
+    restart_if,
+    select,
+    start,
+)
 from jvec.interop._views import as_info, layers, match, plain
+from jvec.typing import Action, Obs, PyTree, Reward, Shape
 
 # When a finished world restarts. The names are the values of Gymnasium's AutoresetMode.
 Restart = Literal["NextStep", "SameStep", "Disabled"]
@@ -33,11 +43,15 @@ Restart = Literal["NextStep", "SameStep", "Disabled"]
 _GOING, _TERMINATED, _TRUNCATED, _INVALID = range(4)  # how a world's step went
 _DEFAULT_FPS = 20
 
+# On CPU, XLA splits loops among threads. For a small state, waking them doubles a step's time.
+_UNSPLIT_LOOPS: Any = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+_SMALL = 2**19  # bytes
+
 
 class Seen(NamedTuple):
     """Read-only NumPy arrays, which later steps overwrite: copy what leaves the view."""
 
-    obs: Any
+    obs: Obs
     info: dict[str, Any]
     mask: Any  # int8 or None for each leaf of the action space; None if there is no mask at all
 
@@ -45,8 +59,8 @@ class Seen(NamedTuple):
 class Outcome(NamedTuple):
     seen: Seen
     final: Seen | None  # before the restart, where that is in the same step
-    reward: Any  # read-only
-    terminated: Any  # per world: every agent has
+    reward: Reward  # read-only
+    terminated: PyTree  # per world: every agent has
     truncated: Any
 
 
@@ -60,8 +74,8 @@ class Worlds:
         backend: Backend,
     ) -> None:
         self.env, self.batch_shape, self.restart = env, batch_shape, restart
-        self.backend = backends.resolve(backend)
-        self._direct: DirectStep | Literal[False] | None = None  # None until the first step
+        self.backend = check_backend(backend)
+        self._direct: Any = None  # from the first step on, a `direct_step` or False
         self.metadata = metadata(_can_render(env), _render_fps(env))
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise ValueError(
@@ -113,7 +127,7 @@ class Worlds:
         self.has_started = True
         return seen
 
-    def step(self, action: Any) -> Outcome:
+    def step(self, action: Action) -> Outcome:
         """Step every world, or none: an invalid action raises and changes nothing."""
         self._check_started()
         if self._direct is None:
@@ -121,7 +135,7 @@ class Worlds:
         if self._direct:
             leaves, results = self._direct(self._leaves, action)
         else:
-            step = _step_unsplit if self._is_inline else _step_split
+            step = _step_unsplit if self._is_small else _step_split
             leaves, results = self._call(step, self.restart, self.backend, action)
         seen, final, reward, ending = results
         if _INVALID in ending.tobytes():
@@ -148,26 +162,23 @@ class Worlds:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_direct": None}  # it holds addresses
 
-    def _make_direct(self, action: Any) -> DirectStep | Literal[False]:
-        arguments = self._layout, self._parameters, self._leaves, self.restart, self.backend, action
-        with _inline.outside_any_mesh():
-            kernel = _kernel.eval_shape(*arguments)
-        has_keys = any(map(is_key, self._parameters))
-        if kernel is None or has_keys or not kernel.suits_host(self.batch_shape):
-            return False
-        return DirectStep(kernel, self._parameters, action, self.batch_shape)
+    def _make_direct(self, action: Action) -> Any:
+        step, inputs = _StepWorld(self._layout, self.restart), (self._leaves, action)
+        arguments = step, self._parameters, inputs, self.batch_shape
+        with _outside_any_mesh():
+            return direct_step(*arguments, name=name_of(self.env), backend=self.backend) or False
 
     def _hold(self, env: jvec.Env, state: State) -> None:
         """Move the parameters to the device too, or else every call would send them."""
         self._layout: Any = jax.tree.structure((env, state))
         parameters, leaves = jax.device_get((jax.tree.leaves(env), jax.tree.leaves(state)))
-        device = _inline.device_for(leaves)
-        with _inline.outside_any_mesh():
-            self._parameters, self._leaves = jax.device_put((parameters, leaves), device)
-        self._is_inline, self._direct = device is not None, None
+        with _outside_any_mesh():
+            self._parameters, self._leaves = jax.device_put((parameters, leaves))
+        self._is_small = count_bytes(leaves) < _SMALL and jax.default_backend() == "cpu"
+        self._direct = None
 
     def _call(self, program: Any, *arguments: Any) -> Any:
-        with _inline.outside_any_mesh():
+        with _outside_any_mesh():
             leaves, results = program(self._layout, self._parameters, self._leaves, *arguments)
         arrays, structure = jax.tree_util.tree_flatten(results)
         return leaves, jax.tree.unflatten(structure, [np.asarray(array) for array in arrays])
@@ -209,58 +220,59 @@ def _reset(layout: Any, parameters: Any, leaves: Any, keys: Any, is_seeded: Any,
     env, state = layout.unflatten(parameters + leaves)
 
     def reset_world(state: State, key: Array, is_seeded: Array, mask: Array) -> Any:
-        seeded = transition.start(env, jax.random.wrap_key_data(key, impl="threefry2x32"), None)
-        going_on = transition.restart_if(env, _with_tallies(state), mask)
+        seeded = start(env, jax.random.wrap_key_data(key, impl="threefry2x32"), None)
+        going_on = restart_if(env, _with_tallies(state), mask)
         state = select(is_seeded, _without_tallies(seeded), _without_tallies(going_on))
         return state, _look(env, state)
 
-    state, seen = over_batch(reset_world, mask.ndim)(state, keys, is_seeded, mask)
+    reset_all: Any = reset_world
+    for _ in mask.shape:
+        reset_all = jax.vmap(reset_all)
+    state, seen = reset_all(state, keys, is_seeded, mask)
     return jax.tree.leaves(state), seen
 
 
-def _step_world(
-    layout: Any, restart: Restart, parameters: Any, inputs: Any, in_kernel: bool = True
-) -> Any:
-    leaves, action = inputs
-    env, state = layout.unflatten(parameters + leaves)
-    state = _with_tallies(state)
-    after, step, invalid = transition.advance(env, state, action)
-    if restart == "NextStep":
-        after = transition.restart_if(env, after, state.done, may_branch=in_kernel)
-    elif restart == "Disabled":
-        after = select(state.done, state, after)
-    ending = jnp.where(after.truncated, _TRUNCATED, jnp.where(after.done, _TERMINATED, _GOING))
-    ending, final = jnp.where(invalid, _INVALID, ending).astype(jnp.int8), None
-    if restart == "SameStep":
-        final = _look(env, after)
-        after = transition.restart_if(env, after, step.done, may_branch=in_kernel)
-    return jax.tree.leaves(_without_tallies(after)), (_look(env, after), final, step.reward, ending)
+@dataclasses.dataclass(frozen=True)
+class _StepWorld:
+    """One world's step. Views with equal ones share their compiled code."""
 
+    layout: Any
+    restart: Restart
 
-@functools.partial(jax.jit, static_argnums=(0, 3, 4))
-def _kernel(
-    layout: Any, parameters: Any, leaves: Any, restart: Restart, backend: Backend, action: Any
-) -> Kernel | None:
-    env, state = layout.unflatten(parameters + leaves)
-    like = backends.one_world((leaves, action), len(state.batch_shape))
-    step = functools.partial(_step_world, layout, restart)
-    kernel = backends.for_each_world(backend, env, step, parameters, like)
-    return kernel if isinstance(kernel, Kernel) else None
+    def __call__(self, parameters: list[Any], inputs: tuple[list[Any], Any]) -> Any:
+        leaves, action = inputs
+        env, state = self.layout.unflatten(parameters + leaves)
+        state = _with_tallies(state)
+        after, step, invalid = advance(env, state, action)
+        if self.restart == "NextStep":
+            after = restart_if(env, after, state.done, may_branch=True)
+        elif self.restart == "Disabled":
+            after = select(state.done, state, after)
+        ending = jnp.where(after.truncated, _TRUNCATED, jnp.where(after.done, _TERMINATED, _GOING))
+        ending, final = jnp.where(invalid, _INVALID, ending).astype(jnp.int8), None
+        if self.restart == "SameStep":
+            final = _look(env, after)
+            after = restart_if(env, after, step.done, may_branch=True)
+        results = _look(env, after), final, step.reward, ending
+        return jax.tree.leaves(_without_tallies(after)), results
 
 
 def _step(
-    layout: Any, parameters: Any, leaves: Any, restart: Restart, backend: Backend, action: Any
+    layout: Any, parameters: Any, leaves: Any, restart: Restart, backend: Backend, action: Action
 ) -> Any:
-    shape, inputs = layout.unflatten(parameters + leaves)[1].batch_shape, (leaves, action)
-    step = functools.partial(_step_world, layout, restart, parameters, in_kernel=False)
-    for _ in shape:
-        step = jax.vmap(step)
-    kernel = _kernel(layout, parameters, leaves, restart, backend, action)
-    return backends.prefer(kernel, step(inputs), shape, parameters, inputs)
+    (env, state), step = layout.unflatten(parameters + leaves), _StepWorld(layout, restart)
+    arguments = step, parameters, (leaves, action), state.batch_shape
+    return map_worlds(*arguments, name=name_of(env), backend=backend)
 
 
 _step_split = jax.jit(_step, static_argnums=(0, 3, 4))
-_step_unsplit = jax.jit(_step, static_argnums=(0, 3, 4), compiler_options=_inline.UNSPLIT_LOOPS)
+_step_unsplit = jax.jit(_step, static_argnums=(0, 3, 4), compiler_options=_UNSPLIT_LOOPS)
+
+
+def _outside_any_mesh() -> Any:
+    """A context in which arrays on one device can be used, even if the caller has set a mesh."""
+    has_mesh = not jax.sharding.get_abstract_mesh().empty
+    return jax.set_mesh(None) if has_mesh else contextlib.nullcontext()
 
 
 def _blank_state(env: jvec.Env, batch_shape: Shape) -> State:

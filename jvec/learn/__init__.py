@@ -1,29 +1,38 @@
 """Training with the environment, the policy and the optimiser in one compiled program."""
 
-from jvec.learn._checkpoints import load, save
-from jvec.learn._folder import load_config, open_run
-from jvec.learn._learner import Learner
-from jvec.learn._manifest import CheckpointError
-from jvec.learn._metrics import read_metrics
-from jvec.learn._plot import plot_runs
-from jvec.learn._ppo import PPO
-from jvec.learn._pqn import PQN
-from jvec.learn._presets import make
-from jvec.learn._run import run
-from jvec.learn._update import TrainState
+from jvec.learn import replay
+from jvec.learn._protocol import Algorithm, evaluate
+from jvec.learn._registry import list_algorithms, make, register
+from jvec.learn._runs.folder import load_config
+from jvec.learn._runs.loop import run
+from jvec.learn._runs.metrics import read_metrics
+from jvec.learn._runs.opening import open_run
+from jvec.learn._runs.plots import plot_runs
+from jvec.learn._storage.checkpoints import load, save
+from jvec.learn._storage.manifest import CheckpointError
+from jvec.learn.algorithms import DQN, PPO, PQN, SAC, TD3, Learner, OffPolicyState, TrainState
 
 __all__ = [
+    "DQN",
     "PPO",
     "PQN",
+    "SAC",
+    "TD3",
+    "Algorithm",
     "CheckpointError",
     "Learner",
+    "OffPolicyState",
     "TrainState",
+    "evaluate",
+    "list_algorithms",
     "load",
     "load_config",
     "make",
     "open_run",
     "plot_runs",
     "read_metrics",
+    "register",
+    "replay",
     "run",
     "save",
 ]

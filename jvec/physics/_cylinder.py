@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jvec._core.devices import vary_like
+from jvec.extend import vary_like
 from jvec.physics._spatial import clip, cross, dot, normalize
 
 _X = np.array([1, 0, 0], np.float32)

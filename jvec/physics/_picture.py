@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from PIL import Image
 
-from jvec._core.arguments import as_count
+from jvec.extend import as_count
 from jvec.physics._description import PLANE, Description
 from jvec.physics._kinematics import pose_of
 from jvec.physics._model import Model

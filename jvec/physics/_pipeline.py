@@ -8,9 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jvec._core.arguments import MAX_COUNT, as_count
-from jvec._core.devices import vary_like
-from jvec._core.hints import sparse
+from jvec.extend import MAX_COUNT, as_count, sparse, vary_like
 from jvec.physics import _forces, _integrators
 from jvec.physics._constraints import count_rows, make_rows
 from jvec.physics._data import Data, Evaluation, read_out

@@ -13,8 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jvec._core.devices import vary_like
-from jvec._core.hints import zeros_are_free
+from jvec.extend import vary_like, zeros_are_free
 from jvec.physics._constraints import Rows, along_rows, limited_dofs, row_forces
 from jvec.physics._contacts import contacts_of
 from jvec.physics._description import Description

@@ -14,11 +14,12 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 import jvec
 from jvec._core import spaces
 from jvec._core.arguments import as_count, is_key, suggest
-from jvec._core.checks import TRACING_ADVICE, action_space_of, describe, pair_leaves
+from jvec._core.checks import TRACING_ADVICE, action_space_of, describe_array, pair_leaves
 from jvec._core.env import Env, as_arrays, name_of
 from jvec._core.node import is_static
 from jvec._core.parameters import prepare
 from jvec._core.transition import agents_of
+from jvec.typing import PyTree, Reward
 
 _WORLDS = 8
 
@@ -140,7 +141,7 @@ def _check_spaces(trial: _Trial) -> None:
             is_discrete = isinstance(space, jvec.Discrete)
             fits = space.accepts(x.dtype) if is_discrete else x.dtype == space.dtype
             if one.shape != space.shape or not fits:
-                raise AssertionError(f"{label} is {describe(one)}, but its space is {space}")
+                raise AssertionError(f"{label} is {describe_array(one)}, but its space is {space}")
             low, high = (0, space.n - 1) if is_discrete else _on_host((space.low, space.high))
             outside = ~((x >= low) & (x <= high))
             if outside.any():
@@ -148,7 +149,7 @@ def _check_spaces(trial: _Trial) -> None:
     if not all(np.isfinite(reward).all() for reward in jax.tree.leaves(trajectory.reward)):
         raise AssertionError("a valid action earned a reward that is NaN or infinite")
 
-    def check_group(reward: Any, group: Any) -> None:
+    def check_group(reward: Reward, group: Any) -> None:
         for space in jax.tree.leaves(group):
             if space.shape[: reward.ndim] != reward.shape:
                 raise AssertionError(f"{space} does not start with the agent axes {reward.shape}")
@@ -160,7 +161,9 @@ def _check_mask(env: Env, masks: Any) -> None:
     def check(space: Any, mask: Any) -> None:
         wanted = (*space.shape, space.n) if isinstance(space, jvec.Discrete) else None
         if mask is not None and (mask.shape, mask.dtype) != (wanted, np.bool_):
-            raise AssertionError(f"action_mask for {space} is {describe(mask)}, not bool {wanted}")
+            raise AssertionError(
+                f"action_mask for {space} is {describe_array(mask)}, not bool {wanted}"
+            )
 
     if masks is not None:
         jax.tree.map(check, env.action_space, masks)
@@ -198,12 +201,12 @@ def _check_x64(trial: _Trial) -> None:
         _check_spaces(trial)
 
 
-def _copy(tree: Any) -> Any:
+def _copy(tree: PyTree) -> Any:
     """New containers around the same arrays."""
     return jax.tree.map(lambda leaf: leaf, tree)
 
 
-def _on_host(tree: Any) -> Any:
+def _on_host(tree: PyTree) -> Any:
     return jax.tree.map(lambda x: np.asarray(jax.random.key_data(x) if is_key(x) else x), tree)
 
 

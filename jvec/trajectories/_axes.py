@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jvec._core.arguments import Shape, as_shape
-from jvec._core.state import Step
+from jvec import Step
+from jvec.extend import as_shape
+from jvec.typing import PyTree, Shape
 
 
 def check_step(traj: Any, *fields: str, needs_time: bool = True) -> Shape:
@@ -31,13 +32,13 @@ def check_step(traj: Any, *fields: str, needs_time: bool = True) -> Shape:
     return shape
 
 
-def find_step(tree: Any) -> Step | None:
+def find_step(tree: PyTree) -> Step | None:
     """The first `Step` in a pytree that still has its `done`."""
     nodes = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, Step))
     return next((node for node in nodes if isinstance(node, Step) and node.done is not None), None)
 
 
-def frame_shape(tree: Any, batch_shape: int | Shape | None) -> Shape:
+def frame_shape(tree: PyTree, batch_shape: int | Shape | None) -> Shape:
     """The `(time, *batch)` with which every leaf starts, from a `Step` or from the caller."""
     batch = None if batch_shape is None else as_shape("batch_shape", batch_shape)
     traj, leaves = find_step(tree), jax.tree.leaves(tree)
@@ -58,7 +59,7 @@ def frame_shape(tree: Any, batch_shape: int | Shape | None) -> Shape:
     return shape
 
 
-def check_leading(name: str, tree: Any, shape: Shape, axes: str = "[time, *batch]") -> None:
+def check_leading(name: str, tree: PyTree, shape: Shape, axes: str = "[time, *batch]") -> None:
     for path, leaf in jax.tree.leaves_with_path(tree):
         if np.shape(leaf)[: len(shape)] != shape:
             raise ValueError(

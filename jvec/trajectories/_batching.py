@@ -13,16 +13,17 @@ import jax.numpy as jnp
 from jax import Array
 
 from jvec import random
-from jvec._core.arguments import Shape, as_count, as_keys
+from jvec.extend import as_count, as_keys
 from jvec.trajectories._axes import frame_shape
+from jvec.typing import PyTree, Shape
 
 
-def flatten(tree: Any, *, batch_shape: int | Shape | None = None) -> Any:
+def flatten(tree: PyTree, *, batch_shape: int | Shape | None = None) -> Any:
     """`[time, *batch, ...]` to `[frame, ...]`. Without a `Step` in `tree`, give `batch_shape`."""
     return _flatten(tree, frame_shape(tree, batch_shape))
 
 
-def batch_major(tree: Any, *, batch_shape: int | Shape | None = None) -> Any:
+def batch_major(tree: PyTree, *, batch_shape: int | Shape | None = None) -> Any:
     """`[time, *batch, ...]` to `[*batch, time, ...]`, for export: the other tools need time first.
 
     Without a `Step` in `tree`, give `batch_shape`.
@@ -32,7 +33,7 @@ def batch_major(tree: Any, *, batch_shape: int | Shape | None = None) -> Any:
 
 
 def minibatches(
-    key: Any, tree: Any, num_minibatches: int, *, batch_shape: int | Shape | None = None
+    key: Any, tree: PyTree, num_minibatches: int, *, batch_shape: int | Shape | None = None
 ) -> Any:
     """Shuffle the frames into `[num_minibatches, frame, agent, ...]`, each frame exactly once.
 
@@ -45,7 +46,7 @@ def minibatches(
 
 def sequence_minibatches(
     key: Any,
-    tree: Any,
+    tree: PyTree,
     num_minibatches: int,
     *,
     length: int | None = None,
@@ -63,7 +64,7 @@ def sequence_minibatches(
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3, 4))
-def _shuffle(key: Array, tree: Any, shape: Shape, count: int, length: int | None) -> Any:
+def _shuffle(key: Array, tree: PyTree, shape: Shape, count: int, length: int | None) -> Any:
     frames, worlds = math.prod(shape), math.prod(shape[1:])
     if length is None:
         chosen = _permutation(key, frames).reshape(count, -1)
@@ -94,7 +95,7 @@ def _permutation(key: Array, size: int) -> Array:
     return jax.lax.scan(reorder, positions.astype(jnp.int32), random.split(key, rounds))[0]
 
 
-def _flatten(tree: Any, shape: Shape) -> Any:
+def _flatten(tree: PyTree, shape: Shape) -> Any:
     return jax.tree.map(lambda x: x.reshape(math.prod(shape), *x.shape[len(shape) :]), tree)
 
 

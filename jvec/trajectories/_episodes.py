@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from jvec._core import limits
-from jvec._core.arguments import as_count, is_traced
-from jvec._core.state import Step, any_agent, select
+from jvec import Step
+from jvec.extend import any_agent, as_count, check_bytes, count_bytes, is_traced, select
 from jvec.trajectories._axes import breaks, check_leading, check_step, find_step
+from jvec.typing import PyTree
 
 
 def episode_ids(traj: Step) -> Array:
@@ -47,7 +47,7 @@ class Episodes(struct.PyTreeNode):
         """`[episode]`: the steps in each column; 0 in an unused one."""
         return self.mask.sum(axis=-2)
 
-    def join(self, tree: Any = None) -> Any:
+    def join(self, tree: PyTree = None) -> Any:
         """Put `[time, episode, ...]` arrays, by default `steps`, back as `[time, *batch, ...]`.
 
         Steps that are in no column come back as zeros.
@@ -58,7 +58,7 @@ class Episodes(struct.PyTreeNode):
 
 
 def split_episodes(
-    tree: Any, *, max_episodes: int | None = None, max_length: int | None = None
+    tree: PyTree, *, max_episodes: int | None = None, max_length: int | None = None
 ) -> Episodes:
     """Split a trajectory, or a pytree that holds one, into `[max_length, max_episodes, ...]`.
 
@@ -90,7 +90,7 @@ def split_episodes(
 
 
 @jax.jit
-def _locate(done: Array, episode: Array | None, alive: Any) -> tuple[Array, Array]:
+def _locate(done: Array, episode: Array | None, alive: PyTree) -> tuple[Array, Array]:
     """Each step's row and column, `[time, *batch]`; 0 and -1 for a waiting world's steps."""
     time, active = len(done), any_agent(alive, done.ndim)
     starts = (jnp.roll(breaks(done, episode), 1, axis=0) & active).reshape(time, -1)
@@ -103,7 +103,7 @@ def _locate(done: Array, episode: Array | None, alive: Any) -> tuple[Array, Arra
 
 @functools.partial(jax.jit, static_argnums=(5, 6, 7))
 def _split(
-    tree: Any,
+    tree: PyTree,
     t: Array,
     done: Array,
     row: Array,
@@ -121,8 +121,8 @@ def _split(
 
     grid = jax.tree.map(lambda x: x.reshape(len(x), worlds, *x.shape[done.ndim :]), (tree, t, done))
     steps, t, done = _gather(grid, source // worlds, source % worlds, mask)
-    limits.check_fits(
-        steps,
+    check_bytes(
+        count_bytes(steps),
         f"A split into {width:,} episodes of {length:,} steps",
         "Give smaller max_episodes= and max_length=, or split fewer worlds.",
         certain=is_outermost,
@@ -138,6 +138,6 @@ def _split(
 
 
 @jax.jit
-def _gather(tree: Any, row: Array, column: Array, mask: Array) -> Any:
+def _gather(tree: PyTree, row: Array, column: Array, mask: Array) -> Any:
     taken = jax.tree.map(lambda x: x[row, column], tree)
     return select(mask, taken, jax.tree.map(jnp.zeros_like, taken))

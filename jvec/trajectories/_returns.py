@@ -8,9 +8,10 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jvec._core.arguments import is_traced
-from jvec._core.state import Step
+from jvec import Step
+from jvec.extend import is_traced
 from jvec.trajectories._axes import breaks, check_step, expand
+from jvec.typing import Reward
 
 # Masks select and never multiply, because 0 * NaN is NaN. They are applied to the inputs, before
 # any arithmetic, so that gradients stay clean too.
@@ -111,7 +112,7 @@ def _essentials(traj: Step) -> Step:
     return traj.replace(obs=None, action=None, next_obs=None, info=None, extras=None)
 
 
-def _check_values(name: str, values: Any, reward: Any) -> None:
+def _check_values(name: str, values: Any, reward: Reward) -> None:
     wanted, got = jax.tree.map(np.shape, (reward, values))
     if got != wanted:
         raise ValueError(

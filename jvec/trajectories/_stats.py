@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jvec._core.arguments import is_traced
-from jvec._core.node import Node
-from jvec._core.state import Step, any_agent
+from jvec import Step
+from jvec.extend import Node, any_agent, is_traced
 from jvec.trajectories._axes import check_step, expand
+from jvec.typing import PyTree
 
 
 class EpisodeStats(Node):
@@ -112,7 +112,7 @@ def episode_stats(traj: Step) -> EpisodeStats:
 
 @jax.jit
 def _episode_stats(
-    done: Array, alive: Any, truncated: Array, t: Array, returns: Any
+    done: Array, alive: PyTree, truncated: Array, t: Array, returns: Any
 ) -> EpisodeStats:
     # With auto-reset off, a finished world stays `done` while it waits, but nobody is alive in it.
     ended = done & any_agent(alive, done.ndim)

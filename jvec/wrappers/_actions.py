@@ -11,13 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jvec._core.arguments import Shape, is_traced
-from jvec._core.checks import check_action
-from jvec._core.env import Env, name_of
-from jvec._core.node import copy_with
-from jvec._core.parameters import parameter
-from jvec._core.spaces import Box, Discrete, Space
-from jvec._core.transition import agents_of, nan_if, screen
+from jvec import Box, Discrete, Env, parameter
+from jvec.extend import Space, agents_of, check_action, is_traced, name_of, nan_if, sanitize_action
+from jvec.typing import Action, PyTree, Reward, Shape, World
 from jvec.wrappers._base import Wrapper, map_groups
 
 
@@ -36,27 +32,27 @@ class TransformAction(Wrapper):
     def action_space(self) -> Any:
         return self.env.action_space if self.space is None else self.space
 
-    def step(self, key: Array, world: Any, action: Any) -> tuple[Any, Any, Any]:
+    def step(self, key: Array, world: World, action: Action) -> tuple[World, Reward, PyTree]:
         action = check_action(self.env, self.function(action), name="the transformed action")
         alive = jax.tree.map(lambda r: jnp.ones(r.shape, bool), agents_of(self.env))
         # A wrapper outside this one may have other agents.
         if jax.tree.map(jnp.shape, self._alive) == jax.tree.map(jnp.shape, alive):
             alive = self._alive
-        action, invalid = screen(self.env.action_space, action, alive)
+        action, invalid = sanitize_action(self.env.action_space, action, alive)
         world, reward, terminated = super().step(key, world, action)
         return world, nan_if(invalid, reward), terminated
 
-    def _among(self, alive: Any) -> Env:
-        return copy_with(self, {"env": self.env._among(alive), "_alive": alive})
+    def _among(self, alive: PyTree) -> Env:
+        return Env.replace(self, env=self.env._among(alive), _alive=alive)
 
-    def action_mask(self, world: Any) -> None:
+    def action_mask(self, world: World) -> None:
         return None
 
 
 class ClipAction(Wrapper):
     """Clip every `Box` action to its bounds."""
 
-    def step(self, key: Array, world: Any, action: Any) -> tuple[Any, Any, Any]:
+    def step(self, key: Array, world: World, action: Action) -> tuple[World, Reward, PyTree]:
         def clip(space: Space, x: Array) -> Array:
             return jnp.clip(x, space.low, space.high) if isinstance(space, Box) else x
 
@@ -87,7 +83,7 @@ class RescaleAction(Wrapper):
             lambda s: Box(self.low, self.high, s.shape, s.dtype) if _is_continuous(s) else s, space
         )
 
-    def step(self, key: Array, world: Any, action: Any) -> tuple[Any, Any, Any]:
+    def step(self, key: Array, world: World, action: Action) -> tuple[World, Reward, PyTree]:
         def rescale(space: Any, x: Array) -> Array:
             if not _is_continuous(space):
                 return x
@@ -132,7 +128,7 @@ class FlattenAction(Wrapper):
 
         return map_groups(flatten, self.env, self.env.action_space)
 
-    def step(self, key: Array, world: Any, action: Any) -> tuple[Any, Any, Any]:
+    def step(self, key: Array, world: World, action: Action) -> tuple[World, Reward, PyTree]:
         def unflatten(agents: Shape, space: Any, flat: Array) -> Any:
             parts, structure = jax.tree.flatten(space)
             if isinstance(parts[0], Discrete):
@@ -148,7 +144,7 @@ class FlattenAction(Wrapper):
             key, world, map_groups(unflatten, self.env, self.env.action_space, action)
         )
 
-    def action_mask(self, world: Any) -> Any:
+    def action_mask(self, world: World) -> PyTree:
         def join(agents: Shape, masks: Any) -> Array | None:
             joint = jnp.ones((*agents, 1), bool)
             for mask in jax.tree.leaves(masks):

@@ -8,10 +8,9 @@ import jax
 from jax import Array
 from jax.typing import ArrayLike
 
-from jvec._core.checks import call_step
-from jvec._core.env import Env, as_arrays
-from jvec._core.node import copy_with
-from jvec._core.transition import agents_of
+from jvec import Env
+from jvec.extend import agents_of, as_arrays, call_step
+from jvec.typing import Action, Obs, PyTree, Reward, World
 
 
 class Wrapper(Env):
@@ -41,37 +40,37 @@ class Wrapper(Env):
             return self.env.observation_space
         return super().observation_space
 
-    def inner(self, world: Any) -> tuple[Env, Any]:
+    def inner(self, world: World) -> tuple[Env, Any]:
         """The wrapped environment and its world."""
         return self.env, world
 
-    def reset(self, key: Array) -> Any:
+    def reset(self, key: Array) -> World:
         return as_arrays(self.env.reset(key))
 
-    def step(self, key: Array, world: Any, action: Any) -> tuple[Any, Any, Any]:
+    def step(self, key: Array, world: World, action: Action) -> tuple[World, Reward, PyTree]:
         """Step the inner environment. Rewards come back as float arrays, with flags to match."""
         env, inner_world = self.inner(world)
         return call_step(env, key, inner_world, action)
 
-    def observe(self, world: Any) -> Any:
+    def observe(self, world: World) -> Obs:
         return as_arrays(self._ask("observe", world))
 
-    def info(self, world: Any) -> Any:
+    def info(self, world: World) -> PyTree:
         return self._ask("info", world)
 
-    def action_mask(self, world: Any) -> Any:
+    def action_mask(self, world: World) -> PyTree:
         return self._ask("action_mask", world)
 
-    def global_state(self, world: Any) -> Any:
+    def global_state(self, world: World) -> PyTree:
         return self._ask("global_state", world)
 
-    def truncated(self, world: Any) -> ArrayLike:
+    def truncated(self, world: World) -> ArrayLike:
         return self._ask("truncated", world)
 
-    def time_limit(self, world: Any) -> ArrayLike | None:
+    def time_limit(self, world: World) -> ArrayLike | None:
         return self._ask("time_limit", world)
 
-    def render(self, world: Any) -> Any:
+    def render(self, world: World) -> Any:
         return self._ask("render", world)
 
     def replace(self, **changes: Any) -> Any:
@@ -79,13 +78,13 @@ class Wrapper(Env):
         own = {f.name: changes.pop(f.name) for f in dataclasses.fields(self) if f.name in changes}
         if changes:
             own["env"] = own.get("env", self.env).replace(**changes)
-        return copy_with(self, own)
+        return super().replace(**own)
 
-    def _among(self, alive: Any) -> Env:
+    def _among(self, alive: PyTree) -> Env:
         inner = self.env._among(alive)
-        return self if inner is self.env else copy_with(self, {"env": inner})
+        return self if inner is self.env else Env.replace(self, env=inner)
 
-    def _ask(self, method: str, world: Any) -> Any:
+    def _ask(self, method: str, world: World) -> Any:
         env, inner_world = self.inner(world)
         return getattr(env, method)(inner_world)
 

@@ -7,10 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jvec._core.arguments import Shape
-from jvec._core.env import as_arrays, name_of
-from jvec._core.parameters import parameter
-from jvec._core.spaces import Box, Discrete, Space
+from jvec import Box, Discrete, parameter
+from jvec.extend import Space, as_arrays, name_of
+from jvec.typing import Obs, Shape, World
 from jvec.wrappers._base import Wrapper, map_groups
 
 
@@ -24,7 +23,7 @@ class TransformObservation(Wrapper):
     def observation_space(self) -> Any:
         return super().observation_space if self.space is None else self.space
 
-    def observe(self, world: Any) -> Any:
+    def observe(self, world: World) -> Obs:
         return self.function(super().observe(world))
 
 
@@ -43,7 +42,7 @@ class ClipObservation(Wrapper):
 
         return jax.tree.map(clip, self.env.observation_space)
 
-    def observe(self, world: Any) -> Any:
+    def observe(self, world: World) -> Obs:
         return jax.tree.map(self._clip, super().observe(world))
 
     def _clip(self, x: Any) -> Any:
@@ -69,7 +68,7 @@ class FlattenObservation(Wrapper):
 
         return map_groups(flatten, self.env, self.env.observation_space)
 
-    def observe(self, world: Any) -> Any:
+    def observe(self, world: World) -> Obs:
         def encode(space: Space, x: Array) -> Array:
             return x[..., None] == jnp.arange(space.n) if isinstance(space, Discrete) else x
 
@@ -102,7 +101,7 @@ class AugmentObservation(Wrapper):
         inferred = super().observation_space
         return map_groups(keep_bounds, self.env, inferred, self.env.observation_space)
 
-    def observe(self, world: Any) -> Any:
+    def observe(self, world: World) -> Obs:
         parts = {"obs": super().observe(world)}
         if self.with_action_mask:
             parts["action_mask"] = self.action_mask(world)

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from jax import Array
 
-from jvec import random
-from jvec._core.env import Env, as_arrays
-from jvec._core.parameters import parameter, prepare
+from jvec import Env, parameter, random
+from jvec.extend import as_arrays, prepare
+from jvec.typing import Action
 from jvec.wrappers._base import Wrapper
 
 
@@ -38,6 +38,6 @@ class Randomize(Wrapper):
         env = prepare(self.env.replace(**drawn))  # refuses unknown, static and non-scalar fields
         return Randomized(as_arrays(env.reset(reset_key)), drawn)
 
-    def step(self, key: Array, world: Randomized, action: Any) -> tuple[Randomized, Any, Any]:
+    def step(self, key: Array, world: Randomized, action: Action) -> tuple[Randomized, Any, Any]:
         inner, reward, terminated = super().step(key, world, action)
         return Randomized(inner, world.parameters), reward, terminated

@@ -1,13 +1,13 @@
 """Wrappers that change what agents are paid. `episode_return` sums the changed rewards."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jvec._core.parameters import parameter
+from jvec import parameter
+from jvec.typing import Action, PyTree, Reward, World
 from jvec.wrappers._base import Wrapper
 
 
@@ -16,7 +16,7 @@ class TransformReward(Wrapper):
 
     function: Callable[[Array], Array] = parameter(static=True)
 
-    def step(self, key: Array, world: Any, action: Any) -> tuple[Any, Any, Any]:
+    def step(self, key: Array, world: World, action: Action) -> tuple[World, Reward, PyTree]:
         world, reward, terminated = super().step(key, world, action)
         reward = jax.tree.map(lambda r: jnp.where(jnp.isnan(r), r, self.function(r)), reward)
         return world, reward, terminated
@@ -28,6 +28,6 @@ class ClipReward(Wrapper):
     low: float = -1.0
     high: float = parameter(1.0, at_least="low")
 
-    def step(self, key: Array, world: Any, action: Any) -> tuple[Any, Any, Any]:
+    def step(self, key: Array, world: World, action: Action) -> tuple[World, Reward, PyTree]:
         world, reward, terminated = super().step(key, world, action)
         return world, jax.tree.map(lambda r: r.clip(self.low, self.high), reward), terminated

@@ -6,21 +6,26 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jvec import random
-from jvec._core.arguments import Shape
-from jvec._core.checks import call_step
-from jvec._core.env import Env, as_arrays
-from jvec._core.parameters import parameter
-from jvec._core.spaces import Box, Discrete, Space, neutral
-from jvec._core.state import all_agents, select
-from jvec._core.transition import agents_of, is_cut_off, screen
+from jvec import Box, Discrete, Env, parameter, random
+from jvec.extend import (
+    Space,
+    agents_of,
+    all_agents,
+    as_arrays,
+    call_step,
+    is_cut_off,
+    neutral,
+    sanitize_action,
+    select,
+)
+from jvec.typing import Action, Obs, PyTree, Shape, World
 from jvec.wrappers._base import Wrapper, map_groups
 
 
 class _Extended(Wrapper):
     """A wrapper that keeps the inner world in its own world's `inner` field."""
 
-    def inner(self, world: Any) -> tuple[Env, Any]:
+    def inner(self, world: World) -> tuple[Env, Any]:
         return self.env, world.inner
 
     def _no_agent(self) -> Any:
@@ -55,7 +60,7 @@ class FrameStack(_Extended):
         inner = super().reset(key)
         return Stacked(inner, self._map_leaves(self._repeat, as_arrays(self.env.observe(inner))))
 
-    def step(self, key: Array, world: Stacked, action: Any) -> tuple[Stacked, Any, Any]:
+    def step(self, key: Array, world: Stacked, action: Action) -> tuple[Stacked, Any, Any]:
         def push(agents: Shape, frames: Array, obs: Array) -> Array:
             axis = len(agents)
             kept = jax.lax.slice_in_dim(frames, 1, None, axis=axis)
@@ -65,7 +70,7 @@ class FrameStack(_Extended):
         frames = self._map_leaves(push, world.frames, as_arrays(self.env.observe(inner)))
         return Stacked(inner, frames), reward, terminated
 
-    def observe(self, world: Stacked) -> Any:
+    def observe(self, world: Stacked) -> Obs:
         return world.frames
 
     def _repeat(self, agents: Shape, x: Any) -> Array:
@@ -81,7 +86,7 @@ class FrameStack(_Extended):
 class Repeating(NamedTuple):
     inner: Any
     t: Array  # inner steps taken
-    terminated: Any
+    terminated: PyTree
 
 
 class ActionRepeat(_Extended):
@@ -103,13 +108,13 @@ class ActionRepeat(_Extended):
     def reset(self, key: Array) -> Repeating:
         return Repeating(super().reset(key), jnp.zeros((), jnp.int32), self._no_agent())
 
-    def step(self, key: Array, world: Repeating, action: Any) -> tuple[Repeating, Any, Any]:
+    def step(self, key: Array, world: Repeating, action: Action) -> tuple[Repeating, Any, Any]:
         def repeat(world: Repeating, turn: tuple[Array, Array]) -> tuple[Repeating, Any]:
             key, index = turn
             is_over = all_agents(world.terminated) | is_cut_off(self.env, world.inner, world.t)
             is_over &= index > 0
             alive = jax.tree.map(jnp.logical_not, world.terminated)
-            usable, _ = screen(self.env.action_space, action, alive)
+            usable, _ = sanitize_action(self.env.action_space, action, alive)
             inner, reward, terminated = call_step(self.env._among(alive), key, world.inner, usable)
             terminated = jax.tree.map(jnp.logical_or, world.terminated, terminated)
             after = select(is_over, world, Repeating(inner, world.t + 1, terminated))
@@ -138,7 +143,7 @@ class StickyActions(_Extended):
         no_action = jax.tree.map(neutral, self.env.action_space)
         return Sticking(super().reset(key), no_action, self._no_agent())
 
-    def step(self, key: Array, world: Sticking, action: Any) -> tuple[Sticking, Any, Any]:
+    def step(self, key: Array, world: Sticking, action: Action) -> tuple[Sticking, Any, Any]:
         groups, structure = jax.tree.flatten(world.can_stick)
         step_key, *keys = random.split(key, 1 + len(groups))
         sticks = [

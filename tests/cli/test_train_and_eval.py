@@ -14,7 +14,7 @@ from PIL import Image
 import jvec
 from jvec import learn
 from jvec._cli import main
-from jvec.learn import _metrics
+from jvec.learn._runs import metrics
 
 FIXTURES = Path(__file__).parents[1] / "learn/fixtures/version1"
 OLD_RUN = FIXTURES / "cartpole"
@@ -85,7 +85,7 @@ def test_a_version_1_run_resumes():
 
 
 def test_ctrl_c_says_how_to_go_on(options, monkeypatch, capsys):
-    monkeypatch.setattr(_metrics, "evaluation_row", lambda _: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(metrics, "evaluation_row", lambda _: signal.raise_signal(signal.SIGINT))
     with pytest.raises(SystemExit, match="130"):
         jvec_command("train", "CartPole-v1", "--config", options, "--out", "my run")
     assert "jvec train --resume --out 'my run'" in capsys.readouterr().err

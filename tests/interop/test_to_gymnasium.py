@@ -14,7 +14,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import vector as wrappers
 
 import jvec
-from jvec.interop import _inline, register_gymnasium, to_gymnasium, to_gymnasium_vector
+from jvec.interop import register_gymnasium, to_gymnasium, to_gymnasium_vector
 
 from helpers import Counter, Squad, Walk, count_compiles
 from view_checks import Fuse, assert_alike, scribble
@@ -129,7 +129,7 @@ def test_a_batch_large_enough_for_threads_holds_the_same_worlds():
         assert_alike(*rewards)
 
 
-def test_a_small_batch_runs_inline_whatever_devices_the_caller_uses():
+def test_a_view_runs_whatever_devices_the_caller_uses():
     offset = jax.device_put(np.int32(5), jax.devices()[-1])
 
     class Keyed(Counter):
@@ -145,7 +145,6 @@ def test_a_small_batch_runs_inline_whatever_devices_the_caller_uses():
         def render(self, world):
             return np.full((1, 1, 3), world[1], np.uint8)
 
-    assert _inline.device_for([np.zeros(1)]) not in (None, *jax.devices())
     with jax.set_mesh(jax.make_mesh((jax.device_count(),), ("x",))):
         view = started(to_gymnasium(Keyed(), render_mode="rgb_array"))
         assert view.step(0)[0] == 6

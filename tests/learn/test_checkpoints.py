@@ -10,7 +10,7 @@ import pytest
 
 import jvec
 from jvec import learn
-from jvec.learn import _manifest
+from jvec.learn._storage import manifest as _manifest
 
 from helpers import Counter, Walk, assert_same, count_compiles
 

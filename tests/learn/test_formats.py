@@ -13,10 +13,11 @@ import pytest
 
 import jvec
 from jvec import learn
-from jvec.learn import _config, _manifest
+from jvec.learn._runs import config
+from jvec.learn._storage import manifest
 
 
-@pytest.fixture(params=range(1, _manifest.VERSION + 1))
+@pytest.fixture(params=range(1, manifest.VERSION + 1))
 def folder(request):
     return Path(__file__).parent / f"fixtures/version{request.param}"
 
@@ -57,7 +58,7 @@ def test_a_space_that_an_old_run_only_named_still_fits():
     env = jvec.wrappers.TransformAction(jvec.make("Pendulum-v1"), abs, jvec.Box(0, 1, (1,)))
     stored = through_json(env)
     del stored["options"]["space"]["settings"]
-    assert list(_config.differences(stored, through_json(env))) == []
+    assert list(config.differences(stored, through_json(env))) == []
 
 
 def test_old_worlds_go_on_as_they_did(folder, expected):
@@ -69,20 +70,20 @@ def test_old_worlds_go_on_as_they_did(folder, expected):
 
 
 def through_json(value):
-    return json.loads(json.dumps(_config.describe(value), allow_nan=False))
+    return json.loads(json.dumps(config.describe(value), allow_nan=False))
 
 
 @pytest.mark.parametrize("id", jvec.list_envs())
 def test_every_built_in_can_be_rebuilt(id):
     learner = learn.PPO(jvec.make(id))
-    stored = through_json(learner)
-    assert _config.build(stored) == learner
-    assert _config.env_label(stored) == id
+    stored = json.loads(json.dumps(config.describe_algorithm(learner), allow_nan=False))
+    assert config.build_algorithm(stored) == learner
+    assert config.env_label(stored) == id
 
 
 def test_wrappers_are_rebuilt_and_functions_are_not():
     env = jvec.make("Pendulum-v1", max_steps=None)
     stacked = jvec.wrappers.FrameStack(jvec.wrappers.ClipReward(env, -np.inf, 0.0), 3)
-    assert _config.build(through_json(stacked)) == stacked
-    with pytest.raises(_config.NeedsCode, match="lambda"):
-        _config.build(through_json(jvec.wrappers.TransformReward(env, lambda reward: reward)))
+    assert config.build(through_json(stacked)) == stacked
+    with pytest.raises(config.NeedsCode, match="lambda"):
+        config.build(through_json(jvec.wrappers.TransformReward(env, lambda reward: reward)))

@@ -10,9 +10,9 @@ import pytest
 
 import jvec
 from jvec import learn
-from jvec.learn import _presets
-from jvec.learn._networks import Torso
-from jvec.learn._products import multiply
+from jvec.learn._registry import ALGORITHMS
+from jvec.learn.networks.layers import Torso
+from jvec.learn.networks.products import multiply
 
 from helpers import Counter, Walk, assert_same, count_compiles, index
 
@@ -139,10 +139,11 @@ def test_every_kind_of_space_trains_in_float32_with_x64_on(id, algorithm, x64):
 
 
 def test_every_preset_names_an_environment_and_gives_way_to_options():
-    for cls, presets in _presets._PRESETS.items():
-        for pattern in presets:
+    for name in ("ppo", "pqn", "dqn", "sac", "td3"):
+        cls, _, presets = ALGORITHMS[name]
+        for pattern in presets.keys() - {"LunarLander-v3"}:  # which is Gymnasium's
             (id, *_) = fnmatch.filter(jvec.list_envs(), pattern)
-            assert learn.make(id, cls.__name__.lower()) != cls(jvec.make(id))
+            assert learn.make(id, name) != cls(jvec.make(id))
     for id in jvec.list_envs():
         assert learn.make(id).num_updates > 1
     assert learn.make("MemoryChain-v0").recurrent == "gru"

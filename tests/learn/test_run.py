@@ -17,7 +17,9 @@ import pytest
 
 import jvec
 from jvec import learn
-from jvec.learn import _files, _folder, _progress, _run
+from jvec.learn._runs import folder as folders
+from jvec.learn._runs import loop, progress
+from jvec.learn._storage import files
 
 from helpers import assert_same, count_compiles
 
@@ -233,7 +235,7 @@ def test_a_run_is_replaced_only_when_asked(finished):
 def test_by_default_checkpoints_follow_the_clock(tmp_path, monkeypatch):
     start(tmp_path / "quick", checkpoint_every=None, stop_at=3 * FRAMES, keep=9)
     assert saved_updates(tmp_path / "quick") == [0, 3]
-    monkeypatch.setattr(_run, "_SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(loop, "_SECONDS_BETWEEN_SAVES", 0)
     resume(tmp_path / "quick", stop_at=5 * FRAMES)
     assert saved_updates(tmp_path / "quick") == [0, 3, 4, 5]
 
@@ -256,7 +258,7 @@ def test_files_that_the_run_did_not_write_stay(finished):
     assert os.listdir(finished / "checkpoints/000000004") == ["policy.gif"]
     assert learn.load_config(finished / "checkpoints/6")["settings"]["seed"] == 3
     assert learn.load_config(finished)["settings"]["seed"] == 4
-    assert [int(path.name[:9]) for path in _folder.checkpoints(finished)] == [0, 2, 4, 6]
+    assert [int(path.name[:9]) for path in folders.checkpoints(finished)] == [0, 2, 4, 6]
 
 
 @pytest.mark.parametrize("spelling", ["{frames}", "{frames:09d}", "{update:09d}"])
@@ -361,7 +363,7 @@ def test_other_bounds_in_a_wrapper_are_refused(tmp_path):
 
 
 def test_one_writer_at_a_time(finished):
-    with _files.locked(finished):
+    with files.locked(finished):
         for options in ({"resume": True}, {"overwrite": True}):
             with pytest.raises(BlockingIOError, match="another process is writing"):
                 start(finished, **options)
@@ -432,7 +434,7 @@ def test_nothing_piles_up_in_memory(tmp_path):
 
 def test_progress_is_lines_in_a_log_and_a_bar_on_a_terminal(unbroken, capsys, monkeypatch):
     def show(is_shown):
-        with _progress.reporter(LEARNER.replace(total_frames=96), 0, is_shown) as report:
+        with progress.reporter(LEARNER.replace(total_frames=96), 0, is_shown) as report:
             for row in learn.read_metrics(unbroken[0]):
                 report(row)
         return capsys.readouterr().err

@@ -9,7 +9,7 @@ from replay import count_distinct, for_each, play_once, played, run_once
 
 import jvec
 from jvec.interop import from_brax
-from jvec.learn import _config
+from jvec.learn._runs import config
 
 from helpers import assert_same, constant
 
@@ -85,8 +85,8 @@ def test_bad_input():
 
 def test_a_run_notices_another_task_or_reward():
     def differences(*envs):
-        stored, given = (json.loads(json.dumps(_config.describe(env))) for env in envs)
-        return [name for name, _, _ in _config.differences(stored, given)]
+        stored, given = (json.loads(json.dumps(config.describe(env))) for env in envs)
+        return [name for name, _, _ in config.differences(stored, given)]
 
     hopper = from_brax("hopper")
     assert differences(hopper, from_brax("hopper")) == []

@@ -1,6 +1,7 @@
 """Simulators that cannot be traced, played by jvec's policies. Unlike the core, this is impure."""
 
+from jvec.interop.host._env import HostEnv
 from jvec.interop.host._pool import Pool
 from jvec.interop.host._workers import SimulatorError
 
-__all__ = ["Pool", "SimulatorError"]
+__all__ = ["HostEnv", "Pool", "SimulatorError"]

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jvec.typing import Obs, Reward
+
 
 class Columns(NamedTuple):
     """What passes between the policy and the simulators: `[world, ...]`, an array for each leaf."""
@@ -24,7 +26,7 @@ class Columns(NamedTuple):
     truncated: np.ndarray
 
 
-def row_type(obs: list[Any], action: list[Any], reward: Any) -> np.dtype[Any]:
+def row_type(obs: list[Any], action: list[Any], reward: Reward) -> np.dtype[Any]:
     """One world's share of the columns, from the `(dtype, shape)` of each leaf."""
     groups = [[(str(i), *leaf) for i, leaf in enumerate(leaves)] for leaves in (obs, obs, action)]
     fields = zip(Columns._fields, [*groups, reward, bool, bool], strict=True)
@@ -116,6 +118,13 @@ class Chunk:
         self._step(stepping, None)
         self.reset(seeds)
 
+    def render(self) -> list[Any]:
+        self.place, pictures = "rendering", []
+        for world, env in self.envs.items():
+            self.world = world
+            pictures.append(env.render() if env.render_mode == "rgb_array" else None)
+        return pictures
+
     def close(self) -> None:
         """Close every world, even if some fail to."""
         self.place, failures = "closing", []
@@ -152,7 +161,7 @@ class Chunk:
                 infos.append(copy.deepcopy(pick_info(info)))
         return ended, infos
 
-    def _write_obs(self, world: int, obs: Any) -> None:
+    def _write_obs(self, world: int, obs: Obs) -> None:
         for path, column, shape, dtype in self.obs_leaves:
             try:
                 leaf = functools.reduce(operator.getitem, path, obs)

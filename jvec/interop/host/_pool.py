@@ -3,6 +3,7 @@
 import inspect
 import math
 import numbers
+import os
 import warnings
 from collections.abc import Callable
 from multiprocessing import util
@@ -11,18 +12,26 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jvec._core.arguments import as_count, as_keys, as_seeds
-from jvec._core.evaluate import DEFAULT_STEP_CAP
-from jvec._core.evaluation import Evaluation
-from jvec._core.policy import Policy, PolicyLike, as_policy, random_policy
-from jvec._core.rollout import Record
+from jvec import Evaluation, Policy, random_policy
+from jvec.extend import (
+    DEFAULT_STEP_CAP,
+    GifFile,
+    PolicyLike,
+    Record,
+    as_count,
+    as_keys,
+    as_policy,
+    as_seeds,
+    tile,
+)
 from jvec.interop._gymnasium_spaces import from_gymnasium_space
 from jvec.interop._optional import require
-from jvec.interop.host._acting import Actor, HostSimulator, simulator_seeds, streams_of
+from jvec.interop.host._acting import Actor, HostSimulator, simulator_seeds
 from jvec.interop.host._chunk import leaves_of, row_type
-from jvec.interop.host._crew import Crew
 from jvec.interop.host._evaluate import play_seeds
 from jvec.interop.host._rollout import Run
+from jvec.interop.host._worker_group import WorkerGroup
+from jvec.typing import Memory
 
 
 class Pool:
@@ -57,19 +66,19 @@ class Pool:
             _check_function("info", info, "the info dict of a simulator's step")
         self.num_envs, workers = as_count("num_envs", num_envs), as_count("workers", workers, 0)
         self._run: Run | None = None
-        self._crew = crew = Crew(
+        self._group = group = WorkerGroup(
             _as_seconds("timeout", timeout), _as_seconds("start_timeout", start_timeout)
         )
         # For a pool that is never closed. At exit, it runs before multiprocessing ends children.
-        util.Finalize(self, crew.abandon, (False,), exitpriority=20)
+        util.Finalize(self, group.abandon, (False,), exitpriority=20)
         try:
-            self._prepare(crew.open(factory, info, self.num_envs, workers))
+            self._prepare(group.open(factory, info, self.num_envs, workers))
         except BaseException:
-            crew.abandon()
+            group.abandon()
             raise
-        self.worlds_per_worker = tuple(len(w.worlds) for w in crew.workers) if workers else ()
+        self.worlds_per_worker = tuple(len(w.worlds) for w in group.workers) if workers else ()
 
-    def reset(self, key: Any, *, memory: Any = None) -> Any:
+    def reset(self, key: Any, *, memory: Memory = None) -> Any:
         """Start every world afresh, and return the observations: `[world, ...]`.
 
         `key` is an integer seed or a key, which is split as in `jvec.reset`, or else a key for
@@ -83,13 +92,14 @@ class Pool:
                 f"reset takes one key, or one for each of {self.num_envs} worlds; "
                 f"got keys of shape {keys.shape}"
             )
-        streams, seeds, actor = streams_of(keys), simulator_seeds(keys), self._actor(memory)
-        with self._crew.at_work():
-            for worker in self._crew.workers:
-                self._crew.send(worker, "reset", {world: seeds[world] for world in worker.worlds})
-            self._crew.gather()
-            self._crew.note_family()  # many simulators start their engine on the first reset
-            self._run = Run(self._crew, actor, streams)
+        actor = self._actor(memory)
+        streams, seeds = actor.streams_of(keys), simulator_seeds(keys)
+        with self._group.at_work():
+            for worker in self._group.workers:
+                self._group.send(worker, "reset", {world: seeds[world] for world in worker.worlds})
+            self._group.gather()
+            self._group.note_family()  # many simulators start their engine on the first reset
+            self._run = Run(self._group, actor, streams)
         return jax.device_put(actor.observe())
 
     def rollout(self, policy: PolicyLike, length: int, *, record: Record | None = None) -> Any:
@@ -100,13 +110,13 @@ class Pool:
         policy, length = as_policy(policy), as_count("length", length)
         if record is not None:
             _check_function("record", record, "one Step")
-        with self._crew.at_work():
+        with self._group.at_work():
             if self._run is None:
                 raise RuntimeError("call reset(key) before the first rollout, and after evaluate")
             return self._run.rollout(policy, length, record)
 
     def evaluate(
-        self, policy: PolicyLike, seeds: Any, *, memory: Any = None, step_cap: int | None = None
+        self, policy: PolicyLike, seeds: Any, *, memory: Memory = None, step_cap: int | None = None
     ) -> Evaluation:
         """Play one episode from `reset(seed=s)` for each seed, and report them in the order given.
 
@@ -115,17 +125,51 @@ class Pool:
         """
         policy, (seeds, keys) = as_policy(policy), as_seeds(seeds)
         cap = self._default_step_cap if step_cap is None else as_count("step_cap", step_cap)
-        streams, actor = streams_of(keys), self._actor(memory)
+        actor = self._actor(memory)
+        streams = actor.streams_of(keys)
         integers = np.asarray(seeds).tolist() if seeds.ndim == 1 else simulator_seeds(keys)
         if min(integers) < 0:
             raise ValueError(f"Gymnasium takes no negative seeds, got {min(integers)}")
-        with self._crew.at_work():
+        with self._group.at_work():
             self._run = None
-            outcomes = play_seeds(self._crew, actor, policy, integers, streams, cap)
+            outcomes = play_seeds(self._group, actor, policy, integers, streams, cap)
         result = Evaluation(seeds=seeds, **jax.device_put(outcomes))
         for caveat in result.caveats():
             warnings.warn(f"Pool: {caveat}", stacklevel=2)
         return result
+
+    def render(self) -> np.ndarray:
+        """The worlds' pictures, tiled. Make the simulators with `render_mode="rgb_array"`."""
+        with self._group.at_work():
+            pictures = [each for chunk in self._group.ask_all("render") for each in chunk]
+        if not all(isinstance(x, np.ndarray) and x.shape[2:] == (3,) for x in pictures):
+            raise ValueError('to render, make the simulators with render_mode="rgb_array"')
+        return tile(pictures)
+
+    def save_gif(
+        self,
+        policy: PolicyLike,
+        path: str | os.PathLike[str],
+        *,
+        length: int = 100,
+        fps: float = 20,
+    ) -> None:
+        """Play `length` more steps, and save a picture from before each."""
+        gif, frames = GifFile(path, length, fps), []
+        for _ in range(gif.length):
+            frames.append(self.render())
+            self.rollout(policy, 1)
+        gif.write(frames.__getitem__)
+
+    @property
+    def position(self) -> object:
+        """A token that changes whenever the worlds of `rollout` move."""
+        return self._run and (self._run, self._run.steps)
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether `close`, or a simulator's failure, has ended the pool."""
+        return self._group.is_closed
 
     def random_policy(self) -> Policy:
         """A policy that samples the action space, as `jvec.random_policy` does."""
@@ -133,7 +177,7 @@ class Pool:
 
     def close(self) -> None:
         """Close every simulator and end the workers. Closing again does nothing."""
-        self._crew.close()
+        self._group.close()
 
     def __enter__(self) -> Self:
         return self
@@ -142,7 +186,7 @@ class Pool:
         if error is None:
             self.close()
         else:
-            self._crew.abandon(hurry=not isinstance(error, Exception))
+            self._group.abandon(hurry=not isinstance(error, Exception))
 
     def _prepare(self, worlds: list[Any]) -> None:
         """Lay out the shared memory, from each world's two spaces and time limit."""
@@ -159,9 +203,9 @@ class Pool:
             for space in (self.observation_space, self.action_space)
         )
         reward = jax.dtypes.canonicalize_dtype(float)
-        self._columns = self._crew.share(row_type(obs, action, reward))
+        self._columns = self._group.share(row_type(obs, action, reward))
 
-    def _actor(self, memory: Any) -> Actor:
+    def _actor(self, memory: Memory) -> Actor:
         return Actor(self._env, self.observation_space, self._columns, memory)
 
 

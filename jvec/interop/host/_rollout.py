@@ -6,15 +6,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from jvec._core import checks, limits
-from jvec._core.arguments import is_key
-from jvec._core.env import as_arrays
-from jvec._core.policy import Policy
-from jvec._core.rollout import Record
-from jvec._core.state import Step
+from jvec import Policy, Step
+from jvec.extend import Record, as_arrays, check_bytes, count_bytes, is_key, pair_leaves
 from jvec.interop.host._acting import Actor
 from jvec.interop.host._chunk import cast
-from jvec.interop.host._crew import Crew
+from jvec.interop.host._worker_group import WorkerGroup
+from jvec.typing import PyTree
 
 _MAX_T = np.iinfo(np.int32).max
 
@@ -25,25 +22,28 @@ class Run:
     Its arrays are replaced and never written to, since JAX may keep those that it is given.
     """
 
-    def __init__(self, crew: Crew, actor: Actor, streams: np.ndarray) -> None:
-        self._crew, self._actor, self._streams = crew, actor, streams
+    def __init__(self, group: WorkerGroup, actor: Actor, streams: np.ndarray) -> None:
+        self._group, self._actor, self._streams = group, actor, streams
         self._t: Any = np.zeros(len(streams), np.int32)
         self._episode: Any = np.zeros(len(streams), np.int32)
         self._return = np.zeros_like(actor.columns.reward)
         self._first_info: Any = None
+        self.steps = 0
 
     def rollout(self, policy: Policy, length: int, record: Record | None) -> Any:
         series = _Series(length)
+        self._actor.use(policy)
         for _ in range(length):
-            step = self._step(policy)
+            step = self._step()
             series.append(step if record is None else _record(record, step))
         return series.stacked()
 
-    def _step(self, policy: Policy) -> Step:
+    def _step(self) -> Step:
         columns: Any = self._actor.columns  # NumPy's arrays stand in for JAX's until stacked
+        self.steps += 1
         obs = self._actor.observe()
-        decision = self._actor.act(policy, self._streams, obs, self._t)
-        infos = self._crew.ask_all("step_and_restart")
+        decision = self._actor.act(self._streams, obs, self._t)
+        infos = self._group.ask_all("step_and_restart")
         reward = columns.reward + np.asarray(decision.penalty)
         done = columns.terminated | columns.truncated
         next_obs = self._actor.observe()
@@ -79,7 +79,7 @@ class Run:
         worlds = []
         for world, info in enumerate(infos):
             where, leaves = f"world {world}", []
-            for label, like, leaf in checks.pair_leaves(where, "info", self._first_info, info, fix):
+            for label, like, leaf in pair_leaves(where, "info", self._first_info, info, fix):
                 if np.shape(leaf) != like.shape:
                     raise ValueError(
                         f"{where}: {label} had shape {like.shape}, and now {np.shape(leaf)}. {fix}"
@@ -108,7 +108,7 @@ class _Series:
     def __init__(self, length: int) -> None:
         self._length, self._count = length, 0
 
-    def append(self, tree: Any) -> None:
+    def append(self, tree: PyTree) -> None:
         if self._count == 0:
             self._allocate(tree)
         leaves = jax.tree.leaves(tree)
@@ -123,11 +123,11 @@ class _Series:
         )
         return jax.tree.unflatten(self._structure, leaves)
 
-    def _allocate(self, tree: Any) -> None:
+    def _allocate(self, tree: PyTree) -> None:
         leaves, self._structure = jax.tree.flatten(tree)
         self._key_impls = [jax.random.key_impl(x) if is_key(x) else None for x in leaves]
         plain = [jax.random.key_data(x) if is_key(x) else x for x in leaves]  # NumPy has no keys
         shapes = [jax.ShapeDtypeStruct((self._length, *x.shape), x.dtype) for x in plain]
         remedy = "Keep less with record=, or take fewer steps at a time."
-        limits.check_fits(shapes, f"A trajectory of {self._length:,} steps", remedy)
+        check_bytes(count_bytes(shapes), f"A trajectory of {self._length:,} steps", remedy)
         self._stacks = [np.empty(like.shape, like.dtype) for like in shapes]

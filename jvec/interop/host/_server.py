@@ -1,8 +1,9 @@
-"""What runs in a worker process, inside Gymnasium's loop.
+"""What runs in a worker process.
 
 Like `_chunk`, this module is sent to the workers by value, and must not make them import jvec.
 """
 
+import contextlib
 import multiprocessing
 import os
 import pickle
@@ -35,24 +36,27 @@ finally:
 """
 
 
-class Server:
-    """The one sub-environment of a worker's `AsyncVectorEnv`. It relays calls to a `Chunk`.
+def serve(pipe: Any) -> None:
+    """Answer each `(task, *arguments)`, until the pool sends None or its process has gone."""
+    server = _Server()
+    with contextlib.suppress(EOFError, OSError):
+        while message := pipe.recv():
+            pipe.send(server.run(*message))
+        if server.watchdog:
+            server.watchdog.kill()
+    try:
+        server.chunk.close()
+    finally:
+        if server.watchdog:
+            server.watchdog.wait()  # it finds what is left through this process
 
-    Gymnasium also makes one in the parent to read its spaces. It starts empty, so that no
-    simulator is made there.
-    """
+
+class _Server:
+    """Relays tasks to a `Chunk`."""
 
     def __init__(self) -> None:
-        import gymnasium
-
-        self.observation_space = self.action_space = gymnasium.spaces.Discrete(1)
-        self.metadata: dict[str, Any] = {}
-        self.render_mode = None
         self.chunk = Chunk()
         self.watchdog: subprocess.Popen[bytes] | None = None
-
-    def get_wrapper_attr(self, name: str) -> Any:
-        return getattr(self, name)
 
     def run(self, task: str, *arguments: Any) -> tuple[str | None, bytes | None]:
         """Return what went wrong, or the pickled result. Exceptions themselves may not pickle."""
@@ -64,19 +68,6 @@ class Server:
             return None, None if result is None else cloudpickle.dumps(result)
         except BaseException as error:
             return f"{self.chunk.failure(error)}\n\n{traceback.format_exc()}", None
-
-    def leave(self) -> None:
-        if self.watchdog:
-            self.watchdog.kill()
-        sys.exit()
-
-    def close(self) -> None:
-        """Gymnasium calls this when its loop ends: after `leave`, or when the parent has gone."""
-        try:
-            self.chunk.close()
-        finally:
-            if self.watchdog:
-                self.watchdog.wait()  # it finds what is left through this process
 
     def _detach(self) -> None:
         """Lead a process group: Ctrl-C passes it by, and it can be ended with all it starts."""

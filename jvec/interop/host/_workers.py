@@ -1,8 +1,8 @@
-"""Where a chunk of worlds runs: in this process, or behind Gymnasium's `AsyncVectorEnv`."""
+"""Where a chunk of worlds runs: in this process, or in a worker process."""
 
 import contextlib
-import functools
 import math
+import multiprocessing
 import os
 import pickle
 import signal
@@ -44,10 +44,7 @@ class InProcess:
 
 
 class Subprocess:
-    """A chunk in a worker process.
-
-    Each has an `AsyncVectorEnv` to itself, so that it can be given work while others are busy.
-    """
+    """A chunk in a worker process, which can be given work while others are busy."""
 
     def __init__(self, index: int, worlds: range) -> None:
         self.worlds = worlds
@@ -56,16 +53,17 @@ class Subprocess:
         self.deadline = math.inf
         span = f"worlds {worlds[0]} to {worlds[-1]}" if len(worlds) > 1 else f"world {worlds[0]}"
         self._name = f"worker {index} ({span})"
-        for module in (_chunk, _server):
-            require("cloudpickle", "gymnasium").register_pickle_by_value(module)
-        with _main_hidden():  # forking is unsafe, since JAX has threads
-            self._vector = _vector_type()([_server.Server], shared_memory=False, context="spawn")
-        self.pipe, self.process = self._vector.parent_pipes[0], self._vector.processes[0]
+        context = multiprocessing.get_context("spawn")  # forking is unsafe, since JAX has threads
+        self.pipe, theirs = context.Pipe()
+        serve: Any = _ByValue(_server.serve)
+        self.process: Any = context.Process(target=serve, args=(theirs,), daemon=True)
+        with theirs, _main_hidden():
+            self.process.start()
 
     def send(self, task: str, *arguments: Any, timeout: float) -> None:
         self.task, self._timeout, self.is_lost = task, timeout, True
         with contextlib.suppress(OSError):  # it has died, which `receive` reports
-            self._vector.call_async("run", task, *arguments)
+            self.pipe.send((task, *arguments))
             self.is_lost = False
         self.deadline = time.monotonic() + timeout
 
@@ -78,7 +76,7 @@ class Subprocess:
         can_listen, self.is_lost = has_spoken and not self.is_lost, True
         if can_listen:
             with contextlib.suppress(EOFError, OSError):
-                ((failure, result),) = self._vector.call_wait()
+                failure, result = self.pipe.recv()
                 self.is_lost = False
                 if failure is not None:
                     raise SimulatorError(f"{self._name} {failure}")
@@ -103,7 +101,7 @@ class Subprocess:
     def dismiss(self) -> None:
         """Let the interpreter exit in the ordinary way, flushing its files."""
         with contextlib.suppress(OSError):
-            self._vector.call_async("leave")
+            self.pipe.send(None)
 
     def wait_for_exit(self, deadline: float) -> None:
         while self.process.is_alive() and time.monotonic() < deadline:
@@ -115,7 +113,6 @@ class Subprocess:
         self.process.kill()  # it may not lead a group yet
         self.wait_for_exit(time.monotonic() + _server.GRACE)
         self.pipe.close()
-        self._vector.error_queue.close()
 
 
 def _explain_exit(code: int | None) -> str:
@@ -132,21 +129,22 @@ _DOING = {
     "reset": "resetting",
     "step_and_restart": "stepping or resetting",
     "step_or_reset": "stepping or resetting",
+    "render": "rendering",
     "close": "closing",
 }
 
 
-@functools.cache
-def _vector_type() -> type:
-    """`AsyncVectorEnv` without its three waits that have no time limit."""
+class _ByValue:
+    """Unpickles as `function`, in a process that has not imported its module."""
 
-    def raise_if_errors(_: Any, successes: Any) -> None:
-        if not all(successes):  # Gymnasium's own loop has ended: `Server.run` never raises
-            raise EOFError
+    def __init__(self, function: Any) -> None:
+        cloudpickle = require("cloudpickle", "gymnasium")
+        for module in (_chunk, _server):
+            cloudpickle.register_pickle_by_value(module)
+        self._pickled = cloudpickle.dumps(function)
 
-    methods: dict[str, Any] = {"_raise_if_errors": raise_if_errors}
-    methods |= dict.fromkeys(["_check_spaces", "close_extras"], lambda *_, **__: None)
-    return type("HostWorker", (require("gymnasium.vector", "gymnasium").AsyncVectorEnv,), methods)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (self._pickled,)
 
 
 _MAIN_LOCK = threading.Lock()

@@ -1,0 +1,76 @@
+"""A flag of `jvec train` for each option of each registered algorithm."""
+
+import ast
+import dataclasses
+import functools
+import inspect
+import itertools
+import textwrap
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import tyro
+
+from jvec.learn._registry import ALGORITHMS
+
+_METAVARS = {tuple: "INT [INT ...]", bool: "{true,false}", int: "INT", float: "FLOAT"}
+
+
+def with_learner_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """The command, with a dataclass of those flags as the type of its last parameter."""
+    signature = inspect.signature(command)
+    *others, last = signature.parameters.values()
+    flags = _declare([parameter.name for parameter in others])
+    last = last.replace(annotation=Annotated[flags, tyro.conf.arg(name="")], default=flags())
+
+    @functools.wraps(command)
+    def complete(*arguments: Any, **options: Any) -> None:
+        command(*arguments, **options)
+
+    del complete.__wrapped__  # or the parser would read the first signature
+    vars(complete)["__signature__"] = signature.replace(parameters=[*others, last])
+    complete.__annotations__ = command.__annotations__ | {last.name: last.annotation}
+    return complete
+
+
+def _declare(taken: list[str]) -> Any:
+    """The flags take text, so that "not given" differs from None."""
+    owners: dict[str, dict[str, Any]] = {}
+    for name, entry in ALGORITHMS.items():
+        for field in dataclasses.fields(entry.cls):
+            if field.name not in taken and not field.metadata.get("only_trains"):
+                owners.setdefault(field.name, {})[name] = field
+    fields = []
+    for option, users in owners.items():
+        kinds = [type(field.default) for field in users.values()]
+        kind = tuple if tuple in kinds else kinds[0]
+        classes = (cls for name in users for cls in ALGORITHMS[name].cls.__mro__)
+        note = next(filter(None, (_field_notes(cls).get(option) for cls in classes)), "")
+        scope = f" For {', '.join(users)}." * (len(users) < len(ALGORITHMS))
+        flag = tyro.conf.arg(
+            metavar=_METAVARS.get(kind, "NAME"), help=(note + scope).strip(), help_behavior_hint=""
+        )
+        text: Any = tuple[str, ...] if kind is tuple else str
+        annotation: Any = Annotated[text | None, tyro.conf.DisallowNone, flag]
+        fields.append((option, annotation, dataclasses.field(default=None)))
+    about = "The learner's options. By default, those that were tuned for the environment."
+    return dataclasses.make_dataclass(
+        "LearnerFlags", fields, namespace={"__doc__": about}, frozen=True
+    )
+
+
+@functools.cache
+def _field_notes(cls: type) -> dict[str, str]:
+    """The string under each field, which Python does not keep."""
+    if not inspect.get_annotations(cls):
+        return {}
+    try:
+        body: Any = ast.parse(textwrap.dedent(inspect.getsource(cls))).body[0]
+    except (OSError, TypeError):  # it has no source file
+        return {}
+    return {
+        field.target.id: str(note.value.value)
+        for field, note in itertools.pairwise(body.body)
+        if isinstance(field, ast.AnnAssign) and isinstance(field.target, ast.Name)
+        if isinstance(note, ast.Expr) and isinstance(note.value, ast.Constant)
+    }

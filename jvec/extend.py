@@ -1,0 +1,109 @@
+"""The parts of the core that wrappers, learners and adapters are built from."""
+
+from jvec._core.arguments import (
+    MAX_COUNT,
+    as_count,
+    as_keys,
+    as_seeds,
+    as_shape,
+    check_seed,
+    is_key,
+    is_traced,
+    suggest,
+)
+from jvec._core.backends import Backend, check_backend
+from jvec._core.batch import conform_state
+from jvec._core.branching import worth_running
+from jvec._core.checks import call_step, check_action, describe_array, pair_leaves
+from jvec._core.devices import Devices, as_mesh, place_worlds, vary_like
+from jvec._core.env import as_arrays, name_of
+from jvec._core.evaluate import DEFAULT_STEP_CAP
+from jvec._core.evaluation import MAX_SEEDS
+from jvec._core.hints import sparse, zeros_are_free
+from jvec._core.limits import check_bytes, count_bytes
+from jvec._core.mapping import direct_step, map_worlds
+from jvec._core.node import Node, check_field_names
+from jvec._core.parameters import prepare, prepare_fields
+from jvec._core.policy import PolicyLike, as_policy
+from jvec._core.registry import ids_of
+from jvec._core.rollout import Record
+from jvec._core.spaces import Space, neutral, saturating_cast, to_device, widest_box
+from jvec._core.state import all_agents, any_agent, select
+from jvec._core.transition import (
+    act,
+    advance,
+    agents_of,
+    is_cut_off,
+    nan_if,
+    restart_if,
+    sanitize_action,
+    start,
+)
+from jvec._rendering import GifFile, tile
+
+__all__ = [  # noqa: RUF022 (by subject)
+    # Types and limits
+    "Backend",
+    "Devices",
+    "PolicyLike",
+    "Record",
+    "Space",
+    "DEFAULT_STEP_CAP",
+    "MAX_COUNT",
+    "MAX_SEEDS",
+    # Checking arguments
+    "as_count",
+    "as_keys",
+    "as_policy",
+    "as_seeds",
+    "as_shape",
+    "check_backend",
+    "check_bytes",
+    "check_field_names",
+    "check_seed",
+    "prepare",
+    "prepare_fields",
+    "suggest",
+    # Pytrees and arrays
+    "Node",
+    "as_arrays",
+    "count_bytes",
+    "describe_array",
+    "is_key",
+    "is_traced",
+    "pair_leaves",
+    "saturating_cast",
+    "select",
+    "to_device",
+    # Environments, for a wrapper
+    "agents_of",
+    "all_agents",
+    "any_agent",
+    "call_step",
+    "check_action",
+    "ids_of",
+    "is_cut_off",
+    "name_of",
+    "nan_if",
+    "neutral",
+    "sanitize_action",
+    "widest_box",
+    # One world's life, for an adapter with a loop of its own
+    "start",
+    "act",
+    "advance",
+    "restart_if",
+    "conform_state",
+    "direct_step",
+    "map_worlds",
+    # Devices and back ends
+    "as_mesh",
+    "place_worlds",
+    "sparse",
+    "vary_like",
+    "worth_running",
+    "zeros_are_free",
+    # Pictures
+    "GifFile",
+    "tile",
+]

@@ -1,0 +1,102 @@
+"""The `Algorithm` protocol, and the defaults of its optional members."""
+
+import dataclasses
+from typing import Any, Protocol, TypeVar
+
+import jax
+from jax import Array
+
+import jvec
+from jvec.extend import Devices, prepare, prepare_fields
+from jvec.interop.host import HostEnv
+from jvec.typing import Memory, Metrics
+
+S = TypeVar("S")
+
+_REQUIRED = "env", "total_frames", "frames_per_update", "init", "update", "policy"
+
+
+class Algorithm(Protocol[S]):
+    """A dataclass pytree whose fields are its options. It is all that runs and commands know.
+
+    Its state `S` is a pytree of arrays with `.params`, and with `.updates`, which counts from 0.
+    These members are optional:
+
+    - `acting_env` and `initial_memory`: what `policy` plays on, if not `env` with no memory.
+    - `check()`: raises if the options do not fit together.
+    - `evaluate(state, seeds, *, greedy, **options)`: in place of `jvec.evaluate` of `policy`.
+    - `collect(state) -> state, traj` and `learn(state, traj) -> state, metrics`: the two halves of
+      `update`. A `HostEnv` needs them, as only `learn` can then be compiled.
+    - `donates = False`: `run` calls `update` as it is, and neither compiles it nor donates to it.
+    """
+
+    @property
+    def env(self) -> jvec.Env: ...
+
+    @property
+    def total_frames(self) -> int:
+        """The budget, which a run rounds up to whole updates."""
+
+    @property
+    def frames_per_update(self) -> int:
+        """Steps in one update, summed over the worlds."""
+
+    def init(self, key: Array) -> S:
+        """The state before the first update."""
+
+    def update(self, state: S, *, devices: Devices | None = None) -> tuple[S, Metrics]:
+        """Collect and learn once. The metrics are scalars; `"episodes"` may be `EpisodeStats`."""
+
+    def policy(self, state: S, *, greedy: bool = True) -> jvec.Policy:
+        """The policy as it stands. Unless `greedy`, it explores."""
+
+
+def evaluate(
+    algorithm: Algorithm[S], state: S, seeds: Any, *, greedy: bool = True, **options: Any
+) -> jvec.Evaluation:
+    """One episode of any algorithm's policy for each seed. `options` are `jvec.evaluate`'s."""
+    own: Any = getattr(algorithm, "evaluate", None)
+    if own is not None:
+        return own(state, seeds, greedy=greedy, **options)
+    return play_seeds(algorithm, algorithm.policy(state, greedy=greedy), seeds, **options)
+
+
+def play_seeds(algorithm: Any, policy: jvec.Policy, seeds: Any, **options: Any) -> jvec.Evaluation:
+    env, memory = acting_env(algorithm), initial_memory(algorithm)
+    if isinstance(env, HostEnv):
+        return env.evaluate(policy, seeds, memory=memory, **options)
+    options.setdefault("backend", getattr(algorithm, "backend", "auto"))
+    return jvec.evaluate(env, policy, seeds, memory=memory, **options)
+
+
+def acting_env(algorithm: Algorithm[Any]) -> jvec.Env:
+    return getattr(algorithm, "acting_env", algorithm.env)
+
+
+def initial_memory(algorithm: Algorithm[Any]) -> Memory:
+    return getattr(algorithm, "initial_memory", None)
+
+
+def count_updates(algorithm: Algorithm[Any]) -> int:
+    return int(-(-algorithm.total_frames // algorithm.frames_per_update))
+
+
+def missing_members(cls: type) -> list[str]:
+    if not dataclasses.is_dataclass(cls):
+        return ["dataclass fields, as a flax.struct.PyTreeNode has"]
+    fields = {field.name for field in dataclasses.fields(cls)}
+    return [name for name in _REQUIRED if name not in fields and not hasattr(cls, name)]
+
+
+def checked(algorithm: Any) -> Any:
+    """The algorithm with each option in its declared type, once it and they are found valid."""
+    wanted = "learner must be a learn.Algorithm, such as learn.make(id) or learn.PPO(env)"
+    if missing := missing_members(type(algorithm)):
+        raise TypeError(f"{wanted}; {algorithm!r:.200} has no {', '.join(missing)}")
+    if jax.tree_util.all_leaves([algorithm]):
+        raise TypeError(f"{wanted}; {type(algorithm).__name__} must be a flax.struct.PyTreeNode")
+    prepare(algorithm.env)
+    algorithm = prepare_fields(algorithm)
+    if hasattr(algorithm, "check"):
+        algorithm.check()
+    return algorithm

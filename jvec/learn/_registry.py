@@ -1,0 +1,107 @@
+"""Algorithms by name. This is the one place where they are listed."""
+
+import fnmatch
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jvec
+from jvec.extend import check_field_names, suggest
+from jvec.interop.host import HostEnv
+from jvec.learn._protocol import checked, missing_members
+
+Options = Mapping[str, Any]
+
+
+class Entry(NamedTuple):
+    cls: type[Any]
+    defaults: Options
+    presets: Mapping[str, Options]
+
+
+ALGORITHMS: dict[str, Entry] = {}
+
+
+def register(
+    name: str, cls: type[Any], /, *, presets: Mapping[str, Options] | None = None, **defaults: Any
+) -> None:
+    """Give an `Algorithm` class a name, for `make`, for the commands and for opening its runs.
+
+    `defaults` are options. `presets` has further ones for the ids that match each pattern, such as
+    `{"MinAtar/*": {"gamma": 0.9}}`; every pattern that matches applies, in order.
+    """
+    if not isinstance(name, str) or not name:
+        raise TypeError(f"an algorithm's name must be a non-empty string, got {name!r:.200}")
+    if not isinstance(cls, type):
+        raise TypeError(f"{name}: register takes the algorithm's class, got {cls!r:.200}")
+    if missing := missing_members(cls):
+        raise TypeError(f"{cls.__name__} is not a learn.Algorithm: it has no {', '.join(missing)}")
+    entry = Entry(cls, defaults, presets or {})
+    for options in (defaults, *entry.presets.values()):
+        check_field_names(cls, options)
+    # A notebook's cell, or a script that is also imported, defines its class again.
+    known = ALGORITHMS.get(name, entry).cls
+    is_from_script = "__main__" in (known.__module__, cls.__module__)
+    is_same_place = known.__module__ == cls.__module__ or is_from_script
+    if known.__name__ != cls.__name__ or not is_same_place or _is_built_in(known, cls):
+        raise ValueError(f"the algorithm {name!r} is already registered; choose another name")
+    ALGORITHMS[name] = entry
+
+
+def _is_built_in(known: type, replacement: type) -> bool:
+    return known is not replacement and known.__module__.startswith("jvec.")
+
+
+def list_algorithms() -> list[str]:
+    """Every registered name, sorted."""
+    return sorted(ALGORITHMS)
+
+
+def make(
+    id: str,
+    /,
+    algorithm: str = "ppo",
+    *,
+    env_options: Options | None = None,
+    host: bool = False,
+    workers: int = 0,
+    **options: Any,
+) -> Any:
+    """A registered algorithm on a registered environment.
+
+    `env_options` go to `jvec.make`. `options` override those that were tuned for the environment.
+    With `host`, the id is Gymnasium's, and its simulators run on `workers` processes.
+    """
+    if not isinstance(algorithm, str) or algorithm not in ALGORITHMS:
+        hint = suggest(str(algorithm), ALGORITHMS)
+        raise ValueError(f"there is no algorithm {algorithm!r}. {hint}")
+    cls, defaults, presets = ALGORITHMS[algorithm]
+    check_field_names(cls, options)
+    env = make_env(id, env_options or {}, host, workers)
+    chosen = dict(defaults)
+    for pattern, preset in presets.items():
+        chosen |= preset if fnmatch.fnmatchcase(id, pattern) else {}
+    if hasattr(options.get("optimizer"), "update"):  # it has a rate of its own
+        chosen.pop("learning_rate", None)
+    return checked(cls(env=env, **(chosen | options)))
+
+
+def make_env(id: str, options: Options, host: bool, workers: int) -> jvec.Env:
+    if not isinstance(host, bool):
+        raise TypeError(f"host must be True or False, got {host!r:.200}")
+    if host:
+        return HostEnv.make(id, workers=workers, options=options)
+    if workers:
+        raise ValueError("workers are for Gymnasium's simulators; add host=True, or --host")
+    if id not in jvec.list_envs() and HostEnv.knows(id):
+        raise ValueError(f"{id!r} is Gymnasium's and not jvec's; add host=True, or --host")
+    return jvec.make(id, **options)
+
+
+def name_of(algorithm: Any) -> str | None:
+    """The name of this class whose defaults fit best, as "mappo" does for a central critic."""
+    scores = {}
+    for name, (cls, defaults, _) in ALGORITHMS.items():
+        if cls is type(algorithm):
+            agree = [bool(getattr(algorithm, key) == value) for key, value in defaults.items()]
+            scores[name] = agree.count(True) - agree.count(False)
+    return max(scores, key=scores.__getitem__, default=None)

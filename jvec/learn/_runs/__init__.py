@@ -1,0 +1,1 @@
+"""A run: the loop around an `Algorithm`, and its folder. It knows only the protocol."""

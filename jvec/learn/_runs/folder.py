@@ -1,0 +1,161 @@
+"""A run's folder: `metrics.jsonl`, and `checkpoints/<updates>`.
+
+A run deletes only what it can prove that it wrote, and only once the replacement is on disk.
+"""
+
+import itertools
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jvec.learn._protocol import Algorithm
+from jvec.learn._runs import config as descriptions
+from jvec.learn._runs import metrics as metrics_file
+from jvec.learn._storage import checkpoints as storage
+from jvec.learn._storage import files, manifest, processes
+from jvec.learn._storage.files import PathLike
+from jvec.learn._storage.manifest import CheckpointError
+from jvec.typing import PyTree
+
+CHECKPOINTS = "checkpoints"
+_NAME = re.compile(r"([0-9]{9,})(?:\.([0-9]+))?")  # updates, and a suffix if that name was taken
+
+Settings = dict[str, Any]
+
+
+def load_config(path: PathLike) -> Any:
+    """The `config` that a checkpoint was saved with, or that of a run's latest checkpoint."""
+    is_run = not (Path(path) / manifest.NAME).exists() and checkpoints(Path(path))
+    return read_config(path)[1] if is_run else storage.load_config(path)
+
+
+def checkpoints(folder: Path) -> list[Path]:
+    """The run's own, oldest first. Damaged ones are listed too, so that none is passed over."""
+    named = {path: _NAME.fullmatch(path.name) for path in (folder / CHECKPOINTS).glob("*")}
+    ranks = {path: (int(name[1]), int(name[2] or 0)) for path, name in named.items() if name}
+    return [path for path in sorted(ranks, key=ranks.__getitem__) if _is_own(path) is not False]
+
+
+def _is_own(path: Path) -> bool | None:
+    """Whether a run wrote this checkpoint. None if it looks like one, but cannot be read."""
+    try:
+        return _is_of_a_run(storage.load_config(path))
+    except (CheckpointError, FileNotFoundError):
+        return None if any(path.glob(storage.STORES)) else False
+
+
+def _is_of_a_run(config: Any) -> bool:
+    return isinstance(config, dict) and config.get("kind") == "run"
+
+
+def read_config(folder: PathLike) -> tuple[Path, dict[str, Any]]:
+    """The latest checkpoint, and the run's configuration in it."""
+    folder = Path(folder)
+    paths = [folder] if (folder / manifest.NAME).is_file() else checkpoints(folder)
+    if not paths:
+        why = "it has no checkpoint" if folder.is_dir() else "there is no such folder"
+        raise FileNotFoundError(f"there is no run in {folder}: {why}")
+    try:
+        config = storage.load_config(paths[-1])
+    except CheckpointError as error:
+        raise with_advice(error, paths[-1]) from None
+    if not _is_of_a_run(config):
+        raise CheckpointError(f"{paths[-1]} is not a run's checkpoint; read it with learn.load")
+    return paths[-1], config
+
+
+def check_usable(folder: Path, resume: bool, overwrite: bool) -> None:
+    """Refuse a folder that has nothing to resume, or in which a new run would destroy something."""
+    if (folder / manifest.NAME).exists():
+        raise ValueError(f"{folder} is one checkpoint, not the folder of a run")
+    if resume:
+        read_config(folder)
+        return
+    if folder.exists() and not folder.is_dir():
+        raise NotADirectoryError(f"{folder} is a file, but a run needs a folder")
+    saved, log = checkpoints(folder), folder / metrics_file.NAME
+    if not saved:
+        others = [path for path in (folder / CHECKPOINTS).glob("*") if path.name.isdigit()]
+        if others or (log.exists() and log.stat().st_size):
+            raise FileExistsError(
+                f"{folder} already has {CHECKPOINTS if others else log.name}, but no run that "
+                "jvec can read; choose another folder"
+            )
+    elif not overwrite:
+        raise FileExistsError(
+            f"{folder} already holds a run; resume it, overwrite it or choose another folder"
+        )
+    for path in saved:
+        if not _is_own(path):
+            raise FileExistsError(
+                f"{path} is damaged or too new, so jvec cannot tell that it is this run's; "
+                "delete it yourself, or choose another folder"
+            )
+    metrics_file.check_own(log)
+
+
+# The functions below write, so their caller must hold the folder's lock.
+
+
+def begin(
+    folder: Path, learner: Algorithm[Any], state: PyTree, settings: Settings, overwrite: bool
+) -> None:
+    """Start a run with its first checkpoint, so that it can be resumed from now on."""
+
+    def drop_old_run() -> None:
+        for old in checkpoints(folder):  # oldest first, so a crash leaves one run or the other
+            if old != first:
+                storage.delete(old)
+        (folder / metrics_file.NAME).unlink(missing_ok=True)
+
+    # Another run may have begun while this one compiled.
+    processes.on_first(lambda: check_usable(folder, False, overwrite))
+    processes.on_first(lambda: files.clear_scratch(folder / CHECKPOINTS))
+    first = save_state(folder, learner, state, settings, prune=False)
+    processes.on_first(drop_old_run)
+
+
+def rewind(folder: Path, updates: int) -> None:
+    """Drop what the run wrote after its checkpoint at `updates`."""
+    files.clear_scratch(folder / CHECKPOINTS)
+    metrics_file.rewind(folder / metrics_file.NAME, updates)
+
+
+def save_state(
+    folder: Path, learner: Algorithm[Any], state: PyTree, settings: Settings, *, prune: bool = True
+) -> Path:
+    """Add a checkpoint, and only then drop the oldest."""
+    config = {
+        "kind": "run",
+        "learner": descriptions.describe_algorithm(learner),
+        "settings": settings,
+        "x64": jax.enable_x64.value,
+    }
+    updates = int(state.updates)
+    path = folder / CHECKPOINTS / processes.on_first(lambda: _free_name(folder, updates))
+    storage.save(path, state, config=config, overwrite=True)
+    if prune:
+        processes.on_first(lambda: _prune(folder, settings["keep"]))
+    return path
+
+
+def _free_name(folder: Path, updates: int) -> str:
+    names = (f"{updates:09d}" + f".{n}" * (n > 0) for n in itertools.count())
+    paths = (folder / CHECKPOINTS / name for name in names)
+    return next(path.name for path in paths if not os.path.lexists(path) or _is_own(path))
+
+
+def _prune(folder: Path, keep: int) -> None:
+    for old in list(filter(_is_own, checkpoints(folder)))[:-keep]:
+        storage.delete(old)
+
+
+def with_advice(error: CheckpointError, path: Path) -> CheckpointError:
+    """Falling back unasked would pass old weights off as the latest."""
+    earlier = checkpoints(path.parent.parent)
+    if "damaged" not in str(error) or path not in earlier[1:]:
+        return error
+    return CheckpointError(f"{error}. Delete it to go back to {earlier[earlier.index(path) - 1]}")

@@ -1,0 +1,85 @@
+"""Calling an algorithm's `init` and `update` for a run."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.sharding import Mesh
+
+from jvec.extend import Devices, as_arrays, as_mesh, describe_array, pair_leaves, place_worlds
+from jvec.interop.host import HostEnv
+from jvec.learn._protocol import Algorithm
+from jvec.typing import Metrics, PyTree
+
+
+def donates(algorithm: Algorithm[Any]) -> bool:
+    """Whether an update writes over its state, so that a replay buffer is never copied."""
+    return getattr(algorithm, "donates", True)
+
+
+def initial_state(algorithm: Algorithm[Any], seed: int) -> PyTree:
+    key = jax.random.key(seed)
+    state = _init(algorithm, key) if donates(algorithm) else algorithm.init(key)
+    if missing := [name for name in ("params", "updates") if not hasattr(state, name)]:
+        raise TypeError(f"{type(algorithm).__name__}.init must return a state with .{missing[0]}")
+    return state
+
+
+def prepare_update(
+    algorithm: Any, state: PyTree, devices: Devices | None
+) -> Callable[[], tuple[PyTree, Metrics]]:
+    """Do what leaves `state` whole, and return the rest, which may use it up."""
+    if not donates(algorithm):
+        result = algorithm.update(state, devices=devices)
+        return lambda: result
+    if isinstance(algorithm.env, HostEnv):
+        return functools.partial(_learn, algorithm, *algorithm.collect(state))
+    if devices is None:
+        return functools.partial(_update, algorithm, state, None)
+    return functools.partial(_update, *place_worlds((algorithm, state), devices), as_mesh(devices))
+
+
+def lend(state: PyTree, borrower: Callable[[PyTree], object]) -> PyTree:
+    """Call `borrower(state)`. Return a state that shares none of the arrays that it kept."""
+    leaves, structure = jax.tree.flatten(state)
+    before = list(map(sys.getrefcount, leaves))
+    borrower(jax.tree.unflatten(structure, leaves))
+    counts = zip(leaves, before, list(map(sys.getrefcount, leaves)), strict=True)
+    return jax.tree.unflatten(
+        structure, [jnp.copy(x) if new > old else x for x, old, new in counts]
+    )
+
+
+@jax.jit
+def _init(algorithm: Algorithm[Any], key: Array) -> PyTree:
+    return as_arrays(algorithm.init(key))
+
+
+@functools.partial(jax.jit, static_argnums=2, donate_argnums=1)
+def _update(algorithm: Algorithm[Any], state: PyTree, mesh: Mesh | None) -> tuple[PyTree, Metrics]:
+    after, metrics = _check_result(algorithm, state, algorithm.update(state, devices=mesh))
+    return after if mesh is None else place_worlds(after, mesh), metrics
+
+
+@functools.partial(jax.jit, donate_argnums=1)
+def _learn(algorithm: Any, state: PyTree, traj: PyTree) -> tuple[PyTree, Metrics]:
+    return _check_result(algorithm, state, algorithm.learn(state, traj))
+
+
+def _check_result(algorithm: Algorithm[Any], state: PyTree, result: Any) -> tuple[PyTree, Metrics]:
+    """A state that changed its form would compile again, and would not fit its own checkpoint."""
+    where = f"{type(algorithm).__name__}.update"
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise TypeError(f"{where} must return the new state and a dict of metrics")
+    after, fix = as_arrays(result[0]), "Return the structure, shapes and dtypes that init returns."
+    for label, old, new in pair_leaves(where, "state", state, after, fix):
+        if describe_array(old) != describe_array(new):
+            raise TypeError(
+                f"{where}: {label} should be {describe_array(old)}, "
+                f"got {describe_array(new)}. {fix}"
+            )
+    return after, result[1]

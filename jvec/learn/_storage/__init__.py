@@ -1,0 +1,1 @@
+"""Checkpoints of any pytree, which survive a crash."""

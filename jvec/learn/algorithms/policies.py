@@ -1,0 +1,77 @@
+"""A learner's weights as `jvec.Policy`s."""
+
+from typing import Any
+
+import jax
+from flax import struct
+from jax import Array
+
+import jvec
+from jvec.learn.networks.groups import Group, Statistics, keys_for, per_group
+from jvec.typing import Action, Memory, Obs, Params, PyTree
+
+
+class Weights(jvec.Policy):
+    learner: Any
+    params: Params
+    statistics: PyTree
+    progress: Array
+    """The share of the frame budget that has been spent."""
+
+
+class Trained(Weights):
+    """Runs the actors alone, on `learner.acting_env`."""
+
+    greedy: bool = struct.field(pytree_node=False)
+
+    def act(self, key: Array, obs: Obs, memory: Memory) -> tuple[Action, Memory, None]:
+        groups, has_mask = self.learner._groups(), self.learner._has_mask()
+        is_recurrent = any(group.is_recurrent for group in jax.tree.leaves(groups))
+        if is_recurrent and memory is None:
+            raise ValueError("this policy is recurrent, so pass memory=learner.initial_memory")
+
+        def act(group: Group, key: Array, params: Params, stats: Statistics, *seen: Any) -> Any:
+            obs, memory = seen
+            if has_mask and not (isinstance(obs, dict) and "action_mask" in obs):
+                raise ValueError("this policy needs action masks, so play it on learner.acting_env")
+            obs = obs if has_mask else {"obs": obs}
+            outputs, memory = group.step(params, stats, obs, {"actor": memory})
+            if self.greedy:
+                choices = [part.mode() for part in outputs["actor"]]
+            else:
+                choices, _ = self.learner._explore(key, outputs["actor"], self.progress)
+            return group.action(choices), memory["actor"]
+
+        remembered = memory if is_recurrent else jax.tree.map(lambda _: None, groups)
+        weights = self.params, self.statistics
+        action, remembered = per_group(
+            act, 2, groups, keys_for(groups, key), *weights, obs, remembered
+        )
+        return action, remembered if is_recurrent else memory, None
+
+
+class Exploring(Weights):
+    """Plays for training. Its extras are what the learner needs to know of each group's step."""
+
+    def act(self, key: Array, obs: Obs, memory: Memory) -> tuple[Action, Memory, PyTree]:
+        def act(group: Group, key: Array, params: Params, stats: Statistics, *seen: Any) -> Any:
+            outputs, memory = group.step(params, stats, *seen)
+            choices, log_prob = self.learner._explore(key, outputs["actor"], self.progress)
+            extras = self.learner._extras(stats, outputs, choices, log_prob, seen[1], memory)
+            return group.action(choices), memory, extras
+
+        groups = self.learner._groups()
+        weights = self.params, self.statistics
+        action, memory, extras = per_group(
+            act, 3, groups, keys_for(groups, key), *weights, obs, memory
+        )
+        return action, memory, extras
+
+
+class OnHost(jvec.Policy):
+    """Shows a simulator's observation in the form that `AugmentObservation` has."""
+
+    policy: jvec.Policy
+
+    def act(self, key: Array, obs: Obs, memory: Memory) -> tuple[Action, Memory, PyTree]:
+        return self.policy.act(key, {"obs": obs}, memory)

@@ -1,0 +1,1 @@
+"""What the built-in algorithms make their policies and value functions from."""

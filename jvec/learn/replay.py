@@ -1,0 +1,291 @@
+"""A replay buffer of `Step`s, as pure functions. It needs no learner.
+
+Called from plain Python, `add` and `set_priorities` copy the buffer. Under a `jit` that donates
+it, or inside a `scan`, they write in place.
+"""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+from jax.typing import ArrayLike
+
+import jvec
+from jvec.extend import (
+    MAX_COUNT,
+    as_count,
+    as_keys,
+    check_bytes,
+    count_bytes,
+    describe_array,
+    is_traced,
+    nan_if,
+    pair_leaves,
+    select,
+)
+from jvec.learn import _sum_tree
+from jvec.typing import Action, Obs, PyTree, Reward, Shape
+
+__all__ = [
+    "Buffer",
+    "Sequences",
+    "Transitions",
+    "add",
+    "init",
+    "sample",
+    "sample_sequences",
+    "set_priorities",
+]
+
+_NEEDED = "reward", "terminated", "done", "t", "episode"
+_LEAST_PRIORITY = 1e-6  # so that every frame can be drawn again
+
+
+class Buffer(struct.PyTreeNode):
+    """A ring of the latest steps of each world."""
+
+    steps: jvec.Step
+    """`[row * world, ...]`. A row is one time step of all worlds."""
+    head: Array
+    """The row that is written next."""
+    filled: Array
+    """Rows that hold steps."""
+    priorities: _sum_tree.Tree | None
+    largest_priority: Array | None
+    batch_shape: Shape = struct.field(pytree_node=False)
+
+    @property
+    def capacity(self) -> int:
+        """The frames that it can hold."""
+        return self.steps.done.shape[-1]
+
+    @property
+    def size(self) -> Array:
+        """The frames that it holds."""
+        return self.filled * math.prod(self.batch_shape)
+
+
+class Transitions(NamedTuple):
+    """`[sample, agent, ...]`. The target of a value is `reward + discount * V(next_obs)`."""
+
+    obs: Obs
+    action: Action
+    reward: Reward
+    """The discounted sum over the steps taken."""
+    next_obs: Obs
+    """The true successor of the last of them, before any reset."""
+    discount: Reward
+    """`gamma` to the power of the steps taken, or 0 for an agent that has terminated."""
+    alive: PyTree
+    extras: PyTree
+    weight: Array
+    """`[sample]`: the importance weight, of which the largest is 1. All are 1 if uniform."""
+    index: Array  # type: ignore[assignment]  # it hides the tuple's method
+    """`[sample]`, for `set_priorities`."""
+
+
+class Sequences(NamedTuple):
+    """Runs of consecutive steps of one episode."""
+
+    steps: jvec.Step
+    """`[time, sample, agent, ...]`, and zero where `mask` is false."""
+    mask: Array
+    """`[time, sample]`: false once the episode or the buffer has ended."""
+    weight: Array
+    index: Array  # type: ignore[assignment]  # it hides the tuple's method
+
+
+def init(traj: jvec.Step, capacity: int, *, prioritized: bool = False) -> Buffer:
+    """An empty buffer of `capacity` frames, rounded up to a whole number for each world.
+
+    `traj` is a trajectory like those to be added, or its `jax.eval_shape`. Its dtypes are kept, and
+    a field that is None is not stored. Raises `MemoryError` if the buffer cannot fit.
+    """
+    _check_trajectory(traj)
+    rank, worlds = traj.done.ndim, math.prod(traj.done.shape[1:])
+    size = -(-as_count("capacity", capacity) // worlds) * worlds
+    like = jax.tree.map(lambda x: jax.ShapeDtypeStruct((size, *x.shape[rank:]), x.dtype), traj)
+    check_bytes(count_bytes(like), f"A replay buffer of {size:,} frames", "Make it smaller.")
+    as_count("capacity", size, maximum=MAX_COUNT // 2)
+    return Buffer(
+        steps=jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), like),
+        head=jnp.zeros((), jnp.int32),
+        filled=jnp.zeros((), jnp.int32),
+        priorities=_sum_tree.zeros(size) if prioritized else None,
+        largest_priority=jnp.ones((), jnp.float32) if prioritized else None,
+        batch_shape=traj.done.shape[1:],
+    )
+
+
+def add(buffer: Buffer, traj: jvec.Step) -> Buffer:
+    """Write `[time, *batch, ...]` steps over the oldest. They get the largest priority so far."""
+    _check_trajectory(traj)
+    frames = traj.done.shape[:1] + buffer.batch_shape
+    fix = "Add trajectories, [time, *batch, ...], like the one that replay.init was given."
+    for label, kept, new in pair_leaves("replay.add", "traj", buffer.steps, traj, fix):
+        wanted = jax.ShapeDtypeStruct(frames + kept.shape[1:], kept.dtype)
+        if (new.shape, new.dtype) != (wanted.shape, wanted.dtype):
+            raise ValueError(
+                f"{label} should be {describe_array(wanted)}, got {describe_array(new)}. {fix}"
+            )
+    if traj.num_frames > buffer.capacity:
+        raise ValueError(
+            f"{traj.num_frames:,} frames do not fit a replay buffer of {buffer.capacity:,}"
+        )
+    return _add(buffer, traj)
+
+
+def sample(
+    buffer: Buffer,
+    key: Any,
+    size: int,
+    *,
+    n_steps: int = 1,
+    gamma: ArrayLike = 0.99,
+    beta: ArrayLike = 0.4,
+) -> Transitions:
+    """Draw `size` transitions, with replacement: uniformly, or in proportion to their priorities.
+
+    Each spans `n_steps` steps, or fewer where its episode or the buffer ends first. `beta` is the
+    exponent of the importance weights. Under `jit`, an empty buffer gives NaN rewards.
+    """
+    for name, value in (("gamma", gamma), ("beta", beta)):
+        if not is_traced(value) and not 0 <= float(value) <= 1:  # type: ignore[arg-type]
+            raise ValueError(f"{name} must be between 0 and 1, got {value}")
+    counts = _check_draw(buffer, size, "n_steps", n_steps)
+    return _sample(buffer, as_keys(key), gamma, beta, *counts)
+
+
+def sample_sequences(
+    buffer: Buffer, key: Any, size: int, length: int, *, beta: ArrayLike = 0.4
+) -> Sequences:
+    """Draw `size` first steps as `sample` does, each with up to `length - 1` that follow it."""
+    counts = _check_draw(buffer, size, "length", length)
+    return _sample_sequences(buffer, as_keys(key), beta, *counts)
+
+
+@jax.jit
+def set_priorities(
+    buffer: Buffer, index: Array, errors: Array, *, alpha: ArrayLike = 0.6
+) -> Buffer:
+    """Give the sampled frames the priorities `abs(errors) ** alpha`. Call it before `add`.
+
+    An error that is NaN or infinite gets the largest priority so far.
+    """
+    if buffer.priorities is None or buffer.largest_priority is None:
+        raise ValueError("this buffer has no priorities; make it with prioritized=True")
+    if errors.shape != index.shape:
+        raise ValueError(f"errors must have the shape of index, {index.shape}, got {errors.shape}")
+    priority = (jnp.maximum(abs(errors), _LEAST_PRIORITY) ** alpha).astype(jnp.float32)
+    priority = jnp.where(jnp.isfinite(priority), priority, buffer.largest_priority)
+    return buffer.replace(
+        priorities=_sum_tree.update(buffer.priorities, index, priority),
+        largest_priority=jnp.maximum(buffer.largest_priority, priority.max()),
+    )
+
+
+@jax.jit
+def _add(buffer: Buffer, traj: jvec.Step) -> Buffer:
+    worlds, length = math.prod(buffer.batch_shape), len(traj.done)
+    rows = buffer.capacity // worlds
+    index = (buffer.head * worlds + jnp.arange(traj.num_frames, dtype=jnp.int32)) % buffer.capacity
+
+    def write(kept: Array, new: Array) -> Array:
+        return kept.at[index].set(new.reshape(len(index), *kept.shape[1:]), unique_indices=True)
+
+    if buffer.priorities is not None and buffer.largest_priority is not None:
+        priorities = _sum_tree.update(buffer.priorities, index, buffer.largest_priority)
+        buffer = buffer.replace(priorities=priorities)
+    return buffer.replace(
+        steps=jax.tree.map(write, buffer.steps, traj),
+        head=(buffer.head + length) % rows,
+        filled=jnp.minimum(buffer.filled + length, rows),
+    )
+
+
+@functools.partial(jax.jit, static_argnums=(4, 5))
+def _sample(
+    buffer: Buffer, key: Array, gamma: Array, beta: Array, size: int, n_steps: int
+) -> Transitions:
+    first, weight = _draw(buffer, key, size, beta)
+    index, mask = _follow(buffer, first, n_steps)
+    taken, steps = mask.sum(0, dtype=jnp.int32), buffer.steps
+    last = (first + (taken - 1) * math.prod(buffer.batch_shape)) % buffer.capacity
+
+    def discounted(reward: Array) -> Array:
+        decay = jnp.asarray(gamma, reward.dtype) ** jnp.arange(n_steps, dtype=reward.dtype)
+        decay = decay.reshape(n_steps, *[1] * reward.ndim)
+        return (decay * select(mask, reward[index], 0)).sum(0)
+
+    def discount(terminated: Array, reward: Array) -> Array:
+        decay = jnp.asarray(gamma, reward.dtype) ** taken.astype(reward.dtype)
+        return jnp.where(terminated[last], 0, decay.reshape(size, *[1] * (reward.ndim - 1)))
+
+    return Transitions(
+        obs=_take(steps.obs, first),
+        action=_take(steps.action, first),
+        reward=nan_if(buffer.filled == 0, jax.tree.map(discounted, steps.reward)),
+        next_obs=_take(steps.next_obs, last),
+        discount=jax.tree.map(discount, steps.terminated, steps.reward),
+        alive=_take(steps.alive, first),
+        extras=_take(steps.extras, first),
+        weight=weight,
+        index=first,
+    )
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4))
+def _sample_sequences(buffer: Buffer, key: Array, beta: Array, size: int, length: int) -> Sequences:
+    first, weight = _draw(buffer, key, size, beta)
+    index, mask = _follow(buffer, first, length)
+    steps, mask = _take(buffer.steps, index), mask & (buffer.filled > 0)
+    return Sequences(select(mask, steps, jax.tree.map(jnp.zeros_like, steps)), mask, weight, first)
+
+
+def _draw(buffer: Buffer, key: Array, size: int, beta: Array) -> tuple[Array, Array]:
+    """Frames, and their importance weights."""
+    if buffer.priorities is None:
+        return jvec.random.randint(key, size, 0, buffer.size), jnp.ones(size, jnp.float32)
+    index = _sum_tree.sample(buffer.priorities, key, size)
+    priority = jnp.where(buffer.filled > 0, _sum_tree.get(buffer.priorities, index), 1)
+    return index, (priority.min() / priority) ** jnp.asarray(beta, jnp.float32)
+
+
+def _follow(buffer: Buffer, first: Array, length: int) -> tuple[Array, Array]:
+    """`[time, sample]`: the frames of one world from each `first` on, and which belong with it."""
+    worlds, steps = math.prod(buffer.batch_shape), buffer.steps
+    if length == 1:
+        return first[None], jnp.ones((1, len(first)), bool)
+    time = jnp.arange(length, dtype=jnp.int32)[:, None]
+    index = (first + time * worlds) % buffer.capacity
+    # The clock also shows a break that is no episode's end, as when a simulator has restarted.
+    is_next = (steps.t[index] == steps.t[first] + time) & (index // worlds != buffer.head)
+    goes_on = is_next[1:] & (steps.episode[index[1:]] == steps.episode[first])
+    goes_on &= ~steps.done[index[:-1]]
+    return index, time < jnp.where(goes_on, length, time[1:]).min(0)
+
+
+def _take(tree: PyTree, index: Array) -> PyTree:
+    return jax.tree.map(lambda x: x.at[index].get(mode="promise_in_bounds"), tree)
+
+
+def _check_trajectory(traj: Any) -> None:
+    if not isinstance(traj, jvec.Step):
+        raise TypeError(f"traj must be a jvec.Step from a rollout, got {traj!r:.200}")
+    if missing := [name for name in _NEEDED if getattr(traj, name) is None]:
+        raise ValueError(f"a replay buffer needs traj.{missing[0]}, but it is None")
+    if not traj.done.ndim:
+        raise ValueError("traj must have a time axis, as from jvec.rollout")
+
+
+def _check_draw(buffer: Buffer, size: int, name: str, length: int) -> tuple[int, int]:
+    if buffer.filled.ndim:
+        raise ValueError(f"these are {buffer.filled.shape} buffers; map over them with jax.vmap")
+    if not is_traced(buffer.filled) and not buffer.filled:
+        raise ValueError("the replay buffer is empty; add a trajectory first")
+    rows = buffer.capacity // math.prod(buffer.batch_shape)
+    return as_count("size", size, maximum=MAX_COUNT), as_count(name, length, maximum=rows)
