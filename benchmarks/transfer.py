@@ -1,14 +1,12 @@
 """Train the MuJoCo presets with `jvec train`, and play the weights in jvec and in Gymnasium."""
 
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import gymnasium
 import jax
 import numpy as np
 import tyro
+from commands import time_training
 from learning import TEST_SEEDS
 from scipy import stats
 
@@ -34,10 +32,8 @@ def main(
     print_heading("Task", "Seed", "Command, s", "Return in jvec", "In Gymnasium", "Difference")
     for id in ids:
         for seed in seeds:
-            folder, started = out / f"{id}-{seed}", time.perf_counter()
-            command = ["train", id, f"--seed={seed}", f"--out={folder}", "--overwrite", "--quiet"]
-            subprocess.run([sys.executable, "-m", "jvec", *command], check=True, stdout=sys.stderr)
-            seconds = time.perf_counter() - started
+            folder = out / f"{id}-{seed}"
+            seconds = time_training(id, seed, folder)
             learner, state = jvec.learn.open_run(folder)
             ours = learner.evaluate(state, TEST_SEEDS).scores()
             theirs = in_gymnasium(id, learner.policy(state), episodes)

@@ -40,10 +40,7 @@ def with_jvec(worlds: int, length: int, updates: int) -> Work:
 
 
 def with_rejax(worlds: int, length: int, updates: int) -> Work:
-    import jax
     import rejax
-
-    from contenders.compiled import compiled_work
 
     learner = rejax.PPO.create(
         env="CartPole-v1",
@@ -60,6 +57,13 @@ def with_rejax(worlds: int, length: int, updates: int) -> Work:
         vf_coef=VALUE,
         max_grad_norm=MAX_NORM,
     )
+    return iterate_rejax(learner, updates)
+
+
+def iterate_rejax(learner: Any, updates: int) -> Work:
+    import jax
+
+    from contenders.compiled import compiled_work
 
     def train(_: None, state: Any) -> tuple[Any, None]:
         return jax.lax.fori_loop(0, updates, lambda _, s: learner.train_iteration(s), state), None
