@@ -54,7 +54,7 @@ PPO: Presets = {
         "gamma": 0.98,
         "lam": 0.9,
     },
-    "LunarLander-v3": {"total_frames": 2**21, "gamma": 0.999, "lam": 0.98, "minibatches": 16},
+    "LunarLander-v3": {"total_frames": 2**20, "gamma": 0.999, "lam": 0.98, "minibatches": 16},
     **_for_robots(
         _ROBOT,
         {
@@ -82,8 +82,15 @@ PQN: Presets = {
 }
 
 DQN: Presets = {
-    "CartPole-v1": {"total_frames": 2**18, "n_steps": 5, "learning_rate": 1e-3, "anneal": True},
-    "MinAtar/*": {"total_frames": 2**21, "n_steps": 3, "network": "mlp", "anneal": True},
+    "CartPole-v1": {
+        "total_frames": 2**18,
+        "buffer_size": 2**18,  # it must remember falling over, long after it has stopped
+        "n_steps": 10,
+        "learning_rate": 1e-3,
+        "anneal": True,
+        "layer_norm": True,
+    },
+    "MinAtar/*": {"total_frames": 2**20, "n_steps": 3, "network": "mlp", "anneal": True},
 }
 
 _PENDULUM = {"total_frames": 2**16, "hidden": (64, 64), "learning_rate": 2e-3, "gamma": 0.98}
@@ -98,4 +105,5 @@ _REPLAYED_ROBOT = {
 }
 
 SAC: Presets = {"Pendulum-v1": _PENDULUM, **_for_robots(_REPLAYED_ROBOT, {})}
-TD3: Presets = {"Pendulum-v1": _PENDULUM, **_for_robots(_REPLAYED_ROBOT, {})}
+_STEADIER = {"anneal": True, "exploration_noise": 0.3, "layer_norm": True, "n_steps": 3}
+TD3: Presets = {"Pendulum-v1": _PENDULUM | _STEADIER, **_for_robots(_REPLAYED_ROBOT, {})}
