@@ -19,7 +19,7 @@ from jvec._core.registry import list_envs, make, register
 from jvec._core.rollout import rollout
 from jvec._core.spaces import Box, Discrete
 from jvec._core.state import State, Step
-from jvec._rendering import render, save_gif
+from jvec._rendering import render, save_gif, save_video
 
 if TYPE_CHECKING:
     from jvec import envs, extend, interop, learn, physics, testing, trajectories, wrappers
@@ -61,6 +61,7 @@ __all__ = [
     "reset_where",
     "rollout",
     "save_gif",
+    "save_video",
     "set_backend",
     "step",
     "testing",

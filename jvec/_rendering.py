@@ -1,19 +1,15 @@
-"""Pictures and GIFs of one world or a tiled batch."""
+"""Pictures and films of one world or a tiled batch."""
 
 import functools
-import io
-import math
 import os
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-from PIL import Image
 
 from jvec._core import backends, transition
-from jvec._core.arguments import as_count, is_key, is_traced
+from jvec._core.arguments import is_key, is_traced
 from jvec._core.backends import Backend
 from jvec._core.batch import check_owner, conform_state, over_batch
 from jvec._core.checks import describe_array
@@ -22,10 +18,9 @@ from jvec._core.parameters import prepare
 from jvec._core.policy import Policy, PolicyLike, as_policy
 from jvec._core.state import State, select
 from jvec._core.stepping import Player
+from jvec._video import VideoFile, tile
 
 _MAX_WORLDS = 256
-_MAX_SIDE = 1100  # pixels; a larger sheet of tiles is scaled down
-_GAP, _GAP_SHADE = 4, 200
 
 
 def render(env: Env, state: State) -> np.ndarray:
@@ -44,42 +39,30 @@ def save_gif(
     fps: float = 20,
     backend: Backend = "auto",
 ) -> None:
-    """Play from `state`, and save `length` frames. Each episode shows its first and last world."""
-    env, gif = _check(env, state), GifFile(path, length, fps)
-    worlds = _to_host(_film(env, as_policy(policy), state, gif.length, backends.resolve(backend)))
-    gif.write(lambda t: _draw_batch(env, _pick(worlds, t), state.batch_shape))
+    """`save_video`, for a .gif file."""
+    if Path(path).suffix.lower() != ".gif":
+        raise ValueError(f"the file's name must end in .gif, got {str(path)!r}; see save_video")
+    save_video(env, policy, state, path, length=length, fps=fps, backend=backend)
 
 
-class GifFile:
-    """A GIF of `length` frames. Its arguments are checked at once, before anything is played."""
+def save_video(
+    env: Env,
+    policy: PolicyLike,
+    state: State,
+    path: str | os.PathLike[str],
+    *,
+    length: int = 100,
+    fps: float = 20,
+    size: int | tuple[int, ...] | None = None,
+    backend: Backend = "auto",
+) -> None:
+    """Play from `state`, and save `length` frames as a .gif or an .mp4, or the last as a .png.
 
-    def __init__(self, path: str | os.PathLike[str], length: int, fps: float) -> None:
-        self.length, self._fps = as_count("length", length), fps
-        self._path = path = Path(path)
-        if not 0.01 <= fps <= 50:
-            raise ValueError(
-                f"fps must be from 0.01 to 50, which is as fast as GIFs play, got {fps}"
-            )
-        if path.suffix.lower() != ".gif":
-            raise ValueError(f"the file's name must end in .gif, got {str(path)!r}")
-        if not path.parent.is_dir():
-            raise FileNotFoundError(
-                f"there is no folder {str(path.parent)!r} to save {path.name} in"
-            )
-
-    def write(self, frame: Callable[[int], np.ndarray]) -> None:
-        """`frame(t)` is uint8 `[height, width, 3]`."""
-        # One palette for all frames is quicker and smaller than one each, and does not flicker.
-        samples = np.vstack([frame(t) for t in range(0, self.length, -(-self.length // 8))])
-        palette = Image.fromarray(samples).quantize(255, Image.Quantize.MAXCOVERAGE)
-        frames = (
-            Image.fromarray(frame(t)).quantize(palette=palette, dither=Image.Dither.NONE)
-            for t in range(self.length)
-        )
-        gif = io.BytesIO()  # so that a failure leaves an existing file as it was
-        options = {"save_all": True, "duration": 1000 / self._fps, "loop": 0}
-        next(frames).save(gif, "GIF", append_images=frames, **options)
-        self._path.write_bytes(gif.getvalue())
+    Each episode shows its first and last world. `size` is a width, or a width and a height.
+    """
+    env, file = _check(env, state), VideoFile(path, length, fps, size)
+    worlds = _to_host(_film(env, as_policy(policy), state, file.length, backends.resolve(backend)))
+    file.write(lambda t: _draw_batch(env, _pick(worlds, t), state.batch_shape))
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4))
@@ -112,21 +95,6 @@ def _check(env: Env, state: State) -> Env:
 def _draw_batch(env: Env, worlds: Any, batch_shape: tuple[int, ...]) -> np.ndarray:
     pictures = [_draw(env, _pick(worlds, index)) for index in np.ndindex(batch_shape)]
     return tile(pictures, batch_shape[1] if len(batch_shape) == 2 else None)
-
-
-def tile(pictures: Sequence[np.ndarray], columns: int | None = None) -> np.ndarray:
-    """Pictures of one size on a sheet, row by row. By default the sheet is about square."""
-    tiles = [Image.fromarray(picture) for picture in pictures]
-    columns = columns or math.ceil(math.sqrt(len(tiles)))
-    rows = -(-len(tiles) // columns)
-    if len(tiles) > 1:
-        shrink = -(-max(columns * tiles[0].width, rows * tiles[0].height) // _MAX_SIDE)
-        tiles = [each.reduce(shrink) for each in tiles]
-    across, down = tiles[0].width + _GAP, tiles[0].height + _GAP
-    sheet = Image.new("RGB", (columns * across - _GAP, rows * down - _GAP), (_GAP_SHADE,) * 3)
-    for index, each in enumerate(tiles):
-        sheet.paste(each, (index % columns * across, index // columns * down))
-    return np.array(sheet)
 
 
 def _draw(env: Env, world: Any) -> np.ndarray:

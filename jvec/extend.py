@@ -16,11 +16,13 @@ from jvec._core.batch import conform_state
 from jvec._core.branching import worth_running
 from jvec._core.checks import call_step, check_action, describe_array, pair_leaves
 from jvec._core.devices import Devices, as_mesh, place_worlds, vary_like
+from jvec._core.diagnostics import numeric_info
 from jvec._core.env import as_arrays, name_of
 from jvec._core.evaluate import DEFAULT_STEP_CAP
 from jvec._core.evaluation import MAX_SEEDS
 from jvec._core.hints import sparse, zeros_are_free
-from jvec._core.limits import check_bytes, count_bytes
+from jvec._core.limits import available_bytes, check_bytes, count_bytes
+from jvec._core.loading import load_object, plugins, require
 from jvec._core.mapping import direct_step, map_worlds
 from jvec._core.node import Node, check_field_names
 from jvec._core.parameters import prepare, prepare_fields
@@ -39,7 +41,7 @@ from jvec._core.transition import (
     sanitize_action,
     start,
 )
-from jvec._rendering import GifFile, tile
+from jvec._video import VideoFile, tile
 
 __all__ = [  # noqa: RUF022 (by subject)
     # Types and limits
@@ -64,6 +66,10 @@ __all__ = [  # noqa: RUF022 (by subject)
     "prepare",
     "prepare_fields",
     "suggest",
+    # Importing
+    "load_object",
+    "plugins",
+    "require",
     # Pytrees and arrays
     "Node",
     "as_arrays",
@@ -86,6 +92,7 @@ __all__ = [  # noqa: RUF022 (by subject)
     "name_of",
     "nan_if",
     "neutral",
+    "numeric_info",
     "sanitize_action",
     "widest_box",
     # One world's life, for an adapter with a loop of its own
@@ -98,12 +105,13 @@ __all__ = [  # noqa: RUF022 (by subject)
     "map_worlds",
     # Devices and back ends
     "as_mesh",
+    "available_bytes",
     "place_worlds",
     "sparse",
     "vary_like",
     "worth_running",
     "zeros_are_free",
     # Pictures
-    "GifFile",
+    "VideoFile",
     "tile",
 ]

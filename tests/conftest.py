@@ -1,3 +1,4 @@
+import gc
 import os
 
 import jax
@@ -5,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 jax.config.update("jax_num_cpu_devices", 8)  # simulated, for the tests of sharding
+gc.set_threshold(100_000, 20, 100)  # tracing makes many objects, and few of them are garbage
 
 settings.register_profile(
     "seeded",

@@ -8,12 +8,16 @@ from collections.abc import Sequence
 
 from jvec._cli.bench import bench
 from jvec._cli.catalogue import catalogue
+from jvec._cli.check import check
 from jvec._cli.evaluate import evaluate
+from jvec._cli.export import export
 from jvec._cli.flags import with_learner_flags
 from jvec._cli.imports import import_modules
 from jvec._cli.parsing import parse
 from jvec._cli.plot import plot
 from jvec._cli.render import render
+from jvec._cli.report import report
+from jvec._cli.sweep import sweep
 from jvec._cli.train import train
 
 _MISTAKES = (
@@ -34,9 +38,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         commands = {
             "list": catalogue,
             "train": with_learner_flags(train),
+            "sweep": with_learner_flags(sweep),
             "eval": evaluate,
+            "report": report,
             "render": render,
             "plot": plot,
+            "export": export,
+            "check": check,
             "bench": bench,
         }
         command = parse(commands, arguments)

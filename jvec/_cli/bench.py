@@ -9,7 +9,7 @@ from rich.table import Table
 
 import jvec
 from jvec._cli import timing
-from jvec._cli.imports import Imports
+from jvec._cli.imports import Imports, in_working_folder
 from jvec._cli.machine import choose_devices, describe_machine
 from jvec._core.arguments import as_count
 from jvec._core.backends import Backend
@@ -32,15 +32,16 @@ def bench(
     chunk_size: int | None = None,
     json: bool = False,
     backend: Backend = "auto",
+    algorithm: str | None = None,
     imports: Imports = (),
 ) -> None:
     """Time rollouts of random actions that keep obs, action, reward and the end flags.
 
     Args:
-        envs: Environment ids, such as CartPole-v1.
+        envs: Environment ids, such as CartPole-v1, or module:name.
         batch_sizes: Numbers of worlds; by default 64, 1024 and 4096.
         sweep: Go from 64 worlds to a million instead, by factors of 4.
-        train: Time PPO updates instead: a rollout, and learning from it.
+        train: Time updates instead: a rollout, and learning from it.
         length: Steps in each rollout.
         repeats: Timed runs; the median is reported.
         time_limit: Seconds for each size. A sweep skips those that would need more for one run.
@@ -49,6 +50,7 @@ def bench(
         chunk_size: Worlds that each device runs at a time.
         json: Print JSON instead of a table.
         backend: What steps the environment.
+        algorithm: What --train times: a name, or module:name. By default ppo.
     """
     if not envs or batch_sizes == ():
         raise ValueError(
@@ -58,11 +60,13 @@ def bench(
         raise ValueError("give --sweep or --batch-sizes, not both")
     if train and chunk_size is not None:
         raise ValueError("--chunk-size is for rollouts, and does not go with --train")
+    if algorithm is not None and not train:
+        raise ValueError("--algorithm goes with --train")
     if not time_limit > 0:
         raise ValueError(f"--time-limit must be above 0, got {time_limit}")
     chosen = choose_devices(devices, cpu_cores)
     for id in envs:  # a misspelt id should not wait for the others to be timed
-        jvec.make(id)
+        jvec.make(in_working_folder(id))
     sizes = batch_sizes or (SWEEP if sweep else (64, 1024, 4096))
     for flag, values in {"batch-sizes": sizes, "length": [length], "repeats": [repeats]}.items():
         for value in values:
@@ -71,7 +75,7 @@ def bench(
     def measure(id: str, worlds: int) -> dict[str, Any]:
         try:
             if train:
-                work = timing.updates(id, worlds, length, chosen, backend)
+                work = timing.updates(id, algorithm or "ppo", worlds, length, chosen, backend)
             else:
                 work = timing.rollouts(id, worlds, length, chosen, chunk_size, backend)
             result = timing.measure(work, repeats, time_limit, len(chosen or [None]))

@@ -1,7 +1,9 @@
 """`jvec eval`."""
 
+import dataclasses
 import json as jsonlib
 import re
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,9 +14,11 @@ import tyro
 
 import jvec
 from jvec import learn
+from jvec._cli.env_options import change_env
 from jvec._cli.files import read_seeds
 from jvec._cli.imports import Imports
 from jvec._cli.machine import choose_devices
+from jvec._cli.options import Pairs, parse_pairs
 from jvec._core.arguments import MAX_COUNT, as_count
 from jvec._core.backends import Backend
 from jvec._core.evaluation import MAX_SEEDS
@@ -25,7 +29,7 @@ from jvec.typing import PyTree
 
 
 def evaluate(
-    run: Path,
+    runs: list[Path],
     /,
     seeds: Annotated[str, tyro.conf.arg(metavar="COUNT|FILE")] = "100",
     against: Annotated[str | None, tyro.conf.arg(metavar="PATH|random")] = None,
@@ -37,12 +41,14 @@ def evaluate(
     cpu_cores: bool = False,
     json: bool = False,
     backend: Backend = "auto",
+    best: bool = False,
+    env_options: Pairs = (),
     imports: Imports = (),
 ) -> None:
     """Play exactly one episode of a run's policy for each seed.
 
     Args:
-        run: A run's folder, or one of its checkpoints.
+        runs: The folders of runs, or checkpoints in them.
         seeds: How many seeds, counting from 0, or a file that lists them.
         against: A second run, or random legal play, to compare with on the same seeds.
         explore: Draw actions as in training, instead of taking the best.
@@ -51,8 +57,10 @@ def evaluate(
         num_envs: Worlds that play at a time.
         devices: Number of devices that share the seeds.
         cpu_cores: Make each CPU core, or --devices of them, a device.
-        json: Print JSON, with each seed's return and length.
+        json: Print JSON, with each seed's return and length. Several runs give a list.
         backend: What steps the environment.
+        best: Take the weights that had the best evaluation, instead of the latest.
+        env_options: Play with other parameters of the environment, such as gravity=5.
     """
     options: Any = {
         "devices": choose_devices(devices, cpu_cores),
@@ -63,35 +71,60 @@ def evaluate(
     chosen = _choose_seeds(seeds)
     if step_cap is not None:
         as_count("--step-cap", step_cap, maximum=MAX_COUNT)
-    learner, state = learn.open_run(run, weights_only=True)
-    rival = None if against in (None, "random") else _open_rival(Path(against or ""), learner)
+    if not runs:
+        raise ValueError("Missing a run's folder, as in: jvec eval runs/first")
+    changes, reports = parse_pairs(env_options), []
+    opened = [_open(run, best, changes) for run in runs]
+    rival = None if against in (None, "random") else _open(Path(against or ""), best, changes)
+    for learner, _ in opened if rival else ():
+        _check_pairing(learner, rival, against)
 
-    result, baseline = learn.evaluate(learner, state, chosen, greedy=not explore, **options), None
-    if rival is not None:
-        baseline = learn.evaluate(*rival, chosen, greedy=not explore, **options)
-    elif against is not None and isinstance(learner.env, HostEnv):
-        baseline = learner.env.evaluate(jvec.random_policy(learner.env), chosen, **options)
-    elif against is not None:
-        policy = jvec.random_policy(learner.env, legal=True)  # the learner obeys the mask too
-        baseline = jvec.evaluate(learner.env, policy, chosen, **options)
-
-    if not json:
-        print(
-            result.summary(group=group)
-            if baseline is None
-            else result.compare(baseline, group=group)
+    for run, (learner, state) in zip(runs, opened, strict=True):
+        result, baseline = (
+            learn.evaluate(learner, state, chosen, greedy=not explore, **options),
+            None,
         )
-        return
-    report = {
-        "env": env_label(describe(learner)),
-        "frames": int(state.updates) * learner.frames_per_update,
-        "seeds": list(chosen),
-        **_describe(result, group),
-    }
+        if rival is not None:
+            baseline = learn.evaluate(*rival, chosen, greedy=not explore, **options)
+        elif against is not None:
+            baseline = _play_at_random(learner.env, chosen, options)
+        if not json:
+            print(f"{run}: " * (len(runs) > 1) + _as_text(result, baseline, group))
+            continue
+        frames = int(state.updates) * learner.frames_per_update
+        report = {"run": str(run), "env": env_label(describe(learner)), "frames": frames}
+        report |= {"seeds": list(chosen), **_describe(result, group)}
+        if baseline is not None:
+            report["baseline"] = _describe(baseline, group)
+            report["difference"] = _statistics(result.compare(baseline, group=group).difference)
+        reports.append(report)
+    if json:
+        print(jsonlib.dumps(reports if len(runs) > 1 else reports[0], allow_nan=False))
+
+
+def _open(folder: Path, best: bool, changes: dict[str, Any]) -> tuple[Any, PyTree]:
+    learner, state = learn.open_run(folder, weights_only=True, best=best)
+    if not changes:
+        return learner, state
+    changed = dataclasses.replace(learner, env=change_env(learner.env, changes))
+    with warnings.catch_warnings(action="ignore"):  # they were given a moment ago
+        return learn.open_run(folder, changed, weights_only=True, best=best)
+
+
+def _play_at_random(env: jvec.Env, seeds: Sequence[int], options: Any) -> jvec.Evaluation:
+    if isinstance(env, HostEnv):
+        return env.evaluate(jvec.random_policy(env), seeds, **options)
+    policy = jvec.random_policy(env, legal=True)  # the learner obeys the mask too
+    return jvec.evaluate(env, policy, seeds, **options)
+
+
+def _as_text(result: jvec.Evaluation, baseline: jvec.Evaluation | None, group: str | None) -> str:
     if baseline is not None:
-        report["baseline"] = _describe(baseline, group)
-        report["difference"] = _statistics(result.compare(baseline, group=group).difference)
-    print(jsonlib.dumps(report, allow_nan=False))
+        return str(result.compare(baseline, group=group))
+    means = ", ".join(
+        f"{name} {np.asarray(x, float).mean():.4g}" for name, x in result.info.items()
+    )
+    return str(result.summary(group=group)) + f"\nmean info at the end: {means}" * bool(means)
 
 
 def _choose_seeds(text: str) -> Sequence[int]:
@@ -102,16 +135,14 @@ def _choose_seeds(text: str) -> Sequence[int]:
     return read_seeds(Path(text))
 
 
-def _open_rival(folder: Path, learner: learn.Algorithm[Any]) -> tuple[learn.Algorithm[Any], PyTree]:
+def _check_pairing(learner: Any, rival: Any, folder: str | None) -> None:
     """Wrappers may differ, but seeds pair only within one environment."""
-    rival, state = learn.open_run(folder, weights_only=True)
-    theirs, ours = (innermost_env(describe(each)) for each in (rival, learner))
+    theirs, ours = (innermost_env(describe(each)) for each in (rival[0], learner))
     for name, there, here in differences(theirs, ours, "env"):
         raise ValueError(
             f"a paired comparison needs one environment, but in {folder} {name} is {there!r}, "
             f"not {here!r}"
         )
-    return rival, state
 
 
 def _describe(result: jvec.Evaluation, group: str | None) -> dict[str, Any]:
@@ -120,6 +151,7 @@ def _describe(result: jvec.Evaluation, group: str | None) -> dict[str, Any]:
         "lengths": np.asarray(result.lengths).tolist(),
         "agent_returns": jax.tree.map(_numbers, result.returns),
         "unfinished": np.asarray(result.unfinished).tolist(),
+        "info": jax.tree.map(_numbers, result.info),
         **_statistics(result.summary(group=group)),
     }
 

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 import tyro
 
+from jvec._cli.parsing import redeclare
 from jvec.learn._registry import ALGORITHMS
 
 _METAVARS = {tuple: "INT [INT ...]", bool: "{true,false}", int: "INT", float: "FLOAT"}
@@ -18,19 +19,10 @@ _METAVARS = {tuple: "INT [INT ...]", bool: "{true,false}", int: "INT", float: "F
 
 def with_learner_flags(command: Callable[..., None]) -> Callable[..., None]:
     """The command, with a dataclass of those flags as the type of its last parameter."""
-    signature = inspect.signature(command)
-    *others, last = signature.parameters.values()
+    *others, last = inspect.signature(command).parameters.values()
     flags = _declare([parameter.name for parameter in others])
-    last = last.replace(annotation=Annotated[flags, tyro.conf.arg(name="")], default=flags())
-
-    @functools.wraps(command)
-    def complete(*arguments: Any, **options: Any) -> None:
-        command(*arguments, **options)
-
-    del complete.__wrapped__  # or the parser would read the first signature
-    vars(complete)["__signature__"] = signature.replace(parameters=[*others, last])
-    complete.__annotations__ = command.__annotations__ | {last.name: last.annotation}
-    return complete
+    kind: Any = Annotated[flags, tyro.conf.arg(name="")]
+    return redeclare(command, [*others, last.replace(annotation=kind, default=flags())])
 
 
 def _declare(taken: list[str]) -> Any:

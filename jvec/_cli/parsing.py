@@ -1,13 +1,18 @@
 """Parsing the command line with tyro, with its errors on one line like all the others."""
 
 import contextlib
+import dataclasses
 import functools
+import inspect
 import io
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import tyro
+
+_METAVARS = {int: "INT", float: "FLOAT", str: "NAME", Path: "PATH"}
 
 
 def parse(commands: Mapping[str, Any], arguments: Sequence[str] | None) -> Callable[[], None]:
@@ -28,12 +33,51 @@ def parse(commands: Mapping[str, Any], arguments: Sequence[str] | None) -> Calla
         raise ValueError(f"{_summarise(complaint.getvalue())}. See --help") from None
 
 
+def redeclare(function: Callable[..., Any], parameters: list[inspect.Parameter]) -> Any:
+    """`function`, with other parameters for the parser to read."""
+
+    def call(*arguments: Any, **options: Any) -> Any:
+        return function(*arguments, **options)
+
+    call.__name__, call.__doc__ = function.__name__, function.__doc__
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    vars(call)["__signature__"] = inspect.Signature(parameters)
+    return call
+
+
 def _deferred(command: Any) -> Any:
     @functools.wraps(command)
     def bind(*arguments: Any, **options: Any) -> Callable[[], None]:
         return functools.partial(command, *arguments, **options)
 
-    return bind
+    return redeclare(
+        bind, list(map(_in_plain_words, inspect.signature(command).parameters.values()))
+    )
+
+
+def _in_plain_words(parameter: inspect.Parameter) -> inspect.Parameter:
+    """Show a type and a default as a person would write them. Its own annotations prevail."""
+    kind, own, default = parameter.annotation, list[Any](), parameter.default
+    if get_origin(kind) is Annotated:
+        kind, *own = get_args(kind)
+    if dataclasses.is_dataclass(kind):
+        return parameter
+    is_unsaid = default in (None, (), parameter.empty) or default is False
+    metavar = parameter.name.upper() if parameter.kind is parameter.POSITIONAL_ONLY else None
+    plain = tyro.conf.arg(
+        metavar=None if kind is bool else _metavar(kind, metavar),
+        help_behavior_hint="" if is_unsaid else f"By default {default}.",
+    )
+    return parameter.replace(annotation=Annotated[kind, plain, *own])
+
+
+def _metavar(kind: Any, name: str | None) -> str:
+    parts = [part for part in get_args(kind) if part not in (type(None), ...)]
+    if get_origin(kind) is Literal:
+        return "|".join(parts)
+    if get_origin(kind) in (list, tuple):
+        return f"{_metavar(parts[0], name and name.removesuffix('S'))} ..."
+    return _metavar(parts[0], name) if parts else name or _METAVARS[kind]
 
 
 def _summarise(panel: str) -> str:

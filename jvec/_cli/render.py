@@ -1,13 +1,14 @@
 """`jvec render`."""
 
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import tyro
 
 import jvec
 from jvec import learn
-from jvec._cli.imports import Imports
+from jvec._cli.imports import Imports, in_working_folder
 from jvec._core.arguments import as_count
 from jvec._core.backends import Backend
 from jvec._core.registry import suggest_id
@@ -26,38 +27,48 @@ def render(
     fps: float = 20,
     explore: bool = False,
     backend: Backend = "auto",
+    size: Annotated[str | None, tyro.conf.arg(metavar="WIDTH[xHEIGHT]")] = None,
+    best: bool = False,
     imports: Imports = (),
 ) -> None:
-    """Save a GIF of a run's policy, or of random play.
+    """Save a film or a picture of a run's policy, or of random play.
 
     Args:
-        source: A run's folder or one of its checkpoints, or else an id such as CartPole-v1.
-        out: The .gif file to write. For a run, by default policy.gif in its folder.
+        source: A run or one of its checkpoints; or else an environment's id, or module:name.
+        out: A .gif, an .mp4, or a .png of the last frame. By default, policy.gif in the run.
         worlds: Worlds to tile.
         length: Frames.
         seed: Sets the starts and the actions.
         fps: Frames a second.
         explore: Draw a run's actions as in training, instead of taking the best.
         backend: What steps the environment.
+        size: In pixels. By default, the size at which the environment draws itself.
+        best: Take the weights that had the best evaluation, instead of the latest.
     """
     folder, ids = Path(source), jvec.list_envs()
     worlds = as_count("--worlds", worlds)
     policy: jvec.Policy
-    if source in ids and not checkpoints(folder):  # people name runs after their ids
+    if size is not None and not re.fullmatch("[0-9]+(x[0-9]+)?", size):
+        raise ValueError(
+            f"--size takes a width, or a width and a height as in 640x480; got {size!r}"
+        )
+    film: Any = {"length": length, "fps": fps, "size": size and tuple(map(int, size.split("x")))}
+    is_named = source in ids or (":" in source and not folder.exists())
+    if is_named and not checkpoints(folder):  # people name runs after their ids
         if out is None:
             raise ValueError("name the file to write, as in: --out play.gif")
-        env, memory = jvec.make(source), None
+        env, memory = jvec.make(in_working_folder(source)), None
         policy, subject = jvec.random_policy(env), "random play"
     elif folder.exists():
-        learner, trained = learn.open_run(folder, weights_only=True)
+        learner, trained = learn.open_run(folder, weights_only=True, best=best)
         env, memory = acting_env(learner), initial_memory(learner)
         policy, subject = learner.policy(trained, greedy=not explore), f"the policy of {folder}"
         out = out or folder / "policy.gif"
     else:
         raise ValueError(f"there is no run or environment {source!r}. {suggest_id(source)}")
     if isinstance(env, HostEnv):
-        env.save_gif(policy, seed, out, num_envs=worlds, memory=memory, length=length, fps=fps)
+        env.save_video(policy, seed, out, num_envs=worlds, memory=memory, **film)
     else:
         state = jvec.reset(env, seed, worlds, memory=memory)
-        jvec.save_gif(env, policy, state, out, length=length, fps=fps, backend=backend)
+        jvec.save_video(env, policy, state, out, backend=backend, **film)
     print(f"wrote {out}: {subject}")

@@ -1,5 +1,6 @@
 """Timing compiled work on any kind of device."""
 
+import dataclasses
 import statistics
 import time
 import warnings
@@ -12,6 +13,8 @@ import jvec
 from jvec._core.backends import Backend
 from jvec._core.devices import place_worlds
 from jvec._core.limits import check_fits, count_bytes
+from jvec.learn._registry import Entry, find_algorithm
+from jvec.learn._runs.updates import initial_state
 
 
 class Work(NamedTuple):
@@ -38,13 +41,27 @@ def rollouts(
     return Work(run, env, state)
 
 
-def updates(id: str, worlds: int, length: int, devices: Any, backend: Backend) -> Work:
-    learner = jvec.learn.make(
-        id, num_envs=worlds, rollout_length=length, anneal=False, backend=backend
-    )
+def updates(
+    id: str, algorithm: str, worlds: int, length: int, devices: Any, backend: Backend
+) -> Work:
+    options: Any = {
+        "num_envs": worlds,
+        "rollout_length": length,
+        "anneal": False,
+        "backend": backend,
+    }
+    if isinstance(found := find_algorithm(algorithm), Entry):
+        own: Any = {field.name: field.default for field in dataclasses.fields(found.cls)}
+        options = {name: value for name, value in options.items() if name in own}
+        if "buffer_size" in own:
+            options["buffer_size"] = max(own["buffer_size"], worlds * length)
+            options |= {"warmup_frames": 0} if "warmup_frames" in own else {}
+    learner = jvec.learn.make(id, algorithm, **options)
+    if learner.frames_per_update != worlds * length:
+        raise ValueError(f"{algorithm} needs the options num_envs and rollout_length to be timed")
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        check_fits(jax.eval_shape(learner.init, 0), "the state", "")
-    state = learner.init(0)
+        check_fits(jax.eval_shape(lambda: initial_state(learner, 0)), "the state", "")
+    state = initial_state(learner, 0)
     if devices:
         state = place_worlds(state, devices)
     return Work(lambda own, state: own.update(state, devices=devices), learner, state)

@@ -2,65 +2,69 @@
 
 import dataclasses
 import itertools
+import re
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import tyro
-from tyro.conf import DisallowNone
-
+import jvec
 from jvec import learn
-from jvec._cli.imports import Imports
+from jvec._cli.env_options import change_env
+from jvec._cli.imports import Imports, in_working_folder
 from jvec._cli.machine import choose_devices
-from jvec._cli.options import gather
+from jvec._cli.options import Count, FileName, Name, Pairs, gather
 from jvec.extend import check_field_names
 from jvec.interop.host import HostEnv, SimulatorError
+from jvec.learn._own_code import load_named, source_of
 from jvec.learn._protocol import count_updates
-from jvec.learn._registry import ALGORITHMS, make_env
+from jvec.learn._registry import Entry, find_algorithm, make_env
 from jvec.learn._runs import metrics
 from jvec.learn._runs.config import algorithm_name, env_label
 from jvec.learn._runs.folder import checkpoints, read_config
 from jvec.learn._runs.opening import build_learner
 
-_SETTINGS = ("seed", "eval_seeds", "eval_every", "checkpoint_every", "keep", "stop_at")
-
-# The help gives the defaults, as these are None unless given.
-_Name = Annotated[str | None, DisallowNone, tyro.conf.arg(metavar="NAME", help_behavior_hint="")]
-_Path = Annotated[str | None, DisallowNone, tyro.conf.arg(metavar="PATH", help_behavior_hint="")]
-_Count = Annotated[str | None, DisallowNone, tyro.conf.arg(metavar="INT", help_behavior_hint="")]
-_Pairs = Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME=VALUE ...", help_behavior_hint="")]
+_SETTINGS = (
+    "seed",
+    "eval_seeds",
+    "eval_every",
+    "checkpoint_every",
+    "keep",
+    "stop_at",
+    "tensorboard",
+)
 
 
 def train(
-    env: _Name = None,
+    env: Name = None,
     /,
-    out: _Path = None,
-    seed: _Count = None,
-    algorithm: _Name = None,
-    config: _Path = None,
-    env_options: _Pairs = (),
+    out: FileName = None,
+    seed: Count = None,
+    algorithm: Name = None,
+    config: FileName = None,
+    env_options: Pairs = (),
     resume: bool = False,
     overwrite: bool = False,
-    eval_seeds: _Count = None,
-    eval_every: _Count = None,
-    checkpoint_every: _Count = None,
-    keep: _Count = None,
-    stop_at: _Count = None,
+    eval_seeds: Count = None,
+    eval_every: Count = None,
+    checkpoint_every: Count = None,
+    keep: Count = None,
+    stop_at: Count = None,
     devices: int | None = None,
     cpu_cores: bool = False,
     quiet: bool = False,
     host: bool = False,
-    workers: _Count = None,
+    workers: Count = None,
+    tensorboard: bool = False,
     imports: Imports = (),
     learner: Any = None,  # see with_learner_flags
 ) -> None:
     """Train a policy, and keep its metrics and checkpoints in a folder.
 
     Args:
-        env: An environment id, such as CartPole-v1.
+        env: An environment id, such as CartPole-v1, or module:name of a class or a factory.
         out: The run's folder. By default, a new one in runs/.
         seed: Sets the weights, the worlds and all noise. By default 0.
-        algorithm: ppo, which is the default, mappo, pqn, dqn, sac, td3, or one of your own.
+        algorithm: ppo, which is the default, mappo, pqn, dqn, sac, td3, or module:name.
         config: A TOML file of options. Flags override it.
         env_options: The environment's parameters, such as max_steps=200.
         resume: Go on from the latest checkpoint, with the options that are stored in it.
@@ -75,11 +79,12 @@ def train(
         quiet: Show no progress.
         host: Take the id from Gymnasium, and step its simulators on the host.
         workers: Processes that share those simulators. By default none: they run in this one.
+        tensorboard: Write the metrics for TensorBoard too.
     """
     chosen = choose_devices(devices, cpu_cores)
-    counts = (seed, eval_seeds, eval_every, checkpoint_every, keep, stop_at)
+    counts = (seed, eval_seeds, eval_every, checkpoint_every, keep, stop_at, tensorboard or None)
     flags = {"env": env, "out": out, "algorithm": algorithm, **dataclasses.asdict(learner)}
-    flags |= {"host": "true" if host else None, "workers": workers}
+    flags |= {"host": host or None, "workers": workers}
     flags |= zip(_SETTINGS, counts, strict=True)
     options = gather(None if config is None else Path(config), flags, env_options)
     settings = {name: options.pop(name, None) for name in _SETTINGS}
@@ -93,9 +98,14 @@ def train(
     if overwrite and not out:
         raise ValueError("--overwrite needs --out, to name the run that it replaces")
 
+    for name in (id, options.get("algorithm")):
+        if name and ":" in name and not options.get("host") and name not in jvec.list_envs():
+            load_named(in_working_folder(name))  # which also lets the stored run use it
+            imports = tuple(dict.fromkeys([*imports, name.partition(":")[0]]))
+
     stem = f"{id}-{options.get('algorithm', 'ppo')}-seed{settings['seed'] or 0}"
-    folder = Path(out) if out else _default_folder(stem.replace("/", "-"), resume)
-    made = _stored_learner(folder, id, **options) if resume else _new_learner(id, **options)
+    folder = Path(out) if out else _default_folder(re.sub("[/:]", "-", stem), resume)
+    made = _stored_learner(folder, id, **options) if resume else new_learner(id, **options)
     try:
         state = learn.run(
             made,
@@ -138,24 +148,26 @@ def _stored_learner(
     config = read_config(folder)[1]
     stored, name = build_learner(folder, config), algorithm_name(config["learner"])
     names = {"ppo", "mappo"} if options.get("central_critic") else {name}
-    if algorithm is not None and algorithm not in names:
+    if algorithm is not None and algorithm not in names and ":" not in algorithm:
         raise ValueError(f"the run in {folder} uses {name}, not {algorithm}")
     env, id = stored.env, id or env_label(config["learner"])
     if isinstance(env, HostEnv):
         own = env.simulators
         workers = own.workers if workers is None else workers
         env = make_env(id, {**own.options, **env_options}, host is not False, workers)
+    elif id == getattr(source_of(env), "id", None) and not env_options:
+        pass
     elif id != env_label(config["learner"]) or host or workers:
         env = make_env(id, env_options, bool(host), workers or 0)
     else:
-        env = env.replace(**env_options)
+        env = change_env(env, env_options)
     check_field_names(type(stored), options)
     return dataclasses.replace(stored, env=env, **_unwrap(type(stored), options))
 
 
-def _new_learner(id: str, algorithm: str = "ppo", **options: Any) -> learn.Algorithm[Any]:
-    if algorithm in ALGORITHMS:
-        options = _unwrap(ALGORITHMS[algorithm].cls, options)
+def new_learner(id: str, algorithm: str = "ppo", **options: Any) -> learn.Algorithm[Any]:
+    if isinstance(found := find_algorithm(in_working_folder(str(algorithm))), Entry):
+        options = _unwrap(found.cls, options)
     return learn.make(id, algorithm, **options)
 
 

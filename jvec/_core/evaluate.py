@@ -14,6 +14,7 @@ from jvec._core import backends, checks, limits, transition
 from jvec._core.arguments import MAX_COUNT, as_count, as_seeds, is_traced
 from jvec._core.backends import Backend
 from jvec._core.devices import Devices, Layout, choose_layout, layout_of, place, spread, vary_like
+from jvec._core.diagnostics import numeric_info
 from jvec._core.env import Env, as_arrays, name_of
 from jvec._core.evaluation import Comparison, Evaluation
 from jvec._core.parameters import prepare
@@ -134,6 +135,7 @@ class _Slot(NamedTuple):
     state: State
     agent_lengths: Any
     is_free: Array  # its episode is over, or it has none yet
+    info: dict[str, Array]
 
     @classmethod
     def begin(cls, shared: Any, start: tuple[Array, Any]) -> "_Slot":
@@ -141,12 +143,13 @@ class _Slot(NamedTuple):
         state = transition.start(env, key, memory)
         state = state if world is None else state.replace(world=world)
         lengths = jax.tree.map(lambda flag: jnp.zeros(flag.shape, jnp.int32), state.terminated)
-        return cls(state, lengths, jnp.zeros((), bool))
+        info = jax.eval_shape(lambda: numeric_info(as_arrays(env.info(state.world))))
+        return cls(state, lengths, jnp.zeros((), bool), _blank(info))
 
     def after(self, state: State, step: Step, step_cap: Any) -> "_Slot":
         lengths = jax.tree.map(jnp.add, self.agent_lengths, step.alive)
         is_free = step.done if step_cap is None else step.done | (state.t >= step_cap)
-        return _Slot(state, lengths, is_free)
+        return _Slot(state, lengths, is_free, numeric_info(step.info, step.done.ndim))
 
     def outcome(self) -> dict[str, Any]:
         return {
@@ -156,6 +159,7 @@ class _Slot(NamedTuple):
             "terminated": self.state.terminated,
             "truncated": self.state.truncated,
             "unfinished": ~self.state.done,
+            "info": self.info,
         }
 
 

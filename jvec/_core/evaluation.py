@@ -66,6 +66,8 @@ class Evaluation(struct.PyTreeNode):
     truncated: Array
     unfinished: Array
     """The episode hit the step cap. Its return and length are those so far."""
+    info: dict[str, Array] = struct.field(default_factory=dict)
+    """The numbers, flags and short vectors of `Env.info` at the episode's last step, by name."""
 
     @property
     def nan_seeds(self) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Environments by id."""
 
 import difflib
-import importlib
 import re
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from jvec._core.arguments import suggest
 from jvec._core.built_ins import BUILT_INS
 from jvec._core.env import Env
+from jvec._core.loading import load_object, plugins
 from jvec._core.node import check_field_names
 from jvec._core.parameters import prepare
 
@@ -35,16 +35,16 @@ def register(id: str, factory: Factory | str, /, **defaults: Any) -> None:
 
 
 def make(id: str, /, **options: Any) -> Env:
-    """Build a registered environment. `options` set its parameters."""
+    """Build an environment from its id, or from "module:name" of a class or a factory.
+
+    `options` set its parameters. Installed packages add ids by entry points in "jvec.envs".
+    """
     if not isinstance(id, str):
         raise TypeError(f"an environment id must be a string, got {id!r:.200}")
-    if id not in _entries:
+    if id not in _entries and ":" not in id and id not in plugins("jvec.envs"):
         raise ValueError(f"there is no environment {id!r}. {suggest_id(id)}")
-    factory, defaults = _entries[id]
-    build: Any = factory
-    if isinstance(factory, str):
-        module, name = factory.split(":")
-        build = getattr(importlib.import_module(module), name)
+    factory, defaults = _entries.get(id) or (plugins("jvec.envs").get(id, id), {})
+    build: Any = load_object(factory) if isinstance(factory, str) else factory
     if isinstance(build, type) and issubclass(build, Env):
         check_field_names(build, defaults | options)
     return prepare(build(**(defaults | options)), may_be_batched=True)
@@ -52,13 +52,14 @@ def make(id: str, /, **options: Any) -> Env:
 
 def list_envs() -> list[str]:
     """Every registered id, sorted."""
-    return sorted(_entries)
+    return sorted({*_entries, *plugins("jvec.envs")})
 
 
 def ids_of(cls: type[Env]) -> dict[str, dict[str, Any]]:
     """The ids that were registered for this class, each with its defaults."""
     names = cls, f"{cls.__module__}:{cls.__qualname__}"
-    return {id: dict(defaults) for id, (factory, defaults) in _entries.items() if factory in names}
+    known = {id: (path, dict[str, Any]()) for id, path in plugins("jvec.envs").items()} | _entries
+    return {id: dict(defaults) for id, (factory, defaults) in known.items() if factory in names}
 
 
 def suggest_id(id: str) -> str:

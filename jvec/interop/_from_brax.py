@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jvec import Box, Env
-from jvec.extend import prepare
+from jvec.extend import prepare, require
 from jvec.interop._adapted import NEVER, Adapted, World, make_native
-from jvec.interop._optional import require
+from jvec.interop._pictures import as_pixels
 from jvec.interop._snapshot import Snapshot, copy_layers
 from jvec.typing import Action, Obs, PyTree
 
@@ -67,6 +67,10 @@ class FromBrax(Adapted):
 
     def info(self, world: World) -> PyTree:
         return world.state.metrics
+
+    def render(self, world: World) -> Any:
+        """By MuJoCo's renderer, which needs OpenGL."""
+        return as_pixels(self.native.render([world.state.pipeline_state])[0])
 
     def _begin(self, key: Array) -> tuple[Any, Any]:
         return self.native.reset(jax.random.key_data(key)), None  # Brax works with legacy keys

@@ -8,10 +8,10 @@ import numpy as np
 from jax import Array
 
 from jvec import Env
-from jvec.extend import is_traced, prepare, suggest
+from jvec.extend import is_traced, prepare, require, suggest
 from jvec.interop._adapted import NEVER, Adapted, World, check_has_raw_step, make_native
 from jvec.interop._native_spaces import from_space, to_member
-from jvec.interop._optional import require
+from jvec.interop._pictures import cannot_draw, figure_pixels
 from jvec.interop._snapshot import Snapshot, copy_layers
 from jvec.typing import Action, Params
 
@@ -83,6 +83,15 @@ class FromGymnax(Adapted):
             changes["params"] = dataclasses.replace(params, **theirs)
         changed = super().replace(**changes)
         return dataclasses.replace(changed, params=changed._params)
+
+    def render(self, world: World) -> np.ndarray:
+        visualizer = require("gymnax.visualize", "gymnax").Visualizer
+        viewer = visualizer(self.native, self._params, [world.state])
+        viewer.init()
+        pixels = figure_pixels(viewer.fig)
+        if not hasattr(viewer, "im"):
+            raise cannot_draw(self, "gymnax")
+        return pixels
 
     @property
     def _params(self) -> Any:

@@ -1,5 +1,6 @@
 """A JaxMARL environment as a jvec environment."""
 
+import contextlib
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jvec import Discrete, Env, parameter
-from jvec.extend import prepare
+from jvec.extend import prepare, require
 from jvec.interop._adapted import (
     AdaptedWithClock,
     World,
@@ -19,7 +20,7 @@ from jvec.interop._adapted import (
 )
 from jvec.interop._from_brax import without_resets
 from jvec.interop._native_spaces import from_space, to_member
-from jvec.interop._optional import require
+from jvec.interop._pictures import as_pixels, cannot_draw, figure_pixels
 from jvec.interop._snapshot import Snapshot, copy_layers
 from jvec.typing import Action, Obs, PyTree
 
@@ -91,6 +92,17 @@ class FromJaxMARL(AdaptedWithClock):
     def _for_groups(self, function: Callable[[Names], Any]) -> Any:
         results = {group: function(names) for group, names in self.groups}
         return results if len(results) > 1 else results[self.groups[0][0]]
+
+    def render(self, world: World) -> Any:
+        env, mpe = self.native, require("jaxmarl.environments.mpe", "jaxmarl")
+        state = jax.tree.map(jnp.asarray, world.state)
+        with contextlib.redirect_stdout(None):  # the viewers print, and some games draw in text
+            if isinstance(env, mpe.SimpleMPE):
+                return figure_pixels(mpe.MPEVisualizer(env, [state]).fig)
+            picture = env.render(state) if hasattr(env, "render") else None
+        if picture is None:
+            raise cannot_draw(self, "JaxMARL")
+        return as_pixels(picture)
 
     def _begin(self, key: Array) -> tuple[Any, Any]:
         obs, state = self.native.reset(jax.random.key_data(key) if _is_brax(self.native) else key)

@@ -1,6 +1,7 @@
 """A Jumanji environment as a jvec environment."""
 
 import math
+import warnings
 from typing import Any
 
 import jax
@@ -9,10 +10,10 @@ import numpy as np
 from jax import Array
 
 from jvec import Box, Discrete, Env, parameter
-from jvec.extend import prepare, widest_box
+from jvec.extend import prepare, require, widest_box
 from jvec.interop._adapted import AdaptedWithClock, World, make_native, without_limit
 from jvec.interop._native_spaces import from_counts
-from jvec.interop._optional import require
+from jvec.interop._pictures import as_pixels, figure_pixels
 from jvec.interop._snapshot import Snapshot, copy_layers
 from jvec.typing import Action, Obs, PyTree, Shape
 
@@ -78,6 +79,14 @@ class FromJumanji(AdaptedWithClock):
         mask = world.obs.action_mask.astype(bool)
         mask = mask.ravel() if self._joint_counts else mask
         return mask if mask.shape == (*space.shape, space.n) else None
+
+    def render(self, world: World) -> np.ndarray:
+        from matplotlib import pyplot  # slow to import
+
+        with warnings.catch_warnings():  # by default, its viewers show a window and return nothing
+            warnings.filterwarnings("ignore", ".* is non-interactive")
+            picture = self.native.render(world.state)
+        return figure_pixels(pyplot.gcf(), close=False) if picture is None else as_pixels(picture)
 
     @property
     def _joint_counts(self) -> Shape | None:

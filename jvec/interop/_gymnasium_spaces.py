@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jvec import Box, Discrete
-from jvec.interop._optional import require
+from jvec.extend import require
 
 
 def to_gymnasium_space(space: Any) -> Any:

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import jvec
-from jvec.extend import Backend, as_count, suggest
+from jvec.extend import Backend, as_count, require, suggest
 from jvec.interop._codec import Codec, copy_info
-from jvec.interop._optional import require
 from jvec.interop._views import check_one_agent, with_backend
 from jvec.interop._worlds import Seen, Worlds
 from jvec.typing import Action

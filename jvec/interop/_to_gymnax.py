@@ -23,11 +23,11 @@ from jvec.extend import (
     name_of,
     nan_if,
     prepare,
+    require,
     sanitize_action,
     select,
     to_device,
 )
-from jvec.interop._optional import require
 from jvec.interop._views import as_info, check_one_agent, layers, match, plain, with_backend
 from jvec.typing import Action, World
 

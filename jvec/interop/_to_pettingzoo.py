@@ -9,9 +9,8 @@ import jax
 import numpy as np
 
 import jvec
-from jvec.extend import Backend, Space, agents_of, name_of, suggest, widest_box
+from jvec.extend import Backend, Space, agents_of, name_of, require, suggest, widest_box
 from jvec.interop._codec import Codec, copy_info
-from jvec.interop._optional import require
 from jvec.interop._views import layers, with_backend
 from jvec.interop._window import Window
 from jvec.interop._worlds import Seen, Worlds

@@ -7,9 +7,8 @@ import jax
 import numpy as np
 
 import jvec
-from jvec.extend import Backend, as_count, name_of, suggest
+from jvec.extend import Backend, as_count, name_of, require, suggest
 from jvec.interop._codec import Codec, copy_info
-from jvec.interop._optional import require
 from jvec.interop._views import as_env, check_one_agent, layers, with_backend
 from jvec.interop._worlds import Seen, Worlds
 from jvec.typing import World

@@ -1,6 +1,7 @@
 """Training with the environment, the policy and the optimiser in one compiled program."""
 
 from jvec.learn import replay
+from jvec.learn._export import export
 from jvec.learn._protocol import Algorithm, evaluate
 from jvec.learn._registry import list_algorithms, make, register
 from jvec.learn._runs.folder import load_config
@@ -8,6 +9,9 @@ from jvec.learn._runs.loop import run
 from jvec.learn._runs.metrics import read_metrics
 from jvec.learn._runs.opening import open_run
 from jvec.learn._runs.plots import plot_runs
+from jvec.learn._runs.reports import report
+from jvec.learn._runs.results import read_runs
+from jvec.learn._runs.sweeps import sweep
 from jvec.learn._storage.checkpoints import load, save
 from jvec.learn._storage.manifest import CheckpointError
 from jvec.learn.algorithms import DQN, PPO, PQN, SAC, TD3, Learner, OffPolicyState, TrainState
@@ -24,6 +28,7 @@ __all__ = [
     "OffPolicyState",
     "TrainState",
     "evaluate",
+    "export",
     "list_algorithms",
     "load",
     "load_config",
@@ -31,8 +36,11 @@ __all__ = [
     "open_run",
     "plot_runs",
     "read_metrics",
+    "read_runs",
     "register",
     "replay",
+    "report",
     "run",
     "save",
+    "sweep",
 ]

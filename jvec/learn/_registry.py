@@ -1,15 +1,18 @@
 """Algorithms by name. This is the one place where they are listed."""
 
 import fnmatch
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jvec
-from jvec.extend import check_field_names, suggest
+from jvec.extend import check_field_names, ids_of, load_object, plugins, suggest
 from jvec.interop.host import HostEnv
+from jvec.learn._own_code import Source, load_named, remember
 from jvec.learn._protocol import checked, missing_members
 
 Options = Mapping[str, Any]
+
+_PLUGINS = "jvec.algorithms"  # the group of entry points
 
 
 class Entry(NamedTuple):
@@ -53,7 +56,20 @@ def _is_built_in(known: type, replacement: type) -> bool:
 
 def list_algorithms() -> list[str]:
     """Every registered name, sorted."""
-    return sorted(ALGORITHMS)
+    return sorted({*ALGORITHMS, *plugins(_PLUGINS)})
+
+
+def find_algorithm(name: str) -> Entry | Callable[..., Any]:
+    """A class is registered on the way, so that its options become flags. A factory is not."""
+    if not isinstance(name, str) or (name not in list_algorithms() and ":" not in name):
+        raise ValueError(f"there is no algorithm {name!r}. {suggest(str(name), list_algorithms())}")
+    if name in ALGORITHMS:
+        return ALGORITHMS[name]
+    found = load_named(name) if ":" in name else load_object(plugins(_PLUGINS)[name])
+    if name in ALGORITHMS or not isinstance(found, type):  # importing may have registered it
+        return ALGORITHMS.get(name, found)
+    register(name, found)
+    return ALGORITHMS[name]
 
 
 def make(
@@ -66,15 +82,16 @@ def make(
     workers: int = 0,
     **options: Any,
 ) -> Any:
-    """A registered algorithm on a registered environment.
+    """An algorithm on an environment. Each is a registered name, or "module:name".
 
     `env_options` go to `jvec.make`. `options` override those that were tuned for the environment.
     With `host`, the id is Gymnasium's, and its simulators run on `workers` processes.
+    An algorithm's factory is called as `factory(env, **options)`.
     """
-    if not isinstance(algorithm, str) or algorithm not in ALGORITHMS:
-        hint = suggest(str(algorithm), ALGORITHMS)
-        raise ValueError(f"there is no algorithm {algorithm!r}. {hint}")
-    cls, defaults, presets = ALGORITHMS[algorithm]
+    found = find_algorithm(algorithm)
+    if not isinstance(found, Entry):
+        return checked(found(make_env(id, env_options or {}, host, workers), **options))
+    cls, defaults, presets = found
     check_field_names(cls, options)
     env = make_env(id, env_options or {}, host, workers)
     chosen = dict(defaults)
@@ -94,7 +111,12 @@ def make_env(id: str, options: Options, host: bool, workers: int) -> jvec.Env:
         raise ValueError("workers are for Gymnasium's simulators; add host=True, or --host")
     if id not in jvec.list_envs() and HostEnv.knows(id):
         raise ValueError(f"{id!r} is Gymnasium's and not jvec's; add host=True, or --host")
-    return jvec.make(id, **options)
+    if id not in jvec.list_envs() and ":" in str(id):
+        load_named(id)
+    env = jvec.make(id, **options)
+    if id not in ids_of(type(env)):
+        remember(env, Source(id, options))
+    return env
 
 
 def name_of(algorithm: Any) -> str | None:

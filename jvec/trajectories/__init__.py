@@ -3,7 +3,7 @@
 from jvec.trajectories._batching import batch_major, flatten, minibatches, sequence_minibatches
 from jvec.trajectories._episodes import Episodes, episode_ids, split_episodes
 from jvec.trajectories._returns import discounted_returns, gae
-from jvec.trajectories._stats import EpisodeStats, episode_stats
+from jvec.trajectories._stats import EpisodeStats, episode_info, episode_stats
 
 __all__ = [
     "EpisodeStats",
@@ -11,6 +11,7 @@ __all__ = [
     "batch_major",
     "discounted_returns",
     "episode_ids",
+    "episode_info",
     "episode_stats",
     "flatten",
     "gae",

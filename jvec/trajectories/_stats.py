@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jvec import Step
-from jvec.extend import Node, any_agent, is_traced
+from jvec.extend import Node, any_agent, is_traced, numeric_info
 from jvec.trajectories._axes import check_step, expand
 from jvec.typing import PyTree
 
@@ -108,6 +108,18 @@ def episode_stats(traj: Step) -> EpisodeStats:
     """
     check_step(traj, "alive", "truncated", "t", "episode_return", needs_time=False)
     return _episode_stats(traj.done, traj.alive, traj.truncated, traj.t, traj.episode_return)
+
+
+def episode_info(traj: Step) -> dict[str, Array]:
+    """The mean of each number in `info` at the last steps of episodes; 0 if none ended."""
+    check_step(traj, "alive", needs_time=False)
+    ended = traj.done & any_agent(traj.alive, traj.done.ndim)
+
+    def mean(x: Array) -> Array:
+        x = x.astype(jnp.float32).reshape(*ended.shape, -1).mean(-1)
+        return jnp.where(ended, x, 0).sum() / jnp.maximum(ended.sum(dtype=jnp.float32), 1)
+
+    return jax.tree.map(mean, numeric_info(traj.info, ended.ndim))
 
 
 @jax.jit

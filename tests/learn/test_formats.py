@@ -13,7 +13,8 @@ import pytest
 
 import jvec
 from jvec import learn
-from jvec.learn._runs import config
+from jvec.learn._own_code import NeedsCode
+from jvec.learn._runs import config, rebuilding
 from jvec.learn._storage import manifest
 
 
@@ -34,8 +35,13 @@ def test_an_old_run_opens_with_its_weights(folder, expected, name):
     assert total == pytest.approx(expected["sums"][name], rel=1e-12)
 
 
-@pytest.mark.parametrize("name", ["cartpole", "mappo", "pqn", "stack"])
-def test_an_old_run_acts_as_it_did(folder, name):
+@pytest.mark.parametrize(
+    "run",
+    sorted(Path(__file__).parent.glob("fixtures/*/*/checkpoints")),
+    ids=lambda x: "-".join(x.parts[-3:-1]),
+)
+def test_an_old_run_acts_as_it_did(run):
+    folder, name = run.parents[1], run.parent.name
     learner, state = learn.open_run(folder / name)
     env, policy = learner.acting_env, learner.policy(state)
     worlds = jvec.reset(env, 0, 4, memory=learner.initial_memory)
@@ -77,13 +83,13 @@ def through_json(value):
 def test_every_built_in_can_be_rebuilt(id):
     learner = learn.PPO(jvec.make(id))
     stored = json.loads(json.dumps(config.describe_algorithm(learner), allow_nan=False))
-    assert config.build_algorithm(stored) == learner
+    assert rebuilding.build_algorithm(stored) == learner
     assert config.env_label(stored) == id
 
 
 def test_wrappers_are_rebuilt_and_functions_are_not():
     env = jvec.make("Pendulum-v1", max_steps=None)
     stacked = jvec.wrappers.FrameStack(jvec.wrappers.ClipReward(env, -np.inf, 0.0), 3)
-    assert config.build(through_json(stacked)) == stacked
-    with pytest.raises(config.NeedsCode, match="lambda"):
-        config.build(through_json(jvec.wrappers.TransformReward(env, lambda reward: reward)))
+    assert rebuilding.build(through_json(stacked)) == stacked
+    with pytest.raises(NeedsCode, match="lambda"):
+        rebuilding.build(through_json(jvec.wrappers.TransformReward(env, lambda reward: reward)))

@@ -14,6 +14,7 @@ from flax import struct
 import jvec
 from jvec import learn
 from jvec._cli import main
+from jvec.learn import _own_code
 from jvec.learn._registry import ALGORITHMS
 
 from helpers import assert_same
@@ -25,6 +26,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples/single_file_ppo.py"
 def _register_nothing_for_good(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(_own_code, "_ALLOWED", set())
     before = set(ALGORITHMS)
     yield
     for name in set(ALGORITHMS) - before:
@@ -50,8 +52,9 @@ def test_the_example_gets_every_command(capsys):
     assert Path("run/policy.gif").stat().st_size
 
     del ALGORITHMS["my-ppo"]
+    _own_code._ALLOWED.clear()
     assert "curves.png" in command("plot run --metric loss", ())
-    with pytest.raises(SystemExit, match=r"uses MyPPO.* add --import single_file_ppo$"):
+    with pytest.raises(SystemExit, match=r"uses MyPPO.* add --import single_file_ppo, or"):
         command("eval run", ())
     with pytest.raises(SystemExit, match="--import nowhere failed: No module named"):
         command("eval run --import nowhere", ())

@@ -18,7 +18,7 @@ import pytest
 import jvec
 from jvec import learn
 from jvec.learn._runs import folder as folders
-from jvec.learn._runs import loop, progress
+from jvec.learn._runs import progress, settings
 from jvec.learn._storage import files
 
 from helpers import assert_same, count_compiles
@@ -235,7 +235,7 @@ def test_a_run_is_replaced_only_when_asked(finished):
 def test_by_default_checkpoints_follow_the_clock(tmp_path, monkeypatch):
     start(tmp_path / "quick", checkpoint_every=None, stop_at=3 * FRAMES, keep=9)
     assert saved_updates(tmp_path / "quick") == [0, 3]
-    monkeypatch.setattr(loop, "_SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(settings, "_SECONDS_BETWEEN_SAVES", 0)
     resume(tmp_path / "quick", stop_at=5 * FRAMES)
     assert saved_updates(tmp_path / "quick") == [0, 3, 4, 5]
 
@@ -452,7 +452,7 @@ def test_curves_show_the_metrics(unbroken, finished):
     rows = learn.read_metrics(finished)
     (panel,) = learn.plot_runs({"PPO": [unbroken[0], finished]}).axes
     points = [[row["frames"], row["eval_return"]] for row in rows if "eval_return" in row]
-    assert [line.get_xydata().tolist() for line in panel.lines] == [points, points]
+    assert [line.get_xydata().tolist() for line in panel.lines] == [points]
     assert (panel.get_title(), panel.get_legend_handles_labels()[1]) == ("Drift", ["PPO"])
     (line,) = learn.plot_runs(finished, metric="mean_return").axes[0].lines
     assert line.get_xdata().tolist() == [48, 80]

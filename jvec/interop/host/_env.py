@@ -13,8 +13,7 @@ from flax import struct
 from jax import Array
 
 from jvec import Env, Evaluation, Step
-from jvec.extend import Devices, PolicyLike, as_count, as_seeds, suggest
-from jvec.interop._optional import require
+from jvec.extend import Devices, PolicyLike, as_count, as_seeds, require, suggest
 from jvec.interop.host._pool import Pool
 from jvec.typing import Memory
 
@@ -150,7 +149,7 @@ class HostEnv(Env):
         pool = self.simulators.pool("evaluate", min(worlds, len(as_seeds(seeds)[0])))
         return pool.evaluate(policy, seeds, memory=memory, step_cap=step_cap)
 
-    def save_gif(
+    def save_video(
         self,
         policy: PolicyLike,
         key: Any,
@@ -160,10 +159,10 @@ class HostEnv(Env):
         memory: Memory = None,
         **options: Any,
     ) -> None:
-        """`Pool.save_gif` from a reset with `key`. A pool of the user's shows all its worlds."""
+        """`Pool.save_video` from a reset with `key`. A pool of the user's shows all its worlds."""
         pool = self.simulators.pool("render", num_envs)
         pool.reset(key, memory=memory)
-        pool.save_gif(policy, path, **options)
+        pool.save_video(policy, path, **options)
 
     def close(self) -> None:
         """Close the pools that it opened itself. It opens them again if it is used."""

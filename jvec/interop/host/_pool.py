@@ -15,17 +15,17 @@ import numpy as np
 from jvec import Evaluation, Policy, random_policy
 from jvec.extend import (
     DEFAULT_STEP_CAP,
-    GifFile,
     PolicyLike,
     Record,
+    VideoFile,
     as_count,
     as_keys,
     as_policy,
     as_seeds,
+    require,
     tile,
 )
 from jvec.interop._gymnasium_spaces import from_gymnasium_space
-from jvec.interop._optional import require
 from jvec.interop.host._acting import Actor, HostSimulator, simulator_seeds
 from jvec.interop.host._chunk import leaves_of, row_type
 from jvec.interop.host._evaluate import play_seeds
@@ -146,20 +146,21 @@ class Pool:
             raise ValueError('to render, make the simulators with render_mode="rgb_array"')
         return tile(pictures)
 
-    def save_gif(
+    def save_video(
         self,
         policy: PolicyLike,
         path: str | os.PathLike[str],
         *,
         length: int = 100,
         fps: float = 20,
+        size: int | tuple[int, ...] | None = None,
     ) -> None:
-        """Play `length` more steps, and save a picture from before each."""
-        gif, frames = GifFile(path, length, fps), []
-        for _ in range(gif.length):
+        """Play `length` more steps, and save their pictures as `jvec.save_video` does."""
+        file, frames = VideoFile(path, length, fps, size), []
+        for _ in range(file.length):
             frames.append(self.render())
             self.rollout(policy, 1)
-        gif.write(frames.__getitem__)
+        file.write(frames.__getitem__)
 
     @property
     def position(self) -> object:

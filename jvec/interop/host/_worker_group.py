@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-from jvec.interop._optional import require
+from jvec.extend import require
 from jvec.interop.host._chunk import Columns, columns_of
 from jvec.interop.host._server import GRACE
 from jvec.interop.host._workers import InProcess, SimulatorError, Subprocess

@@ -15,7 +15,7 @@ from typing import Any
 
 import psutil
 
-from jvec.interop._optional import require
+from jvec.extend import require
 from jvec.interop.host import _chunk, _server
 
 

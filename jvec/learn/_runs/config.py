@@ -1,17 +1,11 @@
-"""Learners and environments as JSON, with every option spelt out, and back again.
-
-Building never imports anything that a file names: it knows the wrappers, and the registered
-algorithms and environments. Anything else is described, so that it can be compared, but not built.
-"""
+"""Learners and environments as JSON, with every option spelt out, and their differences."""
 
 import dataclasses
 import enum
 import inspect
 import itertools
 import math
-import sys
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -19,20 +13,13 @@ import numpy as np
 from flax import linen
 
 import jvec
-from jvec.extend import check_field_names, ids_of, is_key, is_traced
+from jvec.extend import ids_of, is_key, is_traced
 from jvec.interop.host import HostEnv
-from jvec.learn._registry import ALGORITHMS, name_of
+from jvec.learn._own_code import path_of, source_of
+from jvec.learn._registry import name_of
 
-_WRAPPERS = {name: getattr(jvec.wrappers, name) for name in jvec.wrappers.__all__}
+WRAPPERS = {name: getattr(jvec.wrappers, name) for name in jvec.wrappers.__all__}
 _DEPTH, _BREADTH = 5, 200  # how far into another library's environment its settings are read
-
-
-class NeedsCode(Exception):
-    """The description names a class or function of the user's."""
-
-    def __init__(self, name: str, module: str | None = None) -> None:
-        super().__init__(name)
-        self.module = module  # which registers it
 
 
 def describe_algorithm(algorithm: Any) -> dict[str, Any]:
@@ -41,42 +28,20 @@ def describe_algorithm(algorithm: Any) -> dict[str, Any]:
     options = entry["options"]
     if options.get("backend") == "auto":  # as in runs from before that option
         del options["backend"]
-    if (name := name_of(algorithm)) is None:
-        return entry
+    if source := source_of(algorithm.env):
+        options["env"]["source"] = {"id": source.id, "options": describe(source.options)}
+    named = {"algorithm": name} if (name := name_of(algorithm)) else {}
     if cls.__module__.startswith("jvec."):
-        return {"class": cls.__name__, "algorithm": name, "options": options}
-    script = Path(getattr(sys.modules["__main__"], "__file__", "MODULE")).stem
+        return {"class": cls.__name__, **named, "options": options}
     # Code among the options need not be built if it is the class's own.
     kept = [x.name for x in dataclasses.fields(cls) if getattr(algorithm, x.name) is x.default]
-    module = script if cls.__module__ == "__main__" else cls.__module__
-    return entry | {"algorithm": name, "module": module, "defaults": kept}
-
-
-def build_algorithm(entry: dict[str, Any], *, to_train: bool = True) -> Any:
-    """Unless `to_train`, code that only training needs, such as an optimiser, is left out."""
-    name = algorithm_name(entry)
-    if name not in ALGORITHMS or ALGORITHMS[name].cls.__name__ != _class_of(entry):
-        raise NeedsCode(_class_of(entry), entry.get("module"))
-    cls, options = ALGORITHMS[name].cls, {}
-    optional = [*entry.get("defaults", ()), *([] if to_train else training_options(cls))]
-    for option, item in entry["options"].items():
-        try:
-            options[option] = build(item)
-        except NeedsCode:
-            if option not in optional:
-                raise
-    check_field_names(cls, options)
-    return cls(**options)
+    return entry | named | {"defaults": kept}
 
 
 def algorithm_name(entry: dict[str, Any]) -> str:
     """Empty if it was never registered. The first runs stored only the class."""
     is_mappo = entry["options"].get("central_critic") and entry.get("class") == "PPO"
     return entry.get("algorithm", "mappo" if is_mappo else entry.get("class", "").lower())
-
-
-def training_options(cls: type[Any]) -> list[str]:
-    return [field.name for field in dataclasses.fields(cls) if field.metadata.get("only_trains")]
 
 
 def describe(value: Any) -> Any:
@@ -99,7 +64,7 @@ def describe(value: Any) -> Any:
     if isinstance(value, HostEnv):
         return _describe_host(value)
     if not dataclasses.is_dataclass(value) or isinstance(value, type):
-        entry = {"code": getattr(value, "__name__", type(value).__name__)}
+        entry = {"code": getattr(value, "__name__", type(value).__name__)} | _origin(value)
         if isinstance(value, jvec.Box | jvec.Discrete | enum.Enum):
             return entry | {"settings": dict(_settings(value))}
         if (native := getattr(value, "native_env", None)) is not None:  # another library's
@@ -111,9 +76,13 @@ def describe(value: Any) -> Any:
     if isinstance(value, linen.Module):
         names = [name for name in names if name not in ("parent", "name")]
     options = {name: describe(getattr(value, name)) for name in names}
-    tag = "class" if _WRAPPERS.get(cls.__name__) is cls else "code"
-    entry = {tag: cls.__name__, "options": options}
+    tag = "class" if WRAPPERS.get(cls.__name__) is cls else "code"
+    entry = {tag: cls.__name__, "options": options} | _origin(cls)
     return {"id": id, **entry} if (id := _find_id(value)) else entry
+
+
+def _origin(code: Any) -> dict[str, str]:
+    return {"from": path} if (path := path_of(code)) else {}
 
 
 def _describe_host(env: HostEnv) -> dict[str, Any]:
@@ -161,29 +130,6 @@ def _summarise(array: np.ndarray) -> str:
     return f"{array.shape} with weighted sums {' and -'.join(f'{total:.5g}' for total in sums)}"
 
 
-def build(entry: Any) -> Any:
-    if isinstance(entry, list):
-        return tuple(map(build, entry))
-    if not isinstance(entry, dict):
-        return entry
-    if "float" in entry:
-        return float(entry["float"])
-    if "array" in entry:
-        return np.array(build(entry["array"]), entry["dtype"])
-    if "dict" in entry:
-        return {key: build(item) for key, item in entry["dict"].items()}
-    if "class" not in entry and "id" not in entry:
-        raise NeedsCode(entry["code"])
-    options = {name: build(item) for name, item in entry["options"].items()}
-    if "workers" in entry:
-        return HostEnv.make(entry["id"], workers=entry["workers"], **options)
-    if entry.get("id") in jvec.list_envs():
-        return jvec.make(entry["id"], **options)
-    if "class" in entry:
-        return _WRAPPERS[entry["class"]](**options)
-    raise NeedsCode(entry["id"])
-
-
 def differences(old: Any, new: Any, where: str = "") -> Iterator[tuple[str, Any, Any]]:
     """`name, old value, new value` for each option of `old` that `new` does not share."""
     if isinstance(old, list) and isinstance(new, list) and _has_code(old) and len(old) == len(new):
@@ -200,7 +146,7 @@ def differences(old: Any, new: Any, where: str = "") -> Iterator[tuple[str, Any,
     elif not _both_have("options", old, new):
         if old != new:
             yield where, _show(old), _show(new)
-    elif _class_of(old) != _class_of(new):
+    elif class_of(old) != class_of(new):
         yield where or "the learner", _show(old), _show(new)
     else:
         for name, value in old["options"].items():
@@ -226,15 +172,15 @@ def innermost_env(learner: Any) -> dict[str, Any]:
 def env_label(learner: Any) -> str:
     """The id, or else the class, of that environment."""
     entry = innermost_env(learner)
-    return entry.get("id", _class_of(entry))
+    return entry.get("id", class_of(entry))
 
 
-def _class_of(entry: dict[str, Any]) -> Any:
+def class_of(entry: dict[str, Any]) -> Any:
     return entry.get("class", entry.get("code"))
 
 
 def _show(entry: Any) -> Any:
-    return (_class_of(entry) or entry) if isinstance(entry, dict) else entry
+    return (class_of(entry) or entry) if isinstance(entry, dict) else entry
 
 
 def _find_id(env: Any) -> str | None:

@@ -18,14 +18,17 @@ def check_update(
     learner: Algorithm[Any], folder: Path, before: PyTree, after: PyTree, metrics: Metrics
 ) -> None:
     """`metrics` are on the host, so this waits for nothing. `before` is None if it was donated."""
-    faults = [name for name in _WATCHED if not _is_finite(metrics.get(name))]
-    if not faults:
+    if not (faults := faults_of(metrics)):
         return
     if before is not None:
         check_weights(learner, folder, before)
     cause = _find_cause(learner, after, metrics.get("mean_reward"))
     what = f"the {faults[0].replace('_', ' ')} is {metrics[faults[0]]}"
     raise _stopped(learner, folder, after, f"{what}, because {cause}")
+
+
+def faults_of(metrics: Metrics) -> list[str]:
+    return [name for name in _WATCHED if not _is_finite(metrics.get(name))]
 
 
 def check_weights(learner: Algorithm[Any], folder: Path, state: PyTree) -> None:

@@ -1,4 +1,4 @@
-"""A run's folder: `metrics.jsonl`, and `checkpoints/<updates>`.
+"""A run's folder: its `checkpoints/<updates>`, and its best weights.
 
 A run deletes only what it can prove that it wrote, and only once the replacement is on disk.
 """
@@ -12,8 +12,8 @@ from typing import Any
 import jax
 
 from jvec.learn._protocol import Algorithm
-from jvec.learn._runs import config as descriptions
 from jvec.learn._runs import metrics as metrics_file
+from jvec.learn._runs.config import describe_algorithm
 from jvec.learn._storage import checkpoints as storage
 from jvec.learn._storage import files, manifest, processes
 from jvec.learn._storage.files import PathLike
@@ -21,9 +21,10 @@ from jvec.learn._storage.manifest import CheckpointError
 from jvec.typing import PyTree
 
 CHECKPOINTS = "checkpoints"
+_BEST = "best-evaluated"
 _NAME = re.compile(r"([0-9]{9,})(?:\.([0-9]+))?")  # updates, and a suffix if that name was taken
 
-Settings = dict[str, Any]
+Config = dict[str, Any]
 
 
 def load_config(path: PathLike) -> Any:
@@ -37,6 +38,16 @@ def checkpoints(folder: Path) -> list[Path]:
     named = {path: _NAME.fullmatch(path.name) for path in (folder / CHECKPOINTS).glob("*")}
     ranks = {path: (int(name[1]), int(name[2] or 0)) for path, name in named.items() if name}
     return [path for path in sorted(ranks, key=ranks.__getitem__) if _is_own(path) is not False]
+
+
+def best_checkpoint(folder: Path) -> Path | None:
+    """The weights that had the best evaluation, if the run has kept any."""
+    return max(_best_checkpoints(folder), default=None)
+
+
+def _best_checkpoints(folder: Path) -> list[Path]:
+    named = (x for x in folder.glob(f"{_BEST}*") if re.fullmatch(rf"{_BEST}(\.[0-9]+)?", x.name))
+    return [path for path in named if _is_own(path)]
 
 
 def _is_own(path: Path) -> bool | None:
@@ -100,51 +111,52 @@ def check_usable(folder: Path, resume: bool, overwrite: bool) -> None:
 # The functions below write, so their caller must hold the folder's lock.
 
 
-def begin(
-    folder: Path, learner: Algorithm[Any], state: PyTree, settings: Settings, overwrite: bool
-) -> None:
-    """Start a run with its first checkpoint, so that it can be resumed from now on."""
+def make_config(learner: Algorithm[Any], settings: dict[str, Any]) -> Config:
+    learner_entry, x64 = describe_algorithm(learner), jax.enable_x64.value
+    return {"kind": "run", "learner": learner_entry, "settings": settings, "x64": x64}
+
+
+def begin(folder: Path, config: Config, state: PyTree, overwrite: bool) -> None:
+    """Write the first checkpoint, and only then drop the run that was there."""
 
     def drop_old_run() -> None:
-        for old in checkpoints(folder):  # oldest first, so a crash leaves one run or the other
+        # Oldest first, so a crash leaves one run or the other.
+        for old in [*_best_checkpoints(folder), *checkpoints(folder)]:
             if old != first:
                 storage.delete(old)
         (folder / metrics_file.NAME).unlink(missing_ok=True)
 
     # Another run may have begun while this one compiled.
     processes.on_first(lambda: check_usable(folder, False, overwrite))
-    processes.on_first(lambda: files.clear_scratch(folder / CHECKPOINTS))
-    first = save_state(folder, learner, state, settings, prune=False)
+    first = save_state(folder, config, state, prune=False)
     processes.on_first(drop_old_run)
 
 
-def rewind(folder: Path, updates: int) -> None:
-    """Drop what the run wrote after its checkpoint at `updates`."""
+def clear_scratch(folder: Path) -> None:
+    files.clear_scratch(folder)
     files.clear_scratch(folder / CHECKPOINTS)
-    metrics_file.rewind(folder / metrics_file.NAME, updates)
 
 
-def save_state(
-    folder: Path, learner: Algorithm[Any], state: PyTree, settings: Settings, *, prune: bool = True
-) -> Path:
+def save_state(folder: Path, config: Config, state: PyTree, *, prune: bool = True) -> Path:
     """Add a checkpoint, and only then drop the oldest."""
-    config = {
-        "kind": "run",
-        "learner": descriptions.describe_algorithm(learner),
-        "settings": settings,
-        "x64": jax.enable_x64.value,
-    }
-    updates = int(state.updates)
-    path = folder / CHECKPOINTS / processes.on_first(lambda: _free_name(folder, updates))
-    storage.save(path, state, config=config, overwrite=True)
+    path = _save_as(folder / CHECKPOINTS / f"{int(state.updates):09d}", config, state)
     if prune:
-        processes.on_first(lambda: _prune(folder, settings["keep"]))
+        processes.on_first(lambda: _prune(folder, config["settings"]["keep"]))
     return path
 
 
-def _free_name(folder: Path, updates: int) -> str:
-    names = (f"{updates:09d}" + f".{n}" * (n > 0) for n in itertools.count())
-    paths = (folder / CHECKPOINTS / name for name in names)
+def save_best(folder: Path, config: Config, weights: PyTree) -> None:
+    _save_as(best_checkpoint(folder) or folder / _BEST, config, weights)
+
+
+def _save_as(wanted: Path, config: Config, tree: PyTree) -> Path:
+    path = wanted.with_name(processes.on_first(lambda: _free_name(wanted)))
+    storage.save(path, tree, config=config, overwrite=True)
+    return path
+
+
+def _free_name(wanted: Path) -> str:
+    paths = (wanted.with_name(wanted.name + f".{n}" * (n > 0)) for n in itertools.count())
     return next(path.name for path in paths if not os.path.lexists(path) or _is_own(path))
 
 

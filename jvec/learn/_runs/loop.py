@@ -1,45 +1,30 @@
 """`run`: the host's loop around a learner's compiled update."""
 
 import contextlib
-import dataclasses
-import json
-import os
+import functools
 import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import jax
 
 from jvec import Evaluation
-from jvec.extend import MAX_SEEDS, Devices, as_count, check_seed, is_traced
+from jvec.extend import Devices, as_count, is_traced
 from jvec.interop.host import HostEnv
 from jvec.learn._protocol import Algorithm, S, checked, count_updates, evaluate
 from jvec.learn._runs import divergence, updates
 from jvec.learn._runs import folder as folders
-from jvec.learn._runs import metrics as metrics_file
 from jvec.learn._runs import progress as reports
 from jvec.learn._runs.metrics import Row
-from jvec.learn._runs.opening import open_run
+from jvec.learn._runs.opening import open_run, stored_settings
+from jvec.learn._runs.recorder import Recorder
+from jvec.learn._runs.settings import Settings, check_settings
+from jvec.learn._runs.weights import weights_picker
 from jvec.learn._storage import files, processes
 from jvec.learn._storage.files import PathLike
 from jvec.typing import Metrics, PyTree
-
-_EVAL_SEEDS = 32
-_EVALUATIONS = 20
-_SECONDS_BETWEEN_SAVES = 60
-
-
-@dataclasses.dataclass(frozen=True)
-class _Settings:
-    """Stored with a run, so that it resumes as it began. Intervals are in frames."""
-
-    seed: int
-    eval_seeds: int
-    eval_every: int
-    checkpoint_every: int | None
-    keep: int
 
 
 def run(
@@ -57,6 +42,7 @@ def run(
     devices: Devices | None = None,
     progress: bool = True,
     callback: Callable[[S, Row], object] | None = None,
+    tensorboard: bool | None = None,
 ) -> S:
     """Spend the learner's budget, keeping metrics and checkpoints in `folder`; return the state.
 
@@ -73,17 +59,19 @@ def run(
         devices: Devices that share the worlds. Under `jax.distributed`, all of them by default.
         progress: Show progress on standard error.
         callback: Is given the state and the row of metrics after each update.
+        tensorboard: Write the metrics for TensorBoard too, in `folder/tensorboard`.
 
     Raises `FloatingPointError`, with the cause, if the loss or the weights stop being finite.
     """
     folder, learner = Path(folder), checked(learner)
     _check_arguments(learner, resume, overwrite, devices, callback)
-    given = _check_settings(
+    given = check_settings(
         seed=seed,
         eval_seeds=eval_seeds,
         eval_every=eval_every,
         checkpoint_every=checkpoint_every,
         keep=keep,
+        tensorboard=tensorboard,
     )
     frames = learner.total_frames if stop_at is None else as_count("stop_at", stop_at)
     last = min(-(-frames // learner.frames_per_update), count_updates(learner))
@@ -101,21 +89,14 @@ def run(
         if resume:
             processes.on_first(lock)
             learner, state = open_run(folder, learner)
-            stored = folders.read_config(folder)[1]["settings"]
-            settings = _Settings(**(stored | given))
-            if settings.seed != stored["seed"]:
-                raise ValueError(f"the run in {folder} has seed {stored['seed']}, not {seed}")
-            processes.on_first(lambda: folders.rewind(folder, int(state.updates)))
-            loop = _Loop(learner, folder, settings, devices, state)
+            loop = _Loop(Recorder(learner, folder, stored_settings(folder, given)), devices, state)
         else:
-            # A whole number of updates, so that evaluations are evenly spaced.
-            interval = -(-count_updates(learner) // _EVALUATIONS) * learner.frames_per_update
-            settings = dataclasses.replace(_Settings(0, _EVAL_SEEDS, interval, None, 2), **given)
-            loop = _Loop(learner, folder, settings, devices)
+            loop = _Loop(Recorder(learner, folder, Settings.new(learner, given)), devices)
             with reports.compiling(progress):
                 loop.try_out(and_evaluate=overwrite)
             processes.on_first(lock)
-            folders.begin(folder, learner, loop.state, dataclasses.asdict(settings), overwrite)
+            loop.recorder.begin(loop.state, overwrite)
+        loop.recorder.open(int(loop.state.updates), cleanup)
         return loop.go(last, progress, callback)
 
 
@@ -138,39 +119,20 @@ def _check_arguments(
             )
 
 
-def _check_settings(**settings: Any) -> dict[str, int]:
-    """Those that were given, as plain integers."""
-    least = {"seed": -(2**63), "eval_seeds": 0}
-    given = {
-        name: as_count(name, value, least.get(name, 1), MAX_SEEDS if name == "eval_seeds" else None)
-        for name, value in settings.items()
-        if value is not None
-    }
-    check_seed(given.get("seed", 0))
-    return given
-
-
-@dataclasses.dataclass
 class _Loop:
-    learner: Algorithm[Any]
-    folder: Path
-    settings: _Settings
-    devices: Devices | None
-    state: PyTree = None
-    """After the last update that is logged. None while it is being replaced in place."""
-    ahead: tuple[PyTree, Metrics] | None = None
-    """The next update, if it has been started."""
+    def __init__(self, recorder: Recorder, devices: Devices | None, state: PyTree = None) -> None:
+        self.recorder, self.devices = recorder, devices
+        self.learner, self.settings = recorder.learner, recorder.settings
+        self.state = state  # after the last logged update; None while it is replaced in place
+        self._ahead: tuple[PyTree, Metrics] | None = None  # the next update, if it has started
+        self._pick_weights: Callable[[PyTree], PyTree] | None = None
 
     def try_out(self, and_evaluate: bool) -> None:
         """Start. Whatever can fail for its size or options does so before anything is written."""
         self.state = updates.initial_state(self.learner, self.settings.seed)
         if and_evaluate and self.settings.eval_seeds:
             self._evaluate(self.state)
-        self.ahead = updates.prepare_update(self.learner, self.state, self.devices)()
-        metrics_file.training_row(processes.to_host(self.ahead[1]))
-        if (count := int(self.ahead[0].updates)) != 1:
-            name = type(self.learner).__name__
-            raise ValueError(f"{name}: state.updates must count from 0, but is {count} after one")
+        self._ahead = updates.first_update(self.learner, self.state, self.devices)
         if updates.donates(self.learner):
             self.state = updates.initial_state(self.learner, self.settings.seed)
 
@@ -179,33 +141,29 @@ class _Loop:
         saved, saved_time = int(self.state.updates), time.monotonic()
         if saved >= last:
             return self.state
-        path = self.folder / metrics_file.NAME if processes.is_first() else os.devnull
-        with (
-            open(path, "a", 1, "utf-8", newline="\n") as log,
-            reports.reporter(self.learner, saved, progress) as report,
-        ):
+        with reports.reporter(self.learner, saved, progress) as report:
             try:
                 for update in range(saved + 1, last + 1):
-                    report(row := self._advance(update, last, log))
+                    report(row := self._advance(update, last))
                     if callback is not None:
                         self._call_back(callback, row)
-                    if update == last or self._is_save_due(update, saved_time):
-                        divergence.check_weights(self.learner, self.folder, self.state)
-                        self._save()
+                    is_due = functools.partial(
+                        self.settings.saves, self.learner, update, saved_time
+                    )
+                    if update == last or processes.on_first(is_due):  # by one process's clock
+                        divergence.check_weights(self.learner, self.recorder.folder, self.state)
+                        self.recorder.save(self.state)
                         saved, saved_time = update, time.monotonic()
             except BaseException:  # Ctrl-C, a NaN loss, or an error of a simulator or the callback
-                # The other processes would have to save too, and may not know.
-                can_save = self.state is not None and not processes.are_several()
-                is_new = can_save and int(self.state.updates) > saved
-                if is_new and divergence.has_finite_weights(self.state):
-                    self._save()
+                if not processes.are_several():  # the others would have to save too
+                    self._save_what_is_good(saved)
                 raise
         return self.state
 
-    def _advance(self, update: int, last: int, log: TextIO) -> Row:
+    def _advance(self, update: int, last: int) -> Row:
         """Make one update, and log it."""
         learner, donates = self.learner, updates.donates(self.learner)
-        ahead, self.ahead = self.ahead, None
+        ahead, self._ahead = self._ahead, None
         finish = (
             (lambda: ahead) if ahead else updates.prepare_update(learner, self.state, self.devices)
         )
@@ -213,11 +171,11 @@ class _Loop:
             self.state = None if donates else self.state
             after, metrics = finish()
             if update < last and not donates and not isinstance(learner.env, HostEnv):
-                self.ahead = learner.update(after, devices=self.devices)  # so no device waits
+                self._ahead = learner.update(after, devices=self.devices)  # so no device waits
             metrics = processes.to_host(metrics)
-            divergence.check_update(learner, self.folder, self.state, after, metrics)
-            row = self._row(update, after, metrics)
-            log.write(json.dumps(row) + "\n")
+            divergence.check_update(learner, self.recorder.folder, self.state, after, metrics)
+            result = self._evaluate(after) if self.settings.evaluates(learner, update) else None
+            row = self.recorder.log(update, metrics, result, lambda: self._weights_of(after))
             self.state = after  # only now, as a checkpoint must not be ahead of the log
         return row
 
@@ -227,30 +185,19 @@ class _Loop:
         else:
             callback(self.state, row)
 
-    def _row(self, update: int, state: PyTree, metrics: Metrics) -> Row:
-        frames = update * self.learner.frames_per_update
-        row = {"update": update, "frames": frames, **metrics_file.training_row(metrics)}
-        is_last = update == count_updates(self.learner)
-        if self.settings.eval_seeds and (is_last or self._passes(update, self.settings.eval_every)):
-            row |= metrics_file.evaluation_row(self._evaluate(state))
-        return row
-
     def _evaluate(self, state: PyTree) -> Evaluation:
         with warnings.catch_warnings():  # young policies stall; the row has the count
             warnings.filterwarnings("ignore", ".* episodes are unfinished")
             seeds = range(self.settings.eval_seeds)
             return processes.to_host(evaluate(self.learner, state, seeds, devices=self.devices))
 
-    def _is_save_due(self, update: int, saved_time: float) -> bool:
-        if self.settings.checkpoint_every is not None:
-            return self._passes(update, self.settings.checkpoint_every)
-        return processes.on_first(lambda: time.monotonic() - saved_time >= _SECONDS_BETWEEN_SAVES)
+    def _weights_of(self, state: PyTree) -> PyTree:
+        self._pick_weights = self._pick_weights or weights_picker(self.learner, state)
+        weights = self._pick_weights(state)
+        return updates.copy(weights) if updates.donates(self.learner) else weights
 
-    def _passes(self, update: int, interval: int) -> bool:
-        """Whether this update reaches a multiple of `interval` frames."""
-        size = self.learner.frames_per_update
-        return update * size % interval < size
-
-    def _save(self) -> None:
-        processes.on_first(lambda: files.sync(self.folder / metrics_file.NAME))
-        folders.save_state(self.folder, self.learner, self.state, dataclasses.asdict(self.settings))
+    def _save_what_is_good(self, saved: int) -> None:
+        is_new = self.state is not None and int(self.state.updates) > saved
+        if is_new and divergence.has_finite_weights(self.state):
+            self.recorder.save(self.state)
+        self.recorder.save_best()

@@ -18,6 +18,8 @@ from jvec.trajectories import EpisodeStats
 from jvec.typing import Metrics, PyTree
 
 NAME = "metrics.jsonl"
+TIMINGS = "timings.jsonl"  # apart, so that equal runs have equal metrics
+_MAX_AGENTS = 64  # in a group whose returns are logged one by one
 _START = b'{"update": '  # of every line
 
 Row = dict[str, Any]
@@ -30,6 +32,10 @@ def read_metrics(folder: PathLike) -> list[Row]:
         why = f"it has no {NAME}" if path.parent.is_dir() else "there is no such folder"
         raise FileNotFoundError(f"there are no metrics in {folder}: {why}")
     return [row for row, _ in _scan(path)]
+
+
+def read_timings(folder: Path) -> list[Row]:
+    return [row for row, _ in _scan(folder / TIMINGS)]
 
 
 def last_row(path: Path) -> Row:
@@ -53,19 +59,20 @@ def check_own(path: Path) -> None:
                 )
 
 
-def rewind(path: Path, updates: int) -> None:
-    """Drop what was logged after the checkpoint at `updates`, as it is about to be logged again."""
-    last, size = 0, 0
+def rewind(path: Path, updates: int, *, warns: bool = True) -> Row:
+    """Drop what was logged after the checkpoint at `updates`. Return the last row that stays."""
+    last, size = {"update": 0}, 0
     check_own(path)
     path.touch()
     for row, end in _scan(path) if updates else ():
         if row["update"] <= updates:
-            last, size = row["update"], end
+            last, size = row, end
         if row["update"] >= updates:
             break
-    if last < updates:
-        warnings.warn(f"{path} lacks updates {last + 1:,} to {updates:,}", stacklevel=2)
+    if warns and last["update"] < updates:
+        warnings.warn(f"{path} lacks updates {last['update'] + 1:,} to {updates:,}", stacklevel=2)
     os.truncate(path, size)
+    return last
 
 
 def training_row(metrics: Metrics) -> Row:
@@ -83,6 +90,7 @@ def training_row(metrics: Metrics) -> Row:
         return row
     return {
         **row,
+        **{name: None for name in row if name.startswith("info/") and not episodes.count},
         "episodes": episodes.count,
         **_returns("mean_return", episodes.mean_return),
         "mean_length": number(episodes.mean_length),
@@ -92,11 +100,12 @@ def training_row(metrics: Metrics) -> Row:
 def evaluation_row(result: jvec.Evaluation) -> Row:
     low, high = result.summary().interval
     return {
-        **_returns("eval_return", result.returns),
+        **_returns("eval_return", jax.tree.map(_mean_over_seeds, result.returns)),
         "eval_low": number(low),
         "eval_high": number(high),
         "eval_length": number(np.mean(np.asarray(result.lengths))),
         "eval_unfinished": int(np.sum(np.asarray(result.unfinished))),
+        **{f"eval_info/{x}": number(_mean_over_seeds(result.info[x]).mean()) for x in result.info},
     }
 
 
@@ -106,14 +115,23 @@ def number(value: Any) -> float | None:
 
 
 def _returns(name: str, returns: Any) -> Row:
-    """The mean over all agents, and that of each group."""
+    """From `[agent]`: the mean over all agents, that of each group, and each agent's own."""
 
     def mean(tree: PyTree) -> float | None:
         leaves = [np.asarray(x, np.float64).ravel() for x in jax.tree.leaves(tree)]
         return number(np.concatenate(leaves).mean())
 
     groups = returns if isinstance(returns, dict) else {}
-    return {name: mean(returns)} | {f"{name}/{key}": mean(part) for key, part in groups.items()}
+    row = {name: mean(returns)} | {f"{name}/{key}": mean(part) for key, part in groups.items()}
+    for path, each in jax.tree.leaves_with_path({name: returns}):
+        group = jax.tree_util.keystr(path, simple=True, separator="/")
+        if np.ndim(each) and np.size(each) <= _MAX_AGENTS:
+            row |= {f"{group}/{index}": number(x) for index, x in enumerate(np.ravel(each))}
+    return row
+
+
+def _mean_over_seeds(values: Any) -> Any:
+    return np.asarray(values, np.float64).mean(0)
 
 
 def _scan(path: Path) -> Iterator[tuple[Row, int]]:

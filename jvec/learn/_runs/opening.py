@@ -1,16 +1,21 @@
 """A run's learner and state, from its folder."""
 
 import contextlib
+import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import jax
-from jax.extend import core
 
+from jvec.learn._own_code import NeedsCode, allow
 from jvec.learn._protocol import Algorithm, checked
-from jvec.learn._runs import config as descriptions
-from jvec.learn._runs.folder import read_config, with_advice
+from jvec.learn._runs.config import describe, describe_algorithm, differences
+from jvec.learn._runs.folder import best_checkpoint, read_config, with_advice
+from jvec.learn._runs.rebuilding import build_algorithm, training_options
+from jvec.learn._runs.settings import Settings
 from jvec.learn._runs.updates import initial_state
+from jvec.learn._runs.weights import load_weights
 from jvec.learn._storage.checkpoints import load
 from jvec.learn._storage.files import PathLike
 from jvec.learn._storage.manifest import CheckpointError
@@ -18,26 +23,40 @@ from jvec.typing import PyTree
 
 
 def open_run(
-    folder: PathLike, learner: Algorithm[Any] | None = None, *, weights_only: bool = False
+    folder: PathLike,
+    learner: Algorithm[Any] | None = None,
+    *,
+    weights_only: bool = False,
+    best: bool = False,
+    imports: Iterable[str] = (),
 ) -> tuple[Any, PyTree]:
     """The learner and the latest state of a run. `folder` may also be one of its checkpoints.
 
-    A run on an environment or network of your own cannot be rebuilt from its folder alone: pass
-    the `learner`, which is checked against the stored options.
+    A run on code of your own needs the `imports` that define it, or else the `learner`, which is
+    checked against the stored options.
 
     With `weights_only`, only what `policy` uses is read, and the rest of the state has shapes and
-    no values. The environment, its worlds and the optimiser may then have changed.
+    no values. The environment, its worlds and the optimiser may then have changed. `best` reads the
+    weights that had the best evaluation, in that way.
     """
+    for module in [imports] if isinstance(imports, str) else imports:
+        allow(module)
     path, config = read_config(folder)
+    if best and "eval_return" not in config:
+        if found := best_checkpoint(Path(folder)):
+            path, config = read_config(found)
+        else:
+            warnings.warn(f"{folder} has no best weights, so these are its latest", stacklevel=2)
+    weights_only = weights_only or best or "eval_return" in config
     if learner is None:
         learner = build_learner(folder, config, to_train=not weights_only)
     else:
-        learner = _fit_learner(folder, config, checked(learner), weights_only)
+        learner = check_learner(folder, config, checked(learner), weights_only)
     if config["x64"] != jax.enable_x64.value:
         raise CheckpointError(f"the run of {path} needs JAX_ENABLE_X64={int(config['x64'])}")
     like = jax.eval_shape(lambda: initial_state(learner, 0))
     try:
-        return learner, _load_weights(path, learner, like) if weights_only else load(path, like)
+        return learner, load_weights(path, learner, like) if weights_only else load(path, like)
     except CheckpointError as error:
         if "does not fit" in str(error) and not weights_only:
             advice = "open_run(..., weights_only=True) reads the policy alone"
@@ -45,58 +64,57 @@ def open_run(
         raise with_advice(error, path) from None
 
 
+def stored_settings(folder: Path, given: dict[str, Any]) -> Settings:
+    """The run's, but for those that are `given` now."""
+    stored = read_config(folder)[1]["settings"]
+    if given.get("seed", stored["seed"]) != stored["seed"]:
+        raise ValueError(f"the run in {folder} has seed {stored['seed']}, not {given['seed']}")
+    return Settings(**(stored | given))
+
+
 def build_learner(folder: PathLike, config: dict[str, Any], *, to_train: bool = True) -> Any:
     try:
-        return descriptions.build_algorithm(config["learner"], to_train=to_train)
-    except descriptions.NeedsCode as error:
-        advice = (
-            f"import {error.module} first, or add --import {error.module}"
-            if error.module
-            else "in Python, make its learner again and call jvec.learn.open_run(folder, learner)"
-        )
+        learner = build_algorithm(config["learner"], to_train=to_train)
+    except NeedsCode as error:
+        flag = f"add --import {error.module}, or " if error.module else ""
         raise ValueError(
-            f"the run in {folder} uses {error}, which is not part of jvec; {advice}"
+            f"the run in {folder} uses {error}, which is not part of jvec; {flag}in Python, make "
+            "its learner again and call jvec.learn.open_run(folder, learner)"
         ) from None
+    env = config["learner"]["options"]["env"]
+    if "source" in env and (found := _list_differences(env, describe(learner.env), "env")):
+        problem = f"{env['source']['id']} has changed: in the run in {folder}, {found}"
+        if to_train:
+            raise ValueError(problem)
+        warnings.warn(problem, stacklevel=3)
+    return learner
 
 
-def _fit_learner(folder: PathLike, config: dict[str, Any], learner: Any, weights_only: bool) -> Any:
+def check_learner(
+    folder: PathLike, config: dict[str, Any], learner: Any, weights_only: bool = False
+) -> Any:
     """Refuse a learner that is not the run's, but for a larger budget or another back end."""
     stored, free = config["learner"], ["backend"]
     if not stored["options"].get("frames_as_depth", True):  # the weights decide this one
         learner = learner.replace(frames_as_depth=False)
-    with contextlib.suppress(descriptions.NeedsCode):  # newer options take their defaults
-        stored = descriptions.describe_algorithm(descriptions.build_algorithm(stored))
     if weights_only:
-        free += ["env", *descriptions.training_options(type(learner))]
+        free += ["env", *training_options(type(learner))]
+    elif "source" not in stored["options"]["env"]:  # which would be built as it is today
+        with contextlib.suppress(NeedsCode):  # newer options take their defaults
+            stored = describe_algorithm(build_algorithm(stored))
     stored = stored | {"options": {k: v for k, v in stored["options"].items() if k not in free}}
-    found = [
-        f"{name} is {old!r}, not {new!r}"
-        for name, old, new in descriptions.differences(stored, descriptions.describe(learner))
-        if name != "total_frames" or new < old
-    ]
-    if found:
+    if found := _list_differences(stored, describe(learner)):
         raise ValueError(
-            f"in the run in {folder}, {'; '.join(found[:5])}. A run keeps its options, except that "
-            "total_frames can grow"
+            f"in the run in {folder}, {found}. A run keeps its options, except that total_frames "
+            "can grow"
         )
     return learner
 
 
-def _load_weights(path: Path, learner: Algorithm[Any], like: PyTree) -> PyTree:
-    """Tracing `policy` shows which arrays it uses."""
-
-    def needed(state: PyTree) -> list[jax.Array]:
-        policies = [learner.policy(state, greedy=greedy) for greedy in (True, False)]
-        leaves = jax.tree.leaves((policies, state.params, state.updates))
-        return [leaf for leaf in leaves if isinstance(leaf, jax.Array)]
-
-    program = jax.make_jaxpr(needed)(like).jaxpr
-    read = [*program.outvars, *(x for equation in program.eqns for x in equation.invars)]
-    used = {x for x in read if isinstance(x, core.Var)}
-    leaves, structure = jax.tree.flatten(like)
-    wanted = [x if var in used else None for x, var in zip(leaves, program.invars, strict=True)]
-    found = iter(jax.tree.leaves(load(path, jax.tree.unflatten(structure, wanted), partial=True)))
-    return jax.tree.unflatten(
-        structure,
-        [next(found) if x is not None else y for x, y in zip(wanted, leaves, strict=True)],
-    )
+def _list_differences(stored: Any, given: Any, where: str = "") -> str:
+    found = [
+        f"{name} is {old!r}, not {new!r}"
+        for name, old, new in differences(stored, given, where)
+        if name != "total_frames" or new < old
+    ]
+    return "; ".join(found[:5])

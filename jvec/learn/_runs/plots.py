@@ -1,89 +1,93 @@
 """Learning curves."""
 
-import os
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jvec.extend import suggest
-from jvec.learn._runs.config import env_label
-from jvec.learn._runs.folder import checkpoints, read_config
-from jvec.learn._runs.metrics import Row, read_metrics
-from jvec.learn._storage.files import PathLike
+from jvec.extend import as_count
+from jvec.learn._runs.reports import interval
+from jvec.learn._runs.results import Folders, Group, choose_metric, find_groups
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-Runs = PathLike | Iterable[PathLike]
-
-_LABELS = {"eval_return": "evaluation return", "mean_return": "training return"}
+_LABELS = {"eval_return": "Evaluation return", "mean_return": "Training return"}
+# Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes serve in grey.
+_COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
+_DASHES = "-", "--", "-.", ":"
+_MAX_POINTS = 1000
 
 
 def plot_runs(
-    runs: Runs | Mapping[str, Runs], *, metric: str | None = None, ax: "Axes | None" = None
+    runs: Folders | Mapping[str, Folders],
+    *,
+    metric: str | None = None,
+    ax: "Axes | None" = None,
+    labels: Sequence[str] | None = None,
+    smooth: int = 1,
 ) -> "Figure":
     """Draw a metric against frames, and return the figure, for its `savefig`.
 
-    `runs` is a folder, several, or a dict from a label to the folders that share its colour, such
-    as the seeds of one method. `metric` is a key of `metrics.jsonl`: by default "eval_return",
-    with its interval, or "mean_return" if a run has no evaluation. Each environment gets a panel
-    of its own, unless `ax` is given.
+    Runs that differ only in their seeds share a curve: their mean, in a band that is its 95%
+    bootstrap interval. `runs` is the folders of runs or sweeps, or a dict from a label to those of
+    one curve. `labels` rename the curves, in order. `metric` is a key of `metrics.jsonl`: by
+    default "eval_return", or "mean_return" if a run makes no evaluation. `smooth` averages each
+    run over so many points. Each environment gets a panel of its own, unless `ax` is given.
     """
-    if not isinstance(runs, Mapping):
-        runs = {str(folder): folder for folder in _as_list(runs)}
-    curves = [(str(name), folder) for name, group in runs.items() for folder in _as_list(group)]
-    if not curves:
-        raise ValueError("name at least one run to plot")
-    rows = {folder: read_metrics(folder) for _, folder in curves}
-    if metric is None:
-        evaluated = all(any("eval_return" in row for row in each) for each in rows.values())
-        metric = "eval_return" if evaluated else "mean_return"
-    points = {folder: _points(folder, each, metric) for folder, each in rows.items()}
-    titles = {folder: _title(folder) for folder in rows}
-
-    panels = list(dict.fromkeys(titles.values()))
-    axes: dict[str, Any] = dict.fromkeys(panels, ax) if ax is not None else _make_panels(panels)
-    labels: dict[Any, list[str]] = {}
-    for label, folder in curves:
-        panel = axes[titles[folder]]
-        drawn = labels.setdefault(panel, [])
-        is_first = label not in drawn
-        drawn += [label] * is_first
-        colour = f"C{drawn.index(label)}"
-        frames, values, low, high = points[folder]
-        marker = "." if len(frames) < 50 else ""
-        panel.plot(frames, values, color=colour, marker=marker, label=label if is_first else None)
-        if metric == "eval_return":
-            panel.fill_between(frames, low, high, color=colour, alpha=0.15, linewidth=0)
-    for panel in labels:
-        _decorate(panel, ", ".join(title for title in panels if axes[title] is panel), metric)
+    groups, smooth = find_groups(runs), as_count("smooth", smooth)
+    metric, names = choose_metric(groups, metric), list(dict.fromkeys(x.name for x in groups))
+    if labels is not None and len(labels) != len(names):
+        raise ValueError(f"got {len(labels)} labels for {len(names)} curves: {'; '.join(names)}")
+    envs = list(dict.fromkeys(group.env for group in groups))
+    axes: dict[str, Any] = dict.fromkeys(envs, ax) if ax is not None else _make_panels(envs)
+    for group in groups:
+        frames, values = _align(group, metric, smooth)
+        index, panel = names.index(group.name), axes[group.env]
+        colour, dashes = _COLOURS[index % len(_COLOURS)], _DASHES[index % len(_DASHES)]
+        label = (labels or names)[index]
+        if values.size:
+            style = {"color": colour, "linestyle": dashes, "marker": "." * (len(frames) == 1)}
+            panel.plot(frames, values.mean(1), label=label, linewidth=1.6, **style)
+        if values.shape[1] > 1:
+            band = interval(np.mean, values, resamples=2000)
+            panel.fill_between(frames, *band, color=colour, alpha=0.18, linewidth=0)
+    for panel in dict.fromkeys(axes.values()):
+        _decorate(panel, ", ".join(env for env in envs if axes[env] is panel), metric)
     return panel.figure
 
 
-def _as_list(runs: Any) -> list[Path]:
-    return [Path(runs)] if isinstance(runs, str | os.PathLike) else list(map(Path, runs))
+def _align(group: Group, metric: str, smooth: int) -> tuple[np.ndarray, np.ndarray]:
+    """Frames, and `[point, run]`. It ends with the shortest run, or survivors would lift it."""
+    curves = []
+    for run in group.runs:
+        frames, values = run.curve(metric)
+        if not frames.size:
+            warnings.warn(f"{run.folder} has no {metric}, so it is left out", stacklevel=3)
+            continue
+        if not run.is_finished and len(group.runs) > 1:
+            warnings.warn(f"{run.folder} is unfinished, so its curve ends early", stacklevel=3)
+        curves.append((frames, _moving_mean(values, smooth)))
+    if not curves:
+        return np.empty(0), np.empty((0, 0))
+    end = min(frames[-1] for frames, _ in curves)
+    start = min(end, max(frames[0] for frames, _ in curves))
+    grid = np.unique(np.concatenate([frames for frames, _ in curves]))
+    grid = grid[(start <= grid) & (grid <= end)]
+    grid = grid[np.unique(np.linspace(0, len(grid) - 1, _MAX_POINTS).round().astype(int))]
+    return grid, np.stack([np.interp(grid, *curve) for curve in curves], 1)
 
 
-def _points(folder: Path, rows: list[Row], metric: str) -> np.ndarray:
-    """`[frames, value, low, high]` of the updates that have a value."""
-    known = dict.fromkeys(name for row in rows for name in row)
-    if rows and metric not in known:
-        raise ValueError(f"the run in {folder} has no metric {metric!r}. {suggest(metric, known)}")
-    columns = ("frames", metric, "eval_low", "eval_high")
-    table = [[row.get(name) for name in columns] for row in rows if row.get(metric) is not None]
-    if not table:
-        raise ValueError(f"the run in {folder} has no value of {metric} yet")
-    return np.array(table, float).T
-
-
-def _title(folder: Path) -> str:
-    """Metrics that were copied without their checkpoints can still be drawn."""
-    if not checkpoints(folder):
-        return ""
-    return env_label(read_config(folder)[1]["learner"])
+def _moving_mean(values: np.ndarray, width: int) -> np.ndarray:
+    """Centred, so that it does not lag. The window is shorter at the ends."""
+    if width == 1:
+        return values
+    index, sums = np.arange(len(values)), np.concatenate([[0], values.cumsum()])
+    low = np.maximum(index - min(width // 2, len(values)), 0)
+    high = np.minimum(index + min(width - width // 2, len(values)), len(values))
+    return (sums[high] - sums[low]) / (high - low)
 
 
 def _make_panels(titles: list[str]) -> dict[str, Any]:
@@ -91,14 +95,18 @@ def _make_panels(titles: list[str]) -> dict[str, Any]:
 
     columns = min(len(titles), 3)
     rows = -(-len(titles) // columns)
-    figure = Figure(figsize=(5 * columns, 3.6 * rows), layout="constrained")
+    figure = Figure(figsize=(4.2 * columns, 3 * rows), layout="constrained")
     return {title: figure.add_subplot(rows, columns, i) for i, title in enumerate(titles, 1)}
 
 
 def _decorate(panel: "Axes", title: str, metric: str) -> None:
     from matplotlib.ticker import EngFormatter
 
-    panel.set(title=title, xlabel="frames", ylabel=_LABELS.get(metric, metric))
+    panel.set(title=title, xlabel="Frames", ylabel=_LABELS.get(metric, metric))
     panel.xaxis.set_major_formatter(EngFormatter(sep=""))
-    panel.grid(alpha=0.3)
-    panel.legend(fontsize="small")
+    panel.spines[["top", "right"]].set_visible(False)
+    panel.set_xlim(left=0)
+    panel.grid(alpha=0.25, linewidth=0.6)
+    lines = list({line.get_label(): line for line in panel.lines}.values())
+    if lines:
+        panel.legend(handles=lines, fontsize="small", frameon=False)

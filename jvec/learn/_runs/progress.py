@@ -12,7 +12,7 @@ from rich.console import Console
 from jvec.learn._protocol import Algorithm, count_updates
 from jvec.learn._runs.metrics import Row
 
-_LABELS = {"mean_return": "return", "eval_return": "evaluation"}
+LABELS = {"mean_return": "return", "eval_return": "evaluation"}
 _SECONDS_BETWEEN_LINES = 30
 
 
@@ -26,16 +26,18 @@ def compiling(is_shown: bool) -> contextlib.AbstractContextManager[Any]:
 
 
 @contextlib.contextmanager
-def reporter(learner: Algorithm[Any], done: int, is_shown: bool) -> Iterator[Callable[[Row], None]]:
+def reporter(
+    learner: Algorithm[Any], done: int, is_shown: bool, label: str = ""
+) -> Iterator[Callable[[Row], None]]:
     """A function to call with each row of metrics, after `done` earlier updates."""
     console, latest = Console(stderr=True), dict[str, float]()
     total, printed = count_updates(learner) * learner.frames_per_update, time.monotonic()
 
     def describe(row: Row) -> str:
-        latest.update({name: row[name] for name in _LABELS if row.get(name) is not None})
-        shown = (name for name in _LABELS if name in latest)
-        returns = "".join(f", {_LABELS[name]} {latest[name]:.4g}" for name in shown)
-        return f"{row['frames']:,} of {total:,} frames{returns}"
+        latest.update({name: row[name] for name in LABELS if row.get(name) is not None})
+        shown = (name for name in LABELS if name in latest)
+        returns = "".join(f", {LABELS[name]} {latest[name]:.4g}" for name in shown)
+        return f"{label}{row['frames']:,} of {total:,} frames{returns}"
 
     def print_line(row: Row) -> None:
         nonlocal printed

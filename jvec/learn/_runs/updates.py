@@ -13,6 +13,8 @@ from jax.sharding import Mesh
 from jvec.extend import Devices, as_arrays, as_mesh, describe_array, pair_leaves, place_worlds
 from jvec.interop.host import HostEnv
 from jvec.learn._protocol import Algorithm
+from jvec.learn._runs.metrics import training_row
+from jvec.learn._storage import processes
 from jvec.typing import Metrics, PyTree
 
 
@@ -23,7 +25,7 @@ def donates(algorithm: Algorithm[Any]) -> bool:
 
 def initial_state(algorithm: Algorithm[Any], seed: int) -> PyTree:
     key = jax.random.key(seed)
-    state = _init(algorithm, key) if donates(algorithm) else algorithm.init(key)
+    state = compiled_init(algorithm, key) if donates(algorithm) else algorithm.init(key)
     if missing := [name for name in ("params", "updates") if not hasattr(state, name)]:
         raise TypeError(f"{type(algorithm).__name__}.init must return a state with .{missing[0]}")
     return state
@@ -43,6 +45,23 @@ def prepare_update(
     return functools.partial(_update, *place_worlds((algorithm, state), devices), as_mesh(devices))
 
 
+def first_update(
+    algorithm: Algorithm[Any], state: PyTree, devices: Devices | None
+) -> tuple[PyTree, Metrics]:
+    """From a fresh state, which it may use up. The results are checked against the protocol."""
+    after, metrics = prepare_update(algorithm, state, devices)()
+    training_row(processes.to_host(metrics))
+    if (count := int(after.updates)) != 1:
+        name = type(algorithm).__name__
+        raise ValueError(f"{name}: state.updates must count from 0, but is {count} after one")
+    return after, metrics
+
+
+@jax.jit
+def copy(tree: PyTree) -> PyTree:
+    return jax.tree.map(jnp.copy, tree)
+
+
 def lend(state: PyTree, borrower: Callable[[PyTree], object]) -> PyTree:
     """Call `borrower(state)`. Return a state that shares none of the arrays that it kept."""
     leaves, structure = jax.tree.flatten(state)
@@ -55,22 +74,22 @@ def lend(state: PyTree, borrower: Callable[[PyTree], object]) -> PyTree:
 
 
 @jax.jit
-def _init(algorithm: Algorithm[Any], key: Array) -> PyTree:
+def compiled_init(algorithm: Algorithm[Any], key: Array) -> PyTree:
     return as_arrays(algorithm.init(key))
 
 
 @functools.partial(jax.jit, static_argnums=2, donate_argnums=1)
 def _update(algorithm: Algorithm[Any], state: PyTree, mesh: Mesh | None) -> tuple[PyTree, Metrics]:
-    after, metrics = _check_result(algorithm, state, algorithm.update(state, devices=mesh))
+    after, metrics = check_result(algorithm, state, algorithm.update(state, devices=mesh))
     return after if mesh is None else place_worlds(after, mesh), metrics
 
 
 @functools.partial(jax.jit, donate_argnums=1)
 def _learn(algorithm: Any, state: PyTree, traj: PyTree) -> tuple[PyTree, Metrics]:
-    return _check_result(algorithm, state, algorithm.learn(state, traj))
+    return check_result(algorithm, state, algorithm.learn(state, traj))
 
 
-def _check_result(algorithm: Algorithm[Any], state: PyTree, result: Any) -> tuple[PyTree, Metrics]:
+def check_result(algorithm: Algorithm[Any], state: PyTree, result: Any) -> tuple[PyTree, Metrics]:
     """A state that changed its form would compile again, and would not fit its own checkpoint."""
     where = f"{type(algorithm).__name__}.update"
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):

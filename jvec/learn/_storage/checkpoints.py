@@ -97,6 +97,8 @@ def load(path: PathLike, like: PyTree, *, partial: bool = False) -> PyTree:
         raise CheckpointError(f"{path} is a run's folder, not a checkpoint; use learn.open_run")
     manifest = manifests.read(path)
     manifests.check_files(path, manifest)
+    if not any("info" in name.split("/") for name in manifest["leaves"]):
+        like = jax.tree.map(_without_info, like, is_leaf=lambda x: isinstance(x, jvec.Evaluation))
     wanted = _by_name(like)
     items = {name: x["item"] for name, x in manifest["leaves"].items() if "item" in x}
     if partial and manifest["version"] == manifests.VERSION:  # a migration may need any array
@@ -218,6 +220,11 @@ def _by_name(tree: PyTree) -> dict[str, Any]:
             raise ValueError(f"two leaves of the tree are both named {name!r}")
         leaves[name] = leaf
     return leaves
+
+
+def _without_info(node: Any) -> Any:
+    """The first release's evaluations had none."""
+    return node.replace(info={}) if isinstance(node, jvec.Evaluation) else node
 
 
 def _environments(tree: PyTree) -> list[str]:

@@ -401,6 +401,8 @@ def _learn_from(learner: Learner, state: TrainState, mesh: Mesh | None, traj: jv
     paid = sum(reward.sum() for reward in jax.tree.leaves(traj.reward))
     acts = sum(alive.sum(dtype=jnp.float32) for alive in jax.tree.leaves(traj.alive))
     summary = {"mean_reward": paid / acts, "episodes": trajectories.episode_stats(traj)}
+    if traj.info:
+        summary["info"] = trajectories.episode_info(traj)
     state = state.replace(updates=state.updates + 1)
     return state if mesh is None else place_worlds(state, mesh), metrics | summary
 

@@ -9,7 +9,7 @@ from jax.sharding import Mesh
 
 import jvec
 from jvec import parameter
-from jvec.extend import MAX_COUNT, select
+from jvec.extend import MAX_COUNT, numeric_info, select
 from jvec.interop.host import HostEnv
 from jvec.learn import replay
 from jvec.learn.algorithms.base import Learner, TrainState, mean_over_groups
@@ -176,7 +176,7 @@ class OffPolicy(Learner, kw_only=True):
         return [x if x.dtype == jnp.int32 else x.astype(jnp.float32) for x in seen[1]]
 
     def _record(self, explorer: Exploring, step: jvec.Step) -> jvec.Step:
-        return step.replace(action=None, info=None)
+        return step.replace(action=None, info=numeric_info(step.info))
 
     @property
     def _warmup_updates(self) -> int:
@@ -192,7 +192,7 @@ class OffPolicy(Learner, kw_only=True):
     ) -> tuple[OffPolicyState, dict[str, Array]]:
         groups, progress = self._groups(), self._progress(state)
         reward = jax.tree.map(lambda x: x.astype(jnp.float32), traj.reward)
-        unstored = dict.fromkeys(("truncated", "episode_return", "extras"))
+        unstored = dict.fromkeys(("truncated", "episode_return", "info", "extras"))
         buffer = replay.add(
             state.buffer, traj.replace(action=traj.extras, reward=reward, **unstored)
         )

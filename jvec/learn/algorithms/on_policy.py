@@ -11,7 +11,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import jvec
 from jvec import parameter, trajectories
-from jvec.extend import select, worth_running
+from jvec.extend import numeric_info, select, worth_running
 from jvec.learn.algorithms.base import (
     MAX_WIDTH,
     Learner,
@@ -155,7 +155,7 @@ class OnPolicy(Learner, kw_only=True):
             return extras._replace(next_memory=None, final_value=value)
 
         extras = jax.tree.map(note, step.extras, values, is_leaf=_is_extras)
-        return step.replace(action=None, next_obs=None, info=None, extras=extras)
+        return step.replace(action=None, next_obs=None, info=numeric_info(step.info), extras=extras)
 
     def _finish(self, explorer: Exploring, traj: jvec.Step, obs: Obs, memory: Memory) -> jvec.Step:
         def note(extras: PyTree, value: Array) -> PolicyExtras:

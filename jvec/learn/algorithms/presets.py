@@ -54,7 +54,7 @@ PPO: Presets = {
         "gamma": 0.98,
         "lam": 0.9,
     },
-    "LunarLander-v3": {"total_frames": 2**20, "gamma": 0.999, "lam": 0.98, "minibatches": 16},
+    "LunarLander-v3": {"total_frames": 2**21, "gamma": 0.999, "lam": 0.98, "minibatches": 16},
     **_for_robots(
         _ROBOT,
         {

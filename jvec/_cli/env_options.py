@@ -1,0 +1,41 @@
+"""`--env-options` for the environment of a stored run."""
+
+from typing import Any
+
+import jax
+
+import jvec
+from jvec.interop.host import HostEnv
+from jvec.learn._own_code import NeedsCode, load_stored, source_of
+from jvec.learn._registry import make_env
+
+
+def change_env(env: jvec.Env, options: dict[str, Any]) -> jvec.Env:
+    """Set its parameters, or else call its factory with other arguments."""
+    if not options:
+        return env
+    if isinstance(env, HostEnv):
+        own = env.simulators
+        return make_env(str(own.id), {**own.options, **options}, True, own.workers)
+    try:
+        _refuse_redrawn(env, options)
+        return env.replace(**options)
+    except TypeError as error:
+        if (source := source_of(env)) is None:
+            raise
+        try:
+            if source.id not in jvec.list_envs():
+                load_stored(source.id)
+            return make_env(source.id, {**source.options, **options}, False, 0)
+        except NeedsCode as code:
+            raise TypeError(f"{error} If it is {source.id}'s, add --import {code.module}") from None
+        except TypeError:
+            raise error from None
+
+
+def _refuse_redrawn(env: jvec.Env, options: dict[str, Any]) -> None:
+    while isinstance(env, jvec.Wrapper):
+        if isinstance(env, jvec.Randomize):
+            for name in options.keys() & jax.eval_shape(env.draw, jax.random.key(0)).keys():
+                raise TypeError(f"Randomize redraws {name} for every episode, so it cannot be set.")
+        env = env.env

@@ -1,0 +1,82 @@
+"""`jvec report`."""
+
+import csv as csvlib
+import json as jsonlib
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from jvec import learn
+from jvec._cli.imports import Imports
+
+# A spreadsheet reads these as formulas, numbers, truth values or dates.
+_NOT_TEXT = re.compile(
+    r"[^a-z]|(true|false)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W?\d+$", re.I
+)
+_COLUMNS = {"mean": "mean", "interquartile_mean": "interquartile mean", "improvement": "P(better)"}
+
+
+def report(
+    folders: list[Path],
+    /,
+    metric: str | None = None,
+    baseline: str | None = None,
+    json: bool = False,
+    csv: bool = False,
+    imports: Imports = (),
+) -> None:
+    """Compare groups of runs over their training seeds.
+
+    Args:
+        folders: Runs or sweeps. Runs that differ only in their seeds form a group.
+        metric: A key of metrics.jsonl, whose last value is a run's score. By default eval_return.
+        baseline: The group that the others are compared with. By default, the first.
+        json: Print JSON, with each run's score.
+        csv: Print CSV.
+    """
+    if json and csv:
+        raise ValueError("choose one of --json and --csv")
+    rows = learn.report(folders, metric=metric, baseline=baseline)
+    if json:
+        print(jsonlib.dumps(rows, indent=2, allow_nan=False))
+    elif csv:
+        names = [name for name in rows[0] if name != "scores"]
+        table = [names, *([_as_cell(row[name]) for name in names] for row in rows)]
+        csvlib.writer(sys.stdout, lineterminator="\n").writerows(table)
+    else:
+        for env in dict.fromkeys(row["env"] for row in rows):
+            _print_table([row for row in rows if row["env"] == env])
+        few = " With under 10 runs, they are too narrow." * any(row["runs"] < 10 for row in rows)
+        print(f"In brackets: 95% bootstrap intervals over training seeds.{few}")
+
+
+def _as_cell(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and _NOT_TEXT.match(value) else value
+
+
+def _print_table(rows: list[dict[str, Any]]) -> None:
+    def figure(row: dict[str, Any], name: str) -> str:
+        if row[name] is None:
+            return ""
+        low, high, style = (
+            row[f"{name}_low"],
+            row[f"{name}_high"],
+            ".2f" if name == "improvement" else ".4g",
+        )
+        return f"{row[name]:{style}}" + ("" if low is None else f" [{low:{style}}, {high:{style}}]")
+
+    table = Table("group", "runs", *_COLUMNS.values(), box=None, pad_edge=False)
+    for row in rows:
+        runs = f"{row['runs']}" + f" ({row['unfinished']} unfinished)" * bool(row["unfinished"])
+        table.add_row(*map(Text, (row["group"], runs, *(figure(row, x) for x in _COLUMNS))))
+    baseline = next((row["baseline"] for row in rows if row["baseline"]), None)
+    print(
+        f"{rows[0]['env']}, {rows[0]['metric']}".lstrip(", ")
+        + f"; P(better) is against {baseline}" * bool(baseline)
+    )
+    Console(width=10_000).print(table)  # wrapping would split a name

@@ -1,0 +1,88 @@
+"""The user's own code, named as "module:name". A stored name never imports anything unasked."""
+
+import importlib
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jvec import Env
+from jvec.extend import is_key, load_object
+
+_ALLOWED: set[str] = set()
+
+
+class NeedsCode(Exception):
+    """A stored run names a class or function of the user's."""
+
+    def __init__(self, name: str, module: str | None = None) -> None:
+        super().__init__(name)
+        self.module = module  # to import, if that would do
+
+
+def allow(module: str) -> None:
+    """Import a module that the user named, and let stored runs use what it defines."""
+    importlib.import_module(module)
+    _ALLOWED.add(module)
+
+
+def load_named(path: str) -> Any:
+    """From a "module:name" that the user gave."""
+    found = load_object(path)
+    _ALLOWED.add(path.partition(":")[0])
+    return found
+
+
+def load_stored(path: str) -> Any:
+    """From a "module:name" in a file. It must be defined in an allowed package, not imported."""
+    module, _, name = path.partition(":")
+    if not any(f"{module}.".startswith(f"{allowed}.") for allowed in _ALLOWED):
+        raise NeedsCode(name, module)
+    found = load_object(path)
+    if _package(getattr(found, "__module__", None) or "") != _package(module):
+        raise NeedsCode(path)
+    return found
+
+
+def path_of(code: Any) -> str | None:
+    """The "module:name" of a class or function of the user's. A local one has none."""
+    module, name = getattr(code, "__module__", None) or "", getattr(code, "__qualname__", "")
+    if _package(module) == "jvec" or getattr(sys.modules.get(module), name, None) is not code:
+        return None
+    if module == "__main__":
+        module = Path(getattr(sys.modules[module], "__file__", "")).stem
+    return f"{module}:{name}" if module else None
+
+
+def _package(module: str) -> str:
+    return module.partition(".")[0]
+
+
+class Source(NamedTuple):
+    """The call that made an environment. It can make one again whose parts have no names."""
+
+    id: str
+    options: Mapping[str, Any]
+
+
+_SOURCES: list[tuple[Any, Source]] = []
+
+
+def remember(env: Env, source: Source) -> None:
+    if source_of(env) is None or source_of(env).id != source.id:  # type: ignore[union-attr]
+        _SOURCES.append((_identity(env), source))
+
+
+def source_of(env: Env) -> Source | None:
+    identity = _SOURCES and _identity(env)
+    return next((source for known, source in reversed(_SOURCES) if known == identity), None)
+
+
+def _identity(env: Env) -> Any:
+    """Equal for copies. Its structure holds the functions among the static fields."""
+    leaves, structure = jax.tree.flatten(env)
+    plain = (jax.random.key_data(x) if is_key(x) else x for x in leaves)
+    return structure, [hash(np.asarray(x).tobytes()) for x in plain]

@@ -1,0 +1,56 @@
+"""`options.toml`: a run's options for people to read, and for `jvec train --config`."""
+
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from jvec.learn._runs.config import algorithm_name, class_of
+
+_HEADING = "# Written by jvec, which may write it again.\n"
+
+
+def write_toml(path: Path, options: dict[str, Any]) -> None:
+    """Another's file of that name stays as it is."""
+    if not path.exists() or path.read_bytes().startswith(_HEADING.strip().encode()):
+        path.write_text(_HEADING + tomli_w.dumps(_plain(options)), encoding="utf-8")
+
+
+def readable_options(config: dict[str, Any]) -> dict[str, Any]:
+    """From a run's stored configuration."""
+    learner = config["learner"]
+    options, env = dict(learner["options"]), learner["options"]["env"]
+    del options["env"]
+    about: dict[str, Any] = {"env": env.get("id", class_of(env))}
+    parameters = env.get("options", {})
+    if "workers" in env:
+        about |= {"host": True, "workers": env["workers"]}
+        parameters = parameters["options"]
+    elif "source" in env:
+        about["env"], parameters = env["source"]["id"], env["source"]["options"]
+    about["algorithm"] = algorithm_name(learner) or class_of(learner)
+    return about | config["settings"] | readable(options) | {"env_options": readable(parameters)}
+
+
+def readable(entry: Any) -> Any:
+    """A description without its tags. Code is named."""
+    if isinstance(entry, list):
+        return list(map(readable, entry))
+    if not isinstance(entry, dict):
+        return entry
+    if entry.keys() == {"float"}:
+        return float(entry["float"])
+    if entry.keys() in ({"dict"}, {"array", "dtype"}):
+        return readable(entry.get("dict", entry.get("array")))
+    if name := class_of(entry):
+        return {"class": name} | readable(entry["options"]) if "options" in entry else name
+    return {key: readable(item) for key, item in entry.items()}
+
+
+def _plain(value: Any) -> Any:
+    """TOML has no null."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return "none" if value is None else value
