@@ -32,7 +32,8 @@ def import_modules(arguments: Sequence[str] | None) -> None:
     for name in filter(None, given.names):
         _import(name, Path(), f"--import {name}")
     projects = (folder / "pyproject.toml" for folder in (Path.cwd(), *Path.cwd().parents))
-    if project := next(filter(Path.is_file, projects), None):
+    project = next(filter(Path.is_file, projects), None)
+    if project and b"jvec" in project.read_bytes():  # another project's faults are not ours
         names = read_toml(project).get("tool", {}).get("jvec", {}).get("imports", [])
         if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
             raise ValueError(f'{project}: [tool.jvec] imports must be a list, such as ["walk"]')

@@ -54,10 +54,14 @@ class Node(struct.PyTreeNode):
             lambda node, saved: node.replace(**serialization.from_state_dict(to_dict(node), saved)),
         )
 
-    def replace(self, **changes: Any) -> Any:
-        """A copy with other values in some fields."""
-        check_field_names(type(self), changes)
-        return copy_with(self, changes)
+
+def _replace(node: Node, **changes: Any) -> Any:
+    """A copy with other values in some fields."""
+    check_field_names(type(node), changes)
+    return copy_with(node, changes)
+
+
+Node.replace = _replace  # type: ignore[assignment, method-assign]  # flax would overwrite a method
 
 
 def check_field_names(cls: type[Any], names: Iterable[str]) -> None:

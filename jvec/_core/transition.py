@@ -138,7 +138,7 @@ def act(env: Env, policy: Policy, state: State, obs: Obs) -> tuple[Any, Any, Any
     if not isinstance(result, tuple) or len(result) != 3:
         raise TypeError(f"{name} must return (action, memory, extras), got {result!r:.200}")
     action, memory, extras = result
-    fix = "act must return memory of the same structure as the memory= given to jvec.reset."
+    fix = "Give jvec.reset one world's initial memory=; act must return the same structure."
     memory = checks.conform(name, "memory", state.memory, memory, fix)
     action = checks.check_action(env, action, name="the policy's action")
     return action, memory, as_arrays(extras)

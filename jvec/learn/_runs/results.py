@@ -51,6 +51,8 @@ class Run:
             return {"run": str(self.folder)}
         learner = self.config["learner"]
         options = {name: x for name, x in learner["options"].items() if name != "backend"}
+        if "class" in learner:
+            options.setdefault("frames_as_depth", True)  # which the first runs did not store
         flat = dict(_flatten(readable(options)))
         if source := options["env"].get("source"):
             flat |= dict(_flatten(readable(source["options"]), "env.")) | {"source": source["id"]}
