@@ -39,7 +39,7 @@ finally:
 def serve(pipe: Any) -> None:
     """Answer each `(task, *arguments)`, until the pool sends None or its process has gone."""
     server = _Server()
-    with contextlib.suppress(EOFError, OSError, KeyboardInterrupt):
+    with pipe, contextlib.suppress(EOFError, OSError, KeyboardInterrupt):
         while message := pipe.recv():
             pipe.send(server.run(*message))
         if server.watchdog:
