@@ -5,7 +5,7 @@ NEIGHBOURS := .venv-neighbours
 TESTS ?= tests
 PYTEST := pytest -q -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-library test-envs test-slow test-neighbours examples lint docs format clean
+.PHONY: demo test test-library test-envs test-slow test-neighbours test-rest examples lint docs format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/first_rollout.py
@@ -24,6 +24,10 @@ test-envs: $(VENV)/.installed-test
 
 test-slow: $(VENV)/.installed-test
 	$(BIN)/$(PYTEST) --quick-compiles -m slow
+
+# test-slow and examples together. Some of these wait for other processes, so there is a third worker.
+test-rest: $(VENV)/.installed-test
+	$(BIN)/$(PYTEST) -n 3 --quick-compiles -m 'slow or manual'
 
 test-neighbours: $(NEIGHBOURS)/.installed
 	$(NEIGHBOURS)/bin/$(PYTEST) --quick-compiles tests/neighbours

@@ -273,6 +273,7 @@ def test_the_script_beats_random_teams_and_is_even_with_itself():
     assert 0.42 < (script.scores() > 1).mean() < 0.54
 
 
+@pytest.mark.slow
 def test_empty_groups_are_left_out():
     env = jvec.make("Battle-v0", num_knights=0, num_archers=3, num_healers=0)
     assert env.action_space == {"archers": jvec.Discrete(8, (3,))}

@@ -208,6 +208,7 @@ def test_impossible_options_are_refused(id, name, value):
     ("id", "options"),
     [("DeepSea-v0", {"deterministic": False}), ("MemoryChain-v0", {"num_bits": 3})],
 )
+@pytest.mark.slow
 def test_check_env_with_options(id, options):
     jvec.testing.check_env(jvec.make(id, **options))
 

@@ -209,6 +209,7 @@ def test_a_misshapen_reward_array_is_refused():
 
 
 @pytest.mark.parametrize(("id", "options"), [TABLES[2], TABLES[10]])
+@pytest.mark.slow
 def test_check_env_with_options(id, options):
     """The catalogue's tests run every check; these options add only draws and arithmetic."""
     jvec.testing.check_env(jvec.make(id, **options), skip=["purity", "vmap", "retracing"])
