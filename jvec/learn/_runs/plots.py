@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_LABELS = {"eval_return": "Evaluation return", "mean_return": "Training return"}
+_LABELS = {"eval_return": "evaluation return", "mean_return": "training return"}
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes serve in grey.
 _COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
 _DASHES = "-", "--", "-.", ":"
@@ -102,7 +102,7 @@ def _make_panels(titles: list[str]) -> dict[str, Any]:
 def _decorate(panel: "Axes", title: str, metric: str) -> None:
     from matplotlib.ticker import EngFormatter
 
-    panel.set(title=title, xlabel="Frames", ylabel=_LABELS.get(metric, metric))
+    panel.set(title=title, xlabel="frames", ylabel=_LABELS.get(metric, metric))
     panel.xaxis.set_major_formatter(EngFormatter(sep=""))
     panel.spines[["top", "right"]].set_visible(False)
     panel.set_xlim(left=0)
