@@ -24,6 +24,7 @@ REQUIREMENTS = {
     "gymnasium": ["gymnasium==1.4.*"],
     "gymnax": ["gymnax==1.1.*", "-e", str(HERE.parent), *_SAME_JAX],  # for from_gymnax too
     "jaxmarl": ["jaxmarl==0.2.*", "six", *_SAME_JAX],
+    "jumanji": ["dm-tree", "jumanji==1.1.*", *_SAME_JAX],
     "mujoco": ["gymnasium==1.4.*", "imageio", "mujoco==4.2.*", "mujoco-mjx==4.2.*", *_SAME_JAX],
     "navix": ["navix==0.7.*", *_SAME_JAX],
     "pgx": ["pgx==2.6.*", *_SAME_JAX],

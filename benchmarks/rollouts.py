@@ -17,13 +17,15 @@ RIVALS: dict[str, tuple[str, str | None, dict[str, str]]] = {
     "gymnax": ("with_gymnax:rollout", "gymnax", {}),
     "JaxMARL": ("with_jaxmarl:rollout", "jaxmarl", {}),
     "pgx": ("with_pgx:rollout", "pgx", {}),
+    "pgx games": ("with_pgx:game", "pgx", {}),
+    "Jumanji": ("with_jumanji:rollout", "jumanji", {}),
     "Navix": ("with_navix:rollout", "navix", {}),
     "EnvPool": ("on_host:envpool_rollout", "envpool", {}),
     "Gymnasium sync": ("on_host:gymnasium_rollout", "gymnasium", {"mode": "sync"}),
     "Gymnasium async": ("on_host:gymnasium_rollout", "gymnasium", {"mode": "async"}),
     "Gymnasium NumPy": ("on_host:gymnasium_rollout", "gymnasium", {"mode": "vector_entry_point"}),
 }
-IN_JAX = ("gymnax", "JaxMARL", "pgx", "Navix")
+IN_JAX = ("gymnax", "JaxMARL", "pgx", "pgx games", "Navix", "Jumanji")
 
 
 @dataclasses.dataclass
@@ -55,6 +57,15 @@ MINATAR = {
     "Seaquest": "seaquest",
     "SpaceInvaders": "space_invaders",
 }
+GAMES = {
+    "TicTacToe-v0": "tic_tac_toe",
+    "ConnectFour-v0": "connect_four",
+    "Othello-v0": "othello",
+    "Hex-v0": "hex",
+    "Go9x9-v0": "go_9x9",
+    "KuhnPoker-v0": "kuhn_poker",
+    "LeducPoker-v0": "leduc_holdem",
+}
 GYMNAX_GAMES = {"Breakout": {"gymnax": "Breakout-MinAtar"}}  # pgx is the faster in all five
 
 CASES = [
@@ -74,6 +85,7 @@ CASES = [
         for id in [f"MinAtar/{game}-v1"]
     ),
     Case("MiniGrid/DoorKey-v0", 1024, {"Navix": "Navix-DoorKey-Random-8x8-v0"}),
+    *(Case(ours, 1024, {"pgx games": theirs}) for ours, theirs in GAMES.items()),
 ]
 
 CHARTED = (

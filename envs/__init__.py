@@ -9,6 +9,12 @@ from jvec.envs.combat.battle import Battle
 from jvec.envs.diagnostics.catch import Catch
 from jvec.envs.diagnostics.deep_sea import DeepSea
 from jvec.envs.diagnostics.memory_chain import MemoryChain
+from jvec.envs.games.go import Go
+from jvec.envs.games.hex import Hex
+from jvec.envs.games.in_a_row import ConnectFour, TicTacToe
+from jvec.envs.games.kuhn_poker import KuhnPoker
+from jvec.envs.games.leduc_poker import LeducPoker
+from jvec.envs.games.othello import Othello
 from jvec.envs.gridworld.door_key import DoorKey
 from jvec.envs.gridworld.empty import Empty
 from jvec.envs.gridworld.four_rooms import FourRooms
@@ -57,6 +63,7 @@ __all__ = [
     "Catch",
     "CliffWalking",
     "CollectTreasure",
+    "ConnectFour",
     "DeepSea",
     "DoorKey",
     "Empty",
@@ -64,15 +71,20 @@ __all__ = [
     "FourRooms",
     "Freeway",
     "FrozenLake",
+    "Go",
     "HalfCheetah",
+    "Hex",
     "Hopper",
     "Humanoid",
     "HumanoidStandup",
     "InvertedDoublePendulum",
     "InvertedPendulum",
+    "KuhnPoker",
+    "LeducPoker",
     "MemoryChain",
     "MountainCar",
     "MountainCarContinuous",
+    "Othello",
     "Pendulum",
     "Pusher",
     "Reacher",
@@ -91,5 +103,6 @@ __all__ = [
     "SpaceInvaders",
     "Swimmer",
     "Taxi",
+    "TicTacToe",
     "Walker2d",
 ]

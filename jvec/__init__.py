@@ -6,13 +6,23 @@ from typing import TYPE_CHECKING, Any
 from jvec import _checkout, random
 from jvec import typing as typing  # not in __all__, where it would hide the standard module
 from jvec._core.backends import set_backend
-from jvec._core.batch import action_mask, global_state, observe, reset, reset_where, step
+from jvec._core.batch import (
+    acting,
+    action_mask,
+    fork,
+    global_state,
+    observe,
+    reset,
+    reset_where,
+    step,
+)
 from jvec._core.collect import collect
 from jvec._core.devices import use_cpu_cores
 from jvec._core.env import Env
 from jvec._core.evaluate import compare, evaluate
 from jvec._core.evaluation import Comparison, Evaluation, Summary
 from jvec._core.explain import explain
+from jvec._core.match import Match, MatchSummary
 from jvec._core.parameters import parameter
 from jvec._core.policy import Policy, random_policy
 from jvec._core.registry import list_envs, make, register
@@ -22,7 +32,7 @@ from jvec._core.state import State, Step
 from jvec._rendering import render, save_gif, save_video
 
 if TYPE_CHECKING:
-    from jvec import envs, extend, interop, learn, physics, testing, trajectories, wrappers
+    from jvec import envs, extend, interop, learn, physics, search, testing, trajectories, wrappers
     from jvec.wrappers import Randomize, Wrapper
 
 __version__ = "0.1.0"
@@ -32,12 +42,15 @@ __all__ = [
     "Discrete",
     "Env",
     "Evaluation",
+    "Match",
+    "MatchSummary",
     "Policy",
     "Randomize",
     "State",
     "Step",
     "Summary",
     "Wrapper",
+    "acting",
     "action_mask",
     "collect",
     "compare",
@@ -45,6 +58,7 @@ __all__ = [
     "evaluate",
     "explain",
     "extend",
+    "fork",
     "global_state",
     "interop",
     "learn",
@@ -62,6 +76,7 @@ __all__ = [
     "rollout",
     "save_gif",
     "save_video",
+    "search",
     "set_backend",
     "step",
     "testing",

@@ -12,7 +12,7 @@ from jvec._core.arguments import (
     suggest,
 )
 from jvec._core.backends import Backend, check_backend
-from jvec._core.batch import conform_state
+from jvec._core.batch import conform_state, invalid_kinds
 from jvec._core.branching import worth_running
 from jvec._core.checks import call_step, check_action, describe_array, pair_leaves
 from jvec._core.devices import Devices, as_mesh, place_worlds, vary_like
@@ -40,7 +40,9 @@ from jvec._core.transition import (
     restart_if,
     sanitize_action,
     start,
+    usable_action,
 )
+from jvec._core.turns import replace_illegal, takes_turns, who_acts
 from jvec._video import VideoFile, tile
 
 __all__ = [  # noqa: RUF022 (by subject)
@@ -88,12 +90,17 @@ __all__ = [  # noqa: RUF022 (by subject)
     "call_step",
     "check_action",
     "ids_of",
+    "invalid_kinds",
     "is_cut_off",
     "name_of",
     "nan_if",
     "neutral",
     "numeric_info",
+    "replace_illegal",
     "sanitize_action",
+    "takes_turns",
+    "usable_action",
+    "who_acts",
     "widest_box",
     # One world's life, for an adapter with a loop of its own
     "start",

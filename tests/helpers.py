@@ -147,3 +147,24 @@ _COMPILES = []
 jax.monitoring.register_event_duration_secs_listener(
     lambda event, _, **details: _COMPILES.append(details) if "backend_compile" in event else None
 )
+
+
+class Relay(jvec.Env):
+    """Two take turns for four steps, and see nothing. A move of 1 is paid on the other's turn."""
+
+    @property
+    def action_space(self):
+        return jvec.Discrete(2, 2)
+
+    def reset(self, key):
+        return {"t": jnp.int32(0), "last": jnp.int32(0)}
+
+    def acting(self, world):
+        return jnp.arange(2) == world["t"] % 2
+
+    def step(self, key, world, action):
+        reward = jnp.where(self.acting(world), 0.0, world["last"])
+        return {"t": world["t"] + 1, "last": action.sum(dtype=jnp.int32)}, reward, world["t"] == 3
+
+    def observe(self, world):
+        return jnp.ones((2, 1), jnp.float32)

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import psutil
 
@@ -14,6 +15,9 @@ from contenders.compiled import compiled_work
 
 
 def keep(step: jvec.Step) -> Any:
+    if step.acting is not None:  # the mover's observation and action, as pgx has them
+        moved = (jnp.where(step.acting[0], x[0], x[1]) for x in (step.obs, step.action))
+        return *moved, step.reward, step.done, step.truncated
     return step.obs, step.action, step.reward, step.terminated, step.truncated
 
 

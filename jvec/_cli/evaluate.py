@@ -23,6 +23,7 @@ from jvec._core.arguments import MAX_COUNT, as_count
 from jvec._core.backends import Backend
 from jvec._core.evaluation import MAX_SEEDS
 from jvec.interop.host import HostEnv
+from jvec.learn._protocol import initial_memory, play_seeds
 from jvec.learn._runs.config import describe, differences, env_label, innermost_env
 from jvec.learn._runs.metrics import number
 from jvec.typing import PyTree
@@ -44,6 +45,8 @@ def evaluate(
     best: bool = False,
     env_options: Pairs = (),
     imports: Imports = (),
+    versus: Annotated[str | None, tyro.conf.arg(metavar="PATH|random")] = None,
+    random_moves: int = 0,
 ) -> None:
     """Play exactly one episode of a run's policy for each seed.
 
@@ -61,6 +64,8 @@ def evaluate(
         backend: What steps the environment.
         best: Take the weights that had the best evaluation, instead of the latest.
         env_options: Play with other parameters of the environment, such as gravity=5.
+        versus: A second run, or random legal play, to play each seed against from both seats.
+        random_moves: With --versus, random steps that open each game, so that the games differ.
     """
     options: Any = {
         "devices": choose_devices(devices, cpu_cores),
@@ -73,27 +78,38 @@ def evaluate(
         as_count("--step-cap", step_cap, maximum=MAX_COUNT)
     if not runs:
         raise ValueError("Missing a run's folder, as in: jvec eval runs/first")
+    if versus is not None and (against, group) != (None, None):
+        raise ValueError("--versus plays head to head, so it takes neither --against nor --group")
+    if random_moves and versus is None:
+        raise ValueError("--random-moves is for a match; add --versus")
+    other = against or versus
     changes, reports = parse_pairs(env_options), []
     opened = [_open(run, best, changes) for run in runs]
-    rival = None if against in (None, "random") else _open(Path(against or ""), best, changes)
+    rival = None if other in (None, "random") else _open(Path(other or ""), best, changes)
     for learner, _ in opened if rival else ():
-        _check_pairing(learner, rival, against)
+        _check_pairing(learner, rival, other)
 
     for run, (learner, state) in zip(runs, opened, strict=True):
-        result, baseline = (
-            learn.evaluate(learner, state, chosen, greedy=not explore, **options),
-            None,
-        )
+        frames = int(state.updates) * learner.frames_per_update
+        report = {"run": str(run), "env": env_label(describe(learner)), "frames": frames}
+        report["seeds"], label = list(chosen), f"{run}: " * (len(runs) > 1)
+        if versus is not None:
+            opening = {"random_moves": random_moves}
+            match = _play_match((learner, state), rival, chosen, not explore, options | opening)
+            reports.append(report | {"versus": versus} | _describe_match(match))
+            if not json:
+                print(f"{label}{match.summary()}")
+            continue
+        result = learn.evaluate(learner, state, chosen, greedy=not explore, **options)
+        baseline = None
         if rival is not None:
             baseline = learn.evaluate(*rival, chosen, greedy=not explore, **options)
         elif against is not None:
             baseline = _play_at_random(learner.env, chosen, options)
         if not json:
-            print(f"{run}: " * (len(runs) > 1) + _as_text(result, baseline, group))
+            print(label + _as_text(result, baseline, group))
             continue
-        frames = int(state.updates) * learner.frames_per_update
-        report = {"run": str(run), "env": env_label(describe(learner)), "frames": frames}
-        report |= {"seeds": list(chosen), **_describe(result, group)}
+        report |= _describe(result, group)
         if baseline is not None:
             report["baseline"] = _describe(baseline, group)
             report["difference"] = _statistics(result.compare(baseline, group=group).difference)
@@ -116,6 +132,29 @@ def _play_at_random(env: jvec.Env, seeds: Sequence[int], options: Any) -> jvec.E
         return env.evaluate(jvec.random_policy(env), seeds, **options)
     policy = jvec.random_policy(env, legal=True)  # the learner obeys the mask too
     return jvec.evaluate(env, policy, seeds, **options)
+
+
+def _play_match(own: Any, rival: Any, seeds: Sequence[int], greedy: bool, options: Any) -> Any:
+    """`own` and `rival` are each a learner and its state. Without a rival, it is random play."""
+    (learner, state), memory = own, None
+    if isinstance(learner.env, HostEnv):
+        raise ValueError("--versus needs a game for two, and a host simulator has one agent")
+    versus: jvec.Policy = jvec.random_policy(learner.env, legal=True)
+    if rival is not None:
+        versus, memory = rival[0].policy(rival[1], greedy=greedy), initial_memory(rival[0])
+    policy = learner.policy(state, greedy=greedy)
+    return play_seeds(learner, policy, seeds, versus=versus, versus_memory=memory, **options)
+
+
+def _describe_match(match: jvec.Match) -> dict[str, Any]:
+    summary = match.summary()
+    rates = {name: getattr(summary, name) for name in ("wins", "draws", "losses", "score")}
+    return {
+        "returns": _numbers(match.returns),
+        "opponent_returns": _numbers(match.opponent_returns),
+        **{k: {"rate": number(x.rate), "interval": _numbers(x.interval)} for k, x in rates.items()},
+        "caveats": summary.caveats,
+    }
 
 
 def _as_text(result: jvec.Evaluation, baseline: jvec.Evaluation | None, group: str | None) -> str:

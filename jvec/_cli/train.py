@@ -64,7 +64,7 @@ def train(
         env: An environment id, such as CartPole-v1, or module:name of a class or a factory.
         out: The run's folder. By default, a new one in runs/.
         seed: Sets the weights, the worlds and all noise. By default 0.
-        algorithm: ppo, which is the default, mappo, pqn, dqn, sac, td3, or module:name.
+        algorithm: ppo, which is the default, mappo, pqn, dqn, sac, td3, alphazero, or module:name.
         config: A TOML file of options. Flags override it.
         env_options: The environment's parameters, such as max_steps=200.
         resume: Go on from the latest checkpoint, with the options that are stored in it.

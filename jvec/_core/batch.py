@@ -9,7 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.experimental import checkify
 
-from jvec._core import backends, checks, limits, transition
+from jvec import random
+from jvec._core import backends, checks, limits, transition, turns
 from jvec._core.arguments import as_keys, as_shape
 from jvec._core.backends import Backend
 from jvec._core.devices import Layout, layout_of, spread
@@ -60,6 +61,29 @@ def _reset(
     return state
 
 
+def fork(state: State, key: Any, shape: int | Shape = ()) -> State:
+    """Copies of the worlds on new leading axes, each with a future of its own.
+
+    Plain copies share the noise that the real world will meet, so a planner must use this. A copy's
+    future depends on its place in `shape`, on `key` and on its own world.
+    """
+    if not isinstance(state, State):
+        raise TypeError(f"fork takes the State that jvec.reset returns, got {state!r:.200}")
+    if (key := as_keys(key)).shape != ():
+        raise ValueError(f"fork needs one key, got keys of shape {key.shape}")
+    return _fork(state, key, as_shape("shape", shape))
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _fork(state: State, key: Array, shape: Shape) -> State:
+    def copy(key: Array) -> State:
+        return state.replace(streams=state.streams.branch(key))
+
+    copies = over_batch(copy, len(shape))(random.split(key, shape))
+    limits.check_fits(copies, f"A fork into {shape} copies", "Use a smaller shape.")
+    return copies
+
+
 def observe(env: Env, state: State) -> Any:
     """What the agents see now: `[*batch, agent, ...]`."""
     return _look(prepare(env), check_owner(env, state), "observe")
@@ -68,6 +92,20 @@ def observe(env: Env, state: State) -> Any:
 def action_mask(env: Env, state: State) -> Any:
     """Which actions are legal now: `[*batch, agent, n]`, or None if the environment has no mask."""
     return _look(prepare(env), check_owner(env, state), "action_mask")
+
+
+def acting(env: Env, state: State) -> Any:
+    """Whose turn it is now: `[*batch, agent]`, or None if the environment has no turns."""
+    return _acting(prepare(env), check_owner(env, state))
+
+
+@jax.jit
+def _acting(env: Env, state: State) -> Any:
+    def look(state: State) -> Any:
+        alive = jax.tree.map(lambda dead: ~dead & ~state.done, state.terminated)
+        return turns.who_acts(env, state.world, alive)
+
+    return over_batch(look, len(state.batch_shape))(conform_state(env, state))
 
 
 def global_state(env: Env, state: State) -> Any:
@@ -216,12 +254,17 @@ def raise_if_invalid(env: Env, invalid: Array, t: Array) -> None:
     time, *world = jnp.unravel_index(first, invalid.shape)
     checkify.check(
         ~invalid.any(),
-        f"{name_of(env)}: invalid action (NaN, infinite or out of range) in world "
+        f"{name_of(env)}: invalid action ({invalid_kinds(env)}) in world "
         f"[{', '.join('{}' for _ in world)}] at step {{}} of this call (step {{}} of its episode)",
         *world,
         time,
         t.ravel()[first],
     )
+
+
+def invalid_kinds(env: Env) -> str:
+    """What makes an action invalid, for a message."""
+    return "an illegal move, " * turns.takes_turns(env) + "NaN, infinite or out of range"
 
 
 def _as_action(env: Env, action: Action) -> Any:

@@ -63,6 +63,13 @@ BUILT_INS = {
     "MiniGrid/DoorKey-v0": _entry("gridworld.door_key:DoorKey"),
     "MiniGrid/Empty-v0": _entry("gridworld.empty:Empty"),
     "MiniGrid/FourRooms-v0": _entry("gridworld.four_rooms:FourRooms"),
+    "TicTacToe-v0": _entry("games.in_a_row:TicTacToe"),
+    "ConnectFour-v0": _entry("games.in_a_row:ConnectFour"),
+    "Othello-v0": _entry("games.othello:Othello"),
+    "Hex-v0": _entry("games.hex:Hex"),
+    "Go9x9-v0": _entry("games.go:Go"),
+    "KuhnPoker-v0": _entry("games.kuhn_poker:KuhnPoker"),
+    "LeducPoker-v0": _entry("games.leduc_poker:LeducPoker"),
     "Flocking-v0": _entry("swarm.flocking:Flocking"),
     "Battle-v0": _entry("combat.battle:Battle"),
 }

@@ -63,6 +63,13 @@ class Env(Node):
         """Which actions are legal: booleans `[*space.shape, n]` for each `Discrete`, or None."""
         return None
 
+    def acting(self, world: World) -> PyTree:
+        """Whose turn it is: booleans shaped like the reward, or None if all act on every step.
+
+        The others' actions are ignored. With turns, a move that `action_mask` forbids is invalid.
+        """
+        return None
+
     def global_state(self, world: World) -> PyTree:
         """What a centralised critic sees. By default, every observation in one vector."""
         return jnp.concatenate([jnp.ravel(leaf) for leaf in jax.tree.leaves(self.observe(world))])
@@ -78,6 +85,10 @@ class Env(Node):
     def render(self, world: World) -> Any:
         """A picture of one world: uint8 `[height, width, 3]`. It runs on the host, never traced."""
         raise NotImplementedError(f"{type(self).__name__} does not define render(world)")
+
+    def _has_acting_hook(self) -> bool:
+        """Known without tracing, which most environments are thus spared."""
+        return type(self).acting is not Env.acting
 
     def _among(self, alive: PyTree) -> "Env":
         """This environment for a step in which the `alive` agents act.

@@ -17,6 +17,7 @@ from jvec._core.devices import Devices, Layout, choose_layout, layout_of, place,
 from jvec._core.diagnostics import numeric_info
 from jvec._core.env import Env, as_arrays, name_of
 from jvec._core.evaluation import Comparison, Evaluation
+from jvec._core.match import play_match
 from jvec._core.parameters import prepare
 from jvec._core.policy import PolicyLike, as_policy
 from jvec._core.state import State, Step, select
@@ -40,7 +41,10 @@ def evaluate(
     worlds: Any = None,
     step_cap: int | None = None,
     backend: Backend = "auto",
-) -> Evaluation:
+    versus: PolicyLike | None = None,
+    versus_memory: Memory = None,
+    random_moves: int = 0,
+) -> Any:
     """Play the first episode of each seed's world, and report them in the order given.
 
     `seeds` is a list, range or array of integers, or of keys. `num_envs` worlds play at a time
@@ -48,8 +52,25 @@ def evaluate(
     `worlds`, one for each seed, replace the drawn starts. An episode still going after `step_cap`
     steps is reported as unfinished; the default is 10,000 if there is no time limit, else no cap.
     `devices`, a list or a `Mesh`, each take an equal share of the seeds and of `num_envs`.
-    `backend` is as in `jvec.rollout`.
+    `backend` is as in `jvec.rollout`. The result is an `Evaluation`.
+
+    With `versus`, a second policy that starts from `versus_memory`, the two play each seed from
+    both seats, and the result is a `Match`. Both games open with the same `random_moves` steps.
     """
+    if versus is not None:
+        play = functools.partial(
+            evaluate,
+            env,
+            seeds=seeds,
+            num_envs=num_envs,
+            devices=devices,
+            worlds=worlds,
+            step_cap=step_cap,
+            backend=backend,
+        )
+        return play_match(play, env, (policy, versus), (memory, versus_memory), random_moves)
+    if versus_memory is not None or random_moves:
+        raise ValueError("versus_memory and random_moves are for a match; give versus= too")
     env, policy, (seeds, keys) = prepare(env), as_policy(policy), as_seeds(seeds)
     num_envs = DEFAULT_NUM_ENVS if num_envs is None else as_count("num_envs", num_envs)
     step_cap = None if step_cap is None else as_count("step_cap", step_cap, maximum=MAX_COUNT)

@@ -14,7 +14,8 @@ from jvec._core.arguments import is_traced
 from jvec._core.env import Env, as_arrays
 from jvec._core.node import Node
 from jvec._core.parameters import is_numeric, prepare
-from jvec.typing import Action, Memory, Obs, PyTree
+from jvec._core.turns import takes_turns
+from jvec.typing import Action, Memory, Obs, PyTree, World
 
 
 class Policy(Node):
@@ -23,6 +24,10 @@ class Policy(Node):
     def act(self, key: Array, obs: Obs, memory: Memory) -> tuple[Action, Memory, PyTree]:
         """Return `action, memory, extras` for one world."""
         raise NotImplementedError(f"{type(self).__name__} must define act(key, obs, memory)")
+
+    def perceive(self, env: Env, world: World, obs: Obs) -> PyTree:
+        """What `act` is given as `obs`. A planner overrides it, to see the mask or the world."""
+        return obs
 
 
 PolicyLike = Policy | Callable[[Array, Any], Any]
@@ -47,14 +52,19 @@ class _Random(Policy):
         return self(key, obs), memory, None
 
 
-class LegalRandom(_Random):
-    """The core shows it the action mask, in place of the observation."""
+class _LegalRandom(_Random):
+    in_turns: bool = struct.field(pytree_node=False)
+
+    def perceive(self, env: Env, world: World, obs: Obs) -> PyTree:
+        return env.action_mask(world)
 
     def __call__(self, key: Array, obs: Obs) -> Any:
         raise TypeError("a legal random policy needs the world, so give it to rollout or evaluate")
 
     def act(self, key: Array, obs: Obs, memory: Memory) -> tuple[Action, Memory, PyTree]:
-        return spaces.sample(self.env.action_space, key, mask=obs), memory, None
+        # The draws differ, so the quicker way is not for environments that had the other first.
+        choose = spaces.by_counting if self.in_turns else spaces.by_weights
+        return spaces.sample(self.env.action_space, key, obs, choose), memory, None
 
 
 class _Split(Policy):
@@ -71,23 +81,32 @@ class _Split(Policy):
         return cls(arrays, tuple(None if _is_array(x) else x for x in leaves), structure)
 
     def act(self, key: Array, obs: Obs, memory: Memory) -> tuple[Action, Memory, PyTree]:
+        return self._joined().act(key, obs, memory)
+
+    def perceive(self, env: Env, world: World, obs: Obs) -> PyTree:
+        return self._joined().perceive(env, world, obs)
+
+    def _joined(self) -> Any:
         leaves = (b if a is None else a for a, b in zip(self.arrays, self.others, strict=True))
-        return jax.tree.unflatten(self.structure, leaves).act(key, obs, memory)
+        return jax.tree.unflatten(self.structure, leaves)
 
 
-def random_policy(env: Env, *, legal: bool = False) -> _Random:
+def random_policy(env: Env, *, legal: bool | None = None) -> _Random:
     """A policy that samples the action space. It can also be called as `policy(key, obs)`.
 
-    With `legal`, it samples among the actions that the environment's `action_mask` allows.
+    With `legal`, it samples among the actions that the environment's `action_mask` allows. That
+    is the default in a game with turns.
     """
-    return (LegalRandom if legal else _Random)(prepare(env, may_be_batched=True))
+    env = prepare(env, may_be_batched=True)
+    in_turns = takes_turns(env)
+    return _LegalRandom(env, in_turns) if legal or (in_turns and legal is None) else _Random(env)
 
 
 def as_policy(policy: Any) -> Policy:
     """Check a policy's signature, and turn a plain function into a `Policy`."""
     if isinstance(policy, Policy):
         _check_signature(policy.act, f"{type(policy).__name__}.act", "key", "obs", "memory")
-        if isinstance(policy, _Random):
+        if isinstance(policy, _Random | _Split):
             return policy
         if any(map(_is_mixed, jax.tree.leaves(policy, is_leaf=lambda part: part is not policy))):
             return _Split.of(policy)

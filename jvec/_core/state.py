@@ -67,6 +67,8 @@ class Step(struct.PyTreeNode):
     """What `Env.info` returned."""
     extras: PyTree
     """What the policy returned beside its action."""
+    acting: PyTree = None
+    """Per agent: it was alive, and it was its turn. None if the environment has no turns."""
 
     @property
     def num_frames(self) -> int:

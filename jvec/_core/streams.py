@@ -36,6 +36,11 @@ class Streams(struct.PyTreeNode):
         words = list(jax.random.key_data(key))  # two, or four for JAX's other generators
         return cls(*threefry(*(*words, *_SALT)[:4]))
 
+    def branch(self, key: Array) -> "Streams":
+        """Unrelated streams, which depend on these and on `key`."""
+        other = Streams.from_key(key)
+        return Streams(*threefry(other.high, other.low, self.high, self.low))
+
     def key(self, purpose: np.uint32, t: Any = 0) -> Array:
         """An ordinary JAX key for `purpose` at step `t` of this episode."""
         words = jnp.stack([self.high + purpose, self.low + jnp.asarray(t).astype(jnp.uint32)])

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jvec._core import checks, spaces, streams
+from jvec._core import checks, spaces, streams, turns
 from jvec._core.env import Env, as_arrays, name_of
-from jvec._core.policy import LegalRandom, Policy
+from jvec._core.policy import Policy
 from jvec._core.state import State, Step, all_agents, any_agent, select
 from jvec.typing import Action, Memory, Obs, PyTree, Reward, World
 
@@ -87,7 +87,7 @@ def advance(env: Env, state: State, action: Action) -> tuple[State, Step, Array]
     was_done = state.done  # only where auto-reset was switched off: the step then pays nothing
     alive = jax.tree.map(lambda dead: ~dead & ~was_done, state.terminated)
     action = checks.check_action(env, action)
-    usable, invalid = sanitize_action(env.action_space, action, alive)
+    usable, invalid, acting = usable_action(env, state.world, action, alive)
     key = state.streams.key(streams.STEP, state.t)
     stepping = env._among(alive)
     world, reward, terminated = checks.call_step(stepping, key, state.world, usable)
@@ -117,6 +117,7 @@ def advance(env: Env, state: State, action: Action) -> tuple[State, Step, Array]
         episode_return=episode_return,
         info=as_arrays(env.info(world)),
         extras=None,
+        acting=acting,
     )
     return after, step, invalid
 
@@ -125,8 +126,7 @@ def act(env: Env, policy: Policy, state: State, obs: Obs) -> tuple[Any, Any, Any
     """The policy's action, memory and extras, checked."""
     name = f"{type(policy).__name__}.act"
     key = state.streams.key(streams.POLICY, state.t)
-    if isinstance(policy, LegalRandom):
-        obs = env.action_mask(state.world)
+    obs = policy.perceive(env, state.world, obs)
     try:
         result = policy.act(key, obs, state.memory)
     except Exception as error:
@@ -147,6 +147,18 @@ def act(env: Env, policy: Policy, state: State, obs: Obs) -> tuple[Any, Any, Any
 def without_memory(state: State) -> State:
     """What the environment's own part of a step needs."""
     return state.replace(memory=None, initial_memory=None)
+
+
+def usable_action(
+    env: Env, world: World, action: Action, alive: PyTree
+) -> tuple[Action, Array, PyTree]:
+    """`sanitize_action` for the agents whose turn it is, legality included. Also return those."""
+    acting = turns.who_acts(env, world, alive)
+    usable, invalid = sanitize_action(env.action_space, action, alive if acting is None else acting)
+    if acting is not None:
+        usable, is_illegal = turns.replace_illegal(env.action_mask(world), usable, acting)
+        invalid |= is_illegal
+    return usable, invalid, acting
 
 
 def sanitize_action(space: Any, action: Action, alive: PyTree) -> tuple[Any, Array]:

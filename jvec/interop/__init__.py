@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from jvec.interop._to_gymnasium import to_gymnasium, to_gymnasium_vector
     from jvec.interop._to_gymnax import to_gymnax
     from jvec.interop._to_pettingzoo import to_pettingzoo
+    from jvec.interop._to_pettingzoo_aec import to_pettingzoo_aec
     from jvec.interop._to_sb3 import to_sb3
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "to_gymnasium_vector",
     "to_gymnax",
     "to_pettingzoo",
+    "to_pettingzoo_aec",
     "to_sb3",
 ]
 

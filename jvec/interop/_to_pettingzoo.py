@@ -9,7 +9,16 @@ import jax
 import numpy as np
 
 import jvec
-from jvec.extend import Backend, Space, agents_of, name_of, require, suggest, widest_box
+from jvec.extend import (
+    Backend,
+    Space,
+    agents_of,
+    name_of,
+    require,
+    suggest,
+    takes_turns,
+    widest_box,
+)
 from jvec.interop._codec import Codec, copy_info
 from jvec.interop._views import layers, with_backend
 from jvec.interop._window import Window
@@ -63,7 +72,7 @@ class PettingZooEnv(pettingzoo.ParallelEnv):
         self._worlds, self._window = Worlds(env, (), "Disabled", drawn, backend), Window()
         rewards = agents_of(env)
         self._groups = jax.tree.structure(rewards)
-        self._action_space = env.action_space
+        self._action_space, self.takes_turns = env.action_space, takes_turns(env)
         observations = _observations_by_group(env, rewards)
         actions = self._groups.flatten_up_to(self._action_space)
         self._agents = {
@@ -104,6 +113,13 @@ class PettingZooEnv(pettingzoo.ParallelEnv):
         self.agents = [name for name in self.agents if not (terminated[name] or truncated[name])]
         return obs, rewards, terminated, truncated, infos
 
+    def movers(self) -> list[str]:
+        """The live agents whose turn it is. Only they need an action."""
+        if not self.takes_turns or not self.agents:
+            return self.agents
+        acting = self._per_agent(jvec.acting(self._worlds.env, self._worlds.state))
+        return [name for name in self.agents if acting[name]]
+
     def state(self) -> Any:
         seen = jvec.global_state(self._worlds.env, self._worlds.state)
         return self._state.export(jax.device_get(seen))
@@ -122,6 +138,11 @@ class PettingZooEnv(pettingzoo.ParallelEnv):
         self._window.close()
 
     @functools.cached_property
+    def has_mask(self) -> bool:
+        env = self._worlds.env
+        return jax.eval_shape(lambda: jvec.action_mask(env, jvec.reset(env, 0))) is not None
+
+    @functools.cached_property
     def _state(self) -> Codec:
         env = self._worlds.env
         like = jax.eval_shape(lambda: jvec.global_state(env, jvec.reset(env, 0)))
@@ -138,12 +159,13 @@ class PettingZooEnv(pettingzoo.ParallelEnv):
             raise TypeError(f"actions must be a dict by agent's name, got {actions!r:.200}")
         for name in actions:
             self._agent(name)
-        missing = [name for name in self.agents if name not in actions]
+        movers = self.movers()
+        missing = [name for name in movers if name not in actions]
         if missing:
             raise ValueError(f"every live agent needs an action, and {missing} got none")
         joint = jax.tree.map(lambda part: np.zeros(part.shape, part.dtype), self._action_space)
         groups = [jax.tree.leaves(group) for group in self._groups.flatten_up_to(joint)]
-        for name in self.agents:
+        for name in movers:
             agent = self._agents[name]
             own = jax.tree.leaves(agent.action.accept(actions[name], f"actions[{name!r}]"))
             for array, leaf in zip(groups[agent.group], own, strict=True):

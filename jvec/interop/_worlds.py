@@ -27,6 +27,7 @@ from jvec.extend import (
     conform_state,
     count_bytes,
     direct_step,
+    invalid_kinds,
     is_key,
     map_worlds,
     name_of,
@@ -141,7 +142,7 @@ class Worlds:
         if _INVALID in ending.tobytes():
             world = np.unravel_index(ending.argmax(), self.batch_shape)
             raise ValueError(
-                f"{name_of(self.env)}: invalid action (NaN, infinite or out of range)"
+                f"{name_of(self.env)}: invalid action ({invalid_kinds(self.env)})"
                 + "".join(f" in world {index}" for index in world)
                 + f": {jax.tree.map(lambda x: x[world].tolist(), action)!r:.200}. "
                 f"The action space is {self.env.action_space}. No step was taken."

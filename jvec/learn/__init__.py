@@ -14,7 +14,17 @@ from jvec.learn._runs.results import read_runs
 from jvec.learn._runs.sweeps import sweep
 from jvec.learn._storage.checkpoints import load, save
 from jvec.learn._storage.manifest import CheckpointError
-from jvec.learn.algorithms import DQN, PPO, PQN, SAC, TD3, Learner, OffPolicyState, TrainState
+from jvec.learn.algorithms import (
+    DQN,
+    PPO,
+    PQN,
+    SAC,
+    TD3,
+    AlphaZero,
+    Learner,
+    OffPolicyState,
+    TrainState,
+)
 
 __all__ = [
     "DQN",
@@ -23,6 +33,7 @@ __all__ = [
     "SAC",
     "TD3",
     "Algorithm",
+    "AlphaZero",
     "CheckpointError",
     "Learner",
     "OffPolicyState",

@@ -7,7 +7,7 @@ import jax
 from jax import Array
 
 import jvec
-from jvec.extend import Devices, prepare, prepare_fields
+from jvec.extend import Devices, agents_of, prepare, prepare_fields, takes_turns
 from jvec.interop.host import HostEnv
 from jvec.typing import Memory, Metrics
 
@@ -59,6 +59,20 @@ def evaluate(
     if own is not None:
         return own(state, seeds, greedy=greedy, **options)
     return play_seeds(algorithm, algorithm.policy(state, greedy=greedy), seeds, **options)
+
+
+def score(algorithm: Algorithm[S], state: S, seeds: Any, **options: Any) -> jvec.Evaluation:
+    """A run's evaluation. A game for two is played against random moves, from both seats.
+
+    Against itself, a policy would score 0 however well it played.
+    """
+    env = algorithm.env
+    if not takes_turns(env) or getattr(agents_of(env), "shape", None) != (2,):
+        return evaluate(algorithm, state, seeds, **options)
+    rival = jvec.random_policy(env)
+    match: Any = play_seeds(algorithm, algorithm.policy(state), seeds, versus=rival, **options)
+    first, second = match.games
+    return first.replace(returns=match.returns, unfinished=first.unfinished | second.unfinished)
 
 
 def play_seeds(algorithm: Any, policy: jvec.Policy, seeds: Any, **options: Any) -> jvec.Evaluation:

@@ -152,6 +152,9 @@ def sample(
 
     Each spans `n_steps` steps, or fewer where its episode or the buffer ends first. `beta` is the
     exponent of the importance weights. Under `jit`, an empty buffer gives NaN rewards.
+
+    With turns, a player's transition spans `n_steps` of its own moves, and ends where its next turn
+    begins. `alive` is then false out of turn, and for a move whose outcome is not in the buffer yet.
     """
     for name, value in (("gamma", gamma), ("beta", beta)):
         if not is_traced(value) and not 0 <= float(value) <= 1:  # type: ignore[arg-type]
@@ -212,6 +215,8 @@ def _sample(
     buffer: Buffer, key: Array, gamma: Array, beta: Array, size: int, n_steps: int
 ) -> Transitions:
     first, weight = _draw(buffer, key, size, beta)
+    if buffer.steps.acting is not None:
+        return _sample_moves(buffer, first, weight, gamma, n_steps)
     index, mask = _follow(buffer, first, n_steps)
     taken, steps = mask.sum(0, dtype=jnp.int32), buffer.steps
     last = (first + (taken - 1) * math.prod(buffer.batch_shape)) % buffer.capacity
@@ -236,6 +241,53 @@ def _sample(
         weight=weight,
         index=first,
     )
+
+
+class _Span(NamedTuple):
+    """A player's steps from one of its moves on, as far as they have been followed."""
+
+    is_open: Array
+    is_known: Array
+    moves_left: Array
+    last: Array
+    reward: Array
+    decay: Array
+
+
+def _sample_moves(
+    buffer: Buffer, first: Array, weight: Array, gamma: Array, n_steps: int
+) -> Transitions:
+    steps = buffer.steps
+
+    def follow(reward: Array, acting: Array, terminated: Array, next_obs: Obs) -> tuple[Any, ...]:
+        def extend(carry: tuple[Array, _Span]) -> tuple[Array, _Span]:
+            (now, later), (_, goes_on) = _follow(buffer, carry[0], 2)
+            span, ends = carry[1], steps.done[now]
+            moves_left = span.moves_left - select(goes_on, acting[later], False)
+            is_known = select(ends, True, moves_left == 0)
+            total = span.reward + span.decay * reward[now]
+            last = now.reshape(-1, *[1] * (reward.ndim - 1)) + 0 * moves_left
+            is_open = select(goes_on, ~is_known, False)
+            after = _Span(is_open, is_known, moves_left, last, total, span.decay * gamma)
+            return later, select(span.is_open, after, span)
+
+        moved = acting[first]
+        zeros, total = jnp.zeros(moved.shape, jnp.int32), jnp.zeros(moved.shape, reward.dtype)
+        start = _Span(moved, zeros > 0, zeros + n_steps, zeros, total, total + 1)
+        span = jax.lax.while_loop(lambda c: c[1].is_open.any(), extend, (first, start))[1]
+        at = span.last, *jnp.indices(moved.shape, sparse=True)[1:]
+        discount = jnp.where(terminated[at], 0, span.decay)
+        return span.reward, jax.tree.map(lambda x: x[at], next_obs), discount, span.is_known
+
+    gamma = jnp.asarray(gamma, jnp.float32)
+    seen = jax.tree.map(lambda _: None, steps.reward) if steps.next_obs is None else steps.next_obs
+    spans = jax.tree.map(follow, steps.reward, steps.acting, steps.terminated, seen)
+    reward, next_obs, discount, alive = (
+        jax.tree.map(lambda _, span, i=i: span[i], steps.reward, spans) for i in range(4)
+    )
+    obs, action, extras = _take((steps.obs, steps.action, steps.extras), first)
+    reward = nan_if(buffer.filled == 0, reward)
+    return Transitions(obs, action, reward, next_obs, discount, alive, extras, weight, first)
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4))

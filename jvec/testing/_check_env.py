@@ -18,7 +18,9 @@ from jvec._core.checks import TRACING_ADVICE, action_space_of, describe_array, p
 from jvec._core.env import Env, as_arrays, name_of
 from jvec._core.node import is_static
 from jvec._core.parameters import prepare
+from jvec._core.state import any_agent
 from jvec._core.transition import agents_of
+from jvec._core.turns import takes_turns
 from jvec.typing import PyTree, Reward
 
 _WORLDS = 8
@@ -33,8 +35,8 @@ class EnvCheckError(AssertionError):
 def check_env(env: Env, *, steps: int = 64, seed: int = 0, skip: Iterable[str] = ()) -> None:
     """Raise `EnvCheckError`, saying what to mend, unless `env` keeps the contract.
 
-    The checks are "purity", "jit", "agreement", "key_reuse", "vmap", "spaces", "retracing" and
-    "x64". Those that play take random legal actions, in 8 worlds for `steps` steps.
+    The checks are "purity", "jit", "agreement", "key_reuse", "vmap", "turns", "spaces",
+    "retracing" and "x64". Those that play take random legal actions, in 8 worlds for `steps` steps.
     """
     trial = _Trial(prepare(env), jax.random.key(seed), as_count("steps", steps))
     skipped = {skip} if isinstance(skip, str) else set(skip)
@@ -69,7 +71,8 @@ def _one_step(env: Env, key: Array) -> dict[str, Any]:
     """Reset, step and observe one world, with nothing of the core in between."""
     reset_key, action_key, step_key = jax.random.split(key, 3)
     world = as_arrays(env.reset(reset_key))
-    stepped = env.step(step_key, _copy(world), spaces.sample(env.action_space, action_key))
+    mask = None if env.acting(world) is None else env.action_mask(world)
+    stepped = env.step(step_key, _copy(world), spaces.sample(env.action_space, action_key, mask))
     return as_arrays({"reset": world, "step": stepped, "observe": env.observe(_copy(world))})
 
 
@@ -125,6 +128,27 @@ def _check_vmap(trial: _Trial) -> None:
     apart = [jax.jit(_one_step)(trial.env, key) for key in keys]
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *_on_host(apart))
     _assert_same("worlds run apart and under vmap", stacked, together)
+
+
+def _check_turns(trial: _Trial) -> None:
+    env = trial.env
+    if not takes_turns(env):
+        return
+    state, policy = jvec.reset(env, trial.key, _WORLDS), jvec.random_policy(env)
+    for _ in range(trial.steps):
+        acting, masks = jvec.acting(env, state), jvec.action_mask(env, state)
+        if not any_agent(acting, 1).all():
+            raise AssertionError("it is nobody's turn, in an episode that has not ended")
+        for turn, mask in _by_group(acting, masks):
+            if not np.asarray(mask).any(-1)[np.asarray(turn)].all():
+                raise AssertionError("the player whose turn it is has no legal action")
+        state, _ = jvec.rollout(env, policy, state, 1)
+
+
+def _by_group(acting: PyTree, masks: PyTree) -> Iterator[tuple[Array, Array]]:
+    turns, groups = jax.tree.flatten(acting)
+    for turn, own in zip(turns, [] if masks is None else groups.flatten_up_to(masks), strict=False):
+        yield from ((turn, mask) for mask in jax.tree.leaves(own))
 
 
 def _check_spaces(trial: _Trial) -> None:
@@ -241,6 +265,11 @@ _CHECKS: dict[str, tuple[Callable[[_Trial], None], str]] = {
         _check_vmap,
         "Write the rules for one world, in JAX operations; a callback needs a vmap_method that "
         "keeps worlds apart.",
+    ),
+    "turns": (
+        _check_turns,
+        "Until the episode ends, make acting true for some live player, and give that player a "
+        "legal action, such as a pass.",
     ),
     "spaces": (
         _check_spaces,

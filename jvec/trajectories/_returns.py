@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from jvec import Step
 from jvec.extend import is_traced
-from jvec.trajectories._axes import breaks, check_step, expand
+from jvec.trajectories._axes import breaks, check_leading, check_step, expand
 from jvec.typing import Reward
 
 # Masks select and never multiply, because 0 * NaN is NaN. They are applied to the inputs, before
@@ -26,6 +26,10 @@ def gae(
     `traj.reward`. A truncated step and the rollout's last step bootstrap from `next_values`; a
     terminated step does not. What an agent is paid after its death counts, discounted, towards its
     last step. Both results are 0 where an agent was not alive.
+
+    With turns, what a player is paid while it waits likewise counts towards its last move, and
+    both results are 0 out of turn. `gamma` applies on every step, and `lam` on each own move. A
+    waiting player's value is read only where the rollout or the episode is cut off.
     """
     traj = _essentials(traj)
     _check_values("values", values, traj.reward)
@@ -37,14 +41,24 @@ def gae(
 def _gae(traj: Step, values: Any, next_values: Any, gamma: Array, lam: Array) -> tuple[Any, Any]:
     ends = breaks(traj.done, traj.episode)
 
-    def estimate(reward: Array, terminated: Array, alive: Array, now: Array, then: Array) -> Array:
-        error = reward + gamma * _masked(alive & ~terminated, then) - now
-        goes_on = alive & ~terminated & ~expand(ends, reward)
-        return _sum_backwards(error, goes_on, gamma * lam)
+    def estimate(
+        reward: Array, terminated: Array, alive: Array, turn: Array | None, now: Array, then: Array
+    ) -> Array:
+        survives, is_last = alive & ~terminated, expand(ends, reward)
+        if turn is None:
+            error = reward + gamma * _masked(survives, then) - now
+            return _sum_backwards(error, survives & ~is_last, gamma * lam)
+        # On a step out of turn `now` is 0, so the sum there is the return itself.
+        moves_next = jnp.roll(turn, -1, axis=0)
+        error = reward + gamma * _masked(survives & (moves_next | is_last), then) - now
+        decay = gamma * jnp.where(moves_next, lam, 1)
+        return _masked(turn, _sum_backwards(error, survives & ~is_last, decay))
 
-    rewards = _credited(traj, ends, gamma)
-    values = jax.tree.map(_masked, traj.alive, values)
-    advantages = jax.tree.map(estimate, rewards, traj.terminated, traj.alive, values, next_values)
+    rewards, turns = _credited(traj, ends, gamma), traj.acting
+    values = jax.tree.map(_masked, _movers(traj), values)
+    turns = jax.tree.map(lambda _: None, rewards) if turns is None else turns
+    flags = traj.terminated, traj.alive, turns
+    advantages = jax.tree.map(estimate, rewards, *flags, values, next_values)
     return advantages, jax.tree.map(jnp.add, advantages, values)
 
 
@@ -53,7 +67,7 @@ def discounted_returns(traj: Step, next_values: Any = None, *, gamma: ArrayLike 
 
     Where a truncation or the rollout's end cuts the sum short, `next_values`, which is
     V(next_obs), stands for the rest; without it the rest counts as 0. Rewards after an agent's
-    death count too. The result is 0 where an agent was not alive.
+    death count too, as do those out of turn. The result is 0 where an agent did not act.
     """
     traj = _essentials(traj)
     if next_values is not None:
@@ -72,9 +86,15 @@ def _discounted_returns(traj: Step, next_values: Any, gamma: Array) -> Any:
 
     if next_values is None:
         next_values = jax.tree.map(jnp.zeros_like, traj.reward)
-    return jax.tree.map(
-        total, _credited(traj, ends, gamma), traj.terminated, traj.alive, next_values
-    )
+    rewards = _credited(traj, ends, gamma)
+    returns = jax.tree.map(total, rewards, traj.terminated, traj.alive, next_values)
+    return returns if traj.acting is None else jax.tree.map(_masked, traj.acting, returns)
+
+
+def _movers(traj: Step) -> Any:
+    if traj.acting is None:
+        return traj.alive
+    return jax.tree.map(jnp.logical_and, traj.alive, traj.acting)
 
 
 def _credited(traj: Step, ends: Array, gamma: Array) -> Any:
@@ -90,14 +110,18 @@ def _credited(traj: Step, ends: Array, gamma: Array) -> Any:
 
 
 def _sum_backwards(terms: Array, goes_on: Array, decay: Array) -> Array:
-    """`sums[t] = terms[t] + decay * sums[t + 1]`, or just `terms[t]` where not `goes_on[t]`."""
+    """`sums[t] = terms[t] + decay * sums[t + 1]`, or just `terms[t]` where not `goes_on[t]`.
 
-    def add(later: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
-        total = row[0] + decay * jnp.where(row[1], later, 0)
+    `decay` is a scalar, or is shaped like `terms`.
+    """
+
+    def add(later: Array, row: Any) -> tuple[Array, Array]:
+        total = row[0] + (decay if row[2] is None else row[2]) * jnp.where(row[1], later, 0)
         return total, total
 
     terms = terms.astype(jnp.result_type(terms, decay))
-    return jax.lax.scan(add, jnp.zeros_like(terms[0]), (terms, goes_on), reverse=True)[1]
+    rows = terms, goes_on, decay if jnp.ndim(decay) else None
+    return jax.lax.scan(add, jnp.zeros_like(terms[0]), rows, reverse=True)[1]
 
 
 def _masked(mask: Array, x: Array) -> Array:
@@ -109,6 +133,7 @@ def _masked(mask: Array, x: Array) -> Array:
 def _essentials(traj: Step) -> Step:
     """Drop the large fields, so that they are not copied to the device or compiled against."""
     check_step(traj, "reward", "terminated", "alive")
+    check_leading("traj.acting", traj.acting, np.shape(traj.done))
     return traj.replace(obs=None, action=None, next_obs=None, info=None, extras=None)
 
 

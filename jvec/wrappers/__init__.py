@@ -14,6 +14,7 @@ from jvec.wrappers._observations import (
 from jvec.wrappers._randomize import Randomize
 from jvec.wrappers._rewards import ClipReward, TransformReward
 from jvec.wrappers._time import ActionRepeat, FrameStack, StickyActions
+from jvec.wrappers._versus import Versus
 
 __all__ = [
     "ActionRepeat",
@@ -30,5 +31,6 @@ __all__ = [
     "TransformAction",
     "TransformObservation",
     "TransformReward",
+    "Versus",
     "Wrapper",
 ]

@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from jvec import Box, Discrete, Env, parameter
-from jvec.extend import Space, agents_of, check_action, is_traced, name_of, nan_if, sanitize_action
+from jvec.extend import Space, agents_of, check_action, is_traced, name_of, nan_if, usable_action
 from jvec.typing import Action, PyTree, Reward, Shape, World
 from jvec.wrappers._base import Wrapper, map_groups
 
@@ -38,7 +38,7 @@ class TransformAction(Wrapper):
         # A wrapper outside this one may have other agents.
         if jax.tree.map(jnp.shape, self._alive) == jax.tree.map(jnp.shape, alive):
             alive = self._alive
-        action, invalid = sanitize_action(self.env.action_space, action, alive)
+        action, invalid, _ = usable_action(self.env, world, action, alive)
         world, reward, terminated = super().step(key, world, action)
         return world, nan_if(invalid, reward), terminated
 

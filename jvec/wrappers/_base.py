@@ -61,6 +61,9 @@ class Wrapper(Env):
     def action_mask(self, world: World) -> PyTree:
         return self._ask("action_mask", world)
 
+    def acting(self, world: World) -> PyTree:
+        return self._ask("acting", world) if self.env._has_acting_hook() else None
+
     def global_state(self, world: World) -> PyTree:
         return self._ask("global_state", world)
 
@@ -79,6 +82,9 @@ class Wrapper(Env):
         if changes:
             own["env"] = own.get("env", self.env).replace(**changes)
         return super().replace(**own)
+
+    def _has_acting_hook(self) -> bool:
+        return type(self).acting is not Wrapper.acting or self.env._has_acting_hook()
 
     def _among(self, alive: PyTree) -> Env:
         inner = self.env._among(alive)

@@ -14,9 +14,12 @@ from jvec.extend import (
     as_arrays,
     call_step,
     is_cut_off,
+    name_of,
     neutral,
+    replace_illegal,
     sanitize_action,
     select,
+    takes_turns,
 )
 from jvec.typing import Action, Obs, PyTree, Shape, World
 from jvec.wrappers._base import Wrapper, map_groups
@@ -106,6 +109,10 @@ class ActionRepeat(_Extended):
         return self._in_outer_steps(super().time_limit(world))
 
     def reset(self, key: Array) -> Repeating:
+        if takes_turns(self.env):
+            raise ValueError(
+                f"ActionRepeat cannot repeat a move of {name_of(self.env)}: it has turns"
+            )
         return Repeating(super().reset(key), jnp.zeros((), jnp.int32), self._no_agent())
 
     def step(self, key: Array, world: Repeating, action: Action) -> tuple[Repeating, Any, Any]:
@@ -135,7 +142,10 @@ class Sticking(NamedTuple):
 
 
 class StickyActions(_Extended):
-    """With `probability`, each agent repeats what it last did in this episode instead."""
+    """With `probability`, each agent repeats what it last did in this episode instead.
+
+    In a game with turns, that is its last move, unless that has become illegal.
+    """
 
     probability: float = parameter(0.25, at_least=0, at_most=1)
 
@@ -150,12 +160,19 @@ class StickyActions(_Extended):
             can_stick & random.bernoulli(key, self.probability, can_stick.shape)
             for can_stick, key in zip(groups, keys, strict=True)
         ]
-        action = jax.tree.map(
-            select, jax.tree.unflatten(structure, sticks), world.last_action, action
-        )
+        acting, repeated = self.acting(world), world.last_action
+        if acting is not None:
+            sticks = list(map(jnp.logical_and, sticks, jax.tree.leaves(acting)))
+            legal, _ = replace_illegal(self.action_mask(world), repeated, acting)
+            repeated = jax.tree.map(
+                lambda old, kept, new: jnp.where(old == kept, old, new), repeated, legal, action
+            )
+        action = jax.tree.map(select, jax.tree.unflatten(structure, sticks), repeated, action)
         inner, reward, terminated = super().step(step_key, world, action)
-        return (
-            Sticking(inner, action, jax.tree.map(jnp.logical_not, terminated)),
-            reward,
-            terminated,
-        )
+        can_stick = jax.tree.map(jnp.logical_not, terminated)
+        if acting is not None:
+            action = jax.tree.map(select, acting, action, world.last_action)
+            can_stick = jax.tree.map(
+                lambda a, b, c: a & (b | c), can_stick, acting, world.can_stick
+            )
+        return Sticking(inner, action, can_stick), reward, terminated

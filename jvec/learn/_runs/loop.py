@@ -13,7 +13,7 @@ import jax
 from jvec import Evaluation
 from jvec.extend import Devices, as_count, is_traced
 from jvec.interop.host import HostEnv
-from jvec.learn._protocol import Algorithm, S, checked, count_updates, evaluate
+from jvec.learn._protocol import Algorithm, S, checked, count_updates, score
 from jvec.learn._runs import divergence, updates
 from jvec.learn._runs import folder as folders
 from jvec.learn._runs import progress as reports
@@ -189,7 +189,7 @@ class _Loop:
         with warnings.catch_warnings():  # young policies stall; the row has the count
             warnings.filterwarnings("ignore", ".* episodes are unfinished")
             seeds = range(self.settings.eval_seeds)
-            return processes.to_host(evaluate(self.learner, state, seeds, devices=self.devices))
+            return processes.to_host(score(self.learner, state, seeds, devices=self.devices))
 
     def _weights_of(self, state: PyTree) -> PyTree:
         self._pick_weights = self._pick_weights or weights_picker(self.learner, state)

@@ -17,7 +17,7 @@ from jax import Array
 
 from jvec.extend import as_count, available_bytes, count_bytes
 from jvec.interop.host import HostEnv
-from jvec.learn._protocol import Algorithm, checked, count_updates, evaluate
+from jvec.learn._protocol import Algorithm, checked, count_updates, score
 from jvec.learn._runs import divergence, updates
 from jvec.learn._runs import folder as folders
 from jvec.learn._runs import progress as reports
@@ -284,7 +284,7 @@ def _update(stack: _Stack, states: PyTree) -> tuple[PyTree, Metrics]:
 
 @functools.partial(jax.jit, static_argnums=2)
 def _evaluate(stack: _Stack, states: PyTree, seeds: int) -> Any:
-    return stack.map(lambda learner, state: evaluate(learner, state, range(seeds)), states)
+    return stack.map(lambda learner, state: score(learner, state, range(seeds)), states)
 
 
 @jax.jit

@@ -2,6 +2,7 @@
 
 from jvec.learn._registry import register
 from jvec.learn.algorithms import presets
+from jvec.learn.algorithms.alphazero import AlphaZero
 from jvec.learn.algorithms.base import Learner, TrainState
 from jvec.learn.algorithms.dqn import DQN
 from jvec.learn.algorithms.off_policy import OffPolicyState
@@ -10,7 +11,17 @@ from jvec.learn.algorithms.pqn import PQN
 from jvec.learn.algorithms.sac import SAC
 from jvec.learn.algorithms.td3 import TD3
 
-__all__ = ["DQN", "PPO", "PQN", "SAC", "TD3", "Learner", "OffPolicyState", "TrainState"]
+__all__ = [
+    "DQN",
+    "PPO",
+    "PQN",
+    "SAC",
+    "TD3",
+    "AlphaZero",
+    "Learner",
+    "OffPolicyState",
+    "TrainState",
+]
 
 register("ppo", PPO, presets=presets.PPO)
 register("mappo", PPO, presets=presets.PPO, central_critic=True)
@@ -18,3 +29,4 @@ register("pqn", PQN, presets=presets.PQN)
 register("dqn", DQN, presets=presets.DQN)
 register("sac", SAC, presets=presets.SAC)
 register("td3", TD3, presets=presets.TD3)
+register("alphazero", AlphaZero, presets=presets.ALPHAZERO)

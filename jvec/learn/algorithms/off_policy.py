@@ -9,7 +9,7 @@ from jax.sharding import Mesh
 
 import jvec
 from jvec import parameter
-from jvec.extend import MAX_COUNT, numeric_info, select
+from jvec.extend import MAX_COUNT, any_agent, numeric_info, select, takes_turns
 from jvec.interop.host import HostEnv
 from jvec.learn import replay
 from jvec.learn.algorithms.base import Learner, TrainState, mean_over_groups
@@ -158,6 +158,7 @@ class OffPolicy(Learner, kw_only=True):
         done: Any = rows((), bool)
         stored = {"obs": obs, "next_obs": obs, "action": jax.tree.map(choices, groups)}
         stored |= {"reward": reward, "terminated": flags, "alive": flags}
+        stored |= {"acting": flags if takes_turns(self.env) else None}
         unstored: Any = dict.fromkeys(("truncated", "episode_return", "info", "extras"))
         return jvec.Step(**stored, **unstored, done=done, t=count, episode=count)
 
@@ -229,6 +230,10 @@ class OffPolicy(Learner, kw_only=True):
             )
             if self.prioritized:
                 errors = jnp.stack(jax.tree.leaves(errors)).max(0)
+                if (
+                    traj.acting is not None
+                ):  # a move that still waits for its reply keeps its chance
+                    errors = jnp.where(any_agent(drawn.alive, 1), errors, jnp.inf)
                 alpha = self.priority_exponent
                 ranking = _ranking(replay.set_priorities(ranked, drawn.index, errors, alpha=alpha))
             return networks, ranking, mean_over_groups(groups, metrics)

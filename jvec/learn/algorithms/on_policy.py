@@ -11,7 +11,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import jvec
 from jvec import parameter, trajectories
-from jvec.extend import numeric_info, select, worth_running
+from jvec.extend import numeric_info, select, takes_turns, worth_running
 from jvec.learn.algorithms.base import (
     MAX_WIDTH,
     Learner,
@@ -48,6 +48,7 @@ class Samples(NamedTuple):
     memory: Memory
     is_first: Array
     alive: Array
+    """The step counts in the loss. With turns, it must be a move whose outcome is known."""
     choices: list[Array]
     log_prob: Array | None
     advantage: Array
@@ -91,6 +92,8 @@ class OnPolicy(Learner, kw_only=True):
 
     def check(self) -> None:
         super().check()
+        if self.rollout_length < 2 and takes_turns(self.env):
+            raise ValueError("with turns, rollout_length must reach a player's next move")
         count, what = self.frames_per_update, "num_envs * rollout_length"
         if self.recurrent is not None:
             count, what = self.num_envs, "num_envs, as a recurrent network learns whole rollouts"
@@ -175,7 +178,7 @@ class OnPolicy(Learner, kw_only=True):
         self, state: TrainState, traj: jvec.Step, mesh: Mesh | None
     ) -> tuple[TrainState, dict[str, Array]]:
         groups = self._groups()
-        moments, samples = self._make_samples(groups, state.moments, traj)
+        moments, samples = self._make_samples(groups, state.moments, traj, state.worlds)
         improve = functools.partial(self._improve, self._optimiser(self._progress(state)))
 
         def learn_from(weights: PyTree, minibatch: PyTree) -> tuple[PyTree, dict[str, Array]]:
@@ -195,26 +198,38 @@ class OnPolicy(Learner, kw_only=True):
         state = state.replace(params=params, optimiser=optimiser, moments=moments, key=keys[0])
         return state, jax.tree.map(jnp.mean, metrics)
 
-    def _make_samples(self, groups: PyTree, moments: PyTree, traj: jvec.Step) -> tuple[Any, ...]:
+    def _estimate(self, traj: jvec.Step, worlds: Any) -> tuple[PyTree, PyTree, PyTree]:
+        """Advantages, value targets, and which steps have them. `worlds` follow the rollout."""
+
         def now_and_next(_: Group, extras: PyTree) -> tuple[Array, Array]:
             later = jnp.concatenate([extras.value[1:], extras.final_value[-1:]])
             return extras.value, select(traj.truncated, extras.final_value, later)
 
-        values, next_values = per_group(now_and_next, 2, groups, traj.extras)
-        estimates = trajectories.gae(traj, values, next_values, gamma=self.gamma, lam=self.lam)
+        counted = traj.alive
+        if traj.acting is not None:
+            traj = traj.replace(alive=_settled(traj, jvec.acting(self._training_env(), worlds)))
+            counted = jax.tree.map(jnp.logical_and, traj.alive, traj.acting)
+        values, next_values = per_group(now_and_next, 2, self._groups(), traj.extras)
+        return *trajectories.gae(traj, values, next_values, gamma=self.gamma, lam=self.lam), counted
 
+    def _make_samples(
+        self, groups: PyTree, moments: PyTree, traj: jvec.Step, worlds: Any = None
+    ) -> tuple[Any, ...]:
         def gather(
             _: Group, stats: Statistics, obs: Obs, extras: PyTree, alive: Array, *estimates: Array
         ) -> tuple[Statistics, Samples]:
-            advantage, target = (x.astype(jnp.float32) for x in estimates)
+            advantage, target = (x.astype(jnp.float32) for x in estimates[:2])
             if stats.returns is not None:
-                returns = stats.returns.including(target, alive)
+                returns = stats.returns.including(target, estimates[2])
                 stats, target = stats._replace(returns=returns), returns.normalize(target)
             is_first, chosen = select(traj.t == 0, alive, False), (extras.choices, extras.log_prob)
-            samples = Samples(obs, extras.memory, is_first, alive, *chosen, advantage, target)
+            samples = Samples(
+                obs, extras.memory, is_first, estimates[2], *chosen, advantage, target
+            )
             # Masking the loss is not enough: a NaN among the inputs would reach the gradients.
             return stats, select(alive, samples, jax.tree.map(jnp.zeros_like, samples))
 
+        estimates = self._estimate(traj, worlds)
         return per_group(gather, 2, groups, moments, traj.obs, traj.extras, traj.alive, *estimates)
 
     def _shuffle(self, key: Array, samples: PyTree, mesh: Mesh | None) -> PyTree:
@@ -245,6 +260,19 @@ class OnPolicy(Learner, kw_only=True):
 
         params, optimiser_state, metrics, norm = descend(optimiser, loss, params, optimiser_state)
         return params, optimiser_state, metrics | {"gradient_norm": norm}
+
+
+def _settled(traj: jvec.Step, acting_after: PyTree) -> PyTree:
+    """`traj.alive`, less a player's last move and what follows if the rollout ends as it waits.
+
+    Values are learned only on a player's own turns, so that move has nothing to bootstrap from.
+    """
+
+    def settle(alive: Array, acting: Array, terminated: Array, after: Array) -> Array:
+        closes = jnp.concatenate([acting[1:], after[None]]) | select(traj.done, True, terminated)
+        return alive & jax.lax.associative_scan(jnp.logical_or, closes, reverse=True)
+
+    return jax.tree.map(settle, traj.alive, traj.acting, traj.terminated, acting_after)
 
 
 def _is_extras(node: Any) -> bool:

@@ -8,7 +8,8 @@ from jax import Array
 
 import jvec
 from jvec.learn.networks.groups import Group, Statistics, keys_for, per_group
-from jvec.typing import Action, Memory, Obs, Params, PyTree
+from jvec.typing import Action, Memory, Obs, Params, PyTree, World
+from jvec.wrappers import AugmentObservation
 
 
 class Weights(jvec.Policy):
@@ -20,9 +21,12 @@ class Weights(jvec.Policy):
 
 
 class Trained(Weights):
-    """Runs the actors alone, on `learner.acting_env`."""
+    """Runs the actors alone, on `learner.env` or `learner.acting_env`."""
 
     greedy: bool = struct.field(pytree_node=False)
+
+    def perceive(self, env: jvec.Env, world: World, obs: Obs) -> Obs:
+        return with_masks(env, world, obs, self.learner.env) if self.learner._has_mask() else obs
 
     def act(self, key: Array, obs: Obs, memory: Memory) -> tuple[Action, Memory, None]:
         groups, has_mask = self.learner._groups(), self.learner._has_mask()
@@ -48,6 +52,15 @@ class Trained(Weights):
             act, 2, groups, keys_for(groups, key), *weights, obs, remembered
         )
         return action, remembered if is_recurrent else memory, None
+
+
+def with_masks(env: jvec.Env, world: World, obs: Obs, trained_on: jvec.Env) -> Obs:
+    """Add the action masks as `AugmentObservation` does, unless `env` has added them."""
+    if env.action_mask(world) is None:
+        return obs
+    structure: Any = jax.tree.structure(obs)
+    is_plain = structure == jax.tree.structure(trained_on.observation_space)
+    return AugmentObservation(env).observe(world) if is_plain else obs
 
 
 class Exploring(Weights):

@@ -54,6 +54,18 @@ PPO: Presets = {
         "gamma": 0.98,
         "lam": 0.9,
     },
+    "TicTacToe-v0": {
+        "total_frames": 2**21,
+        "num_envs": 256,
+        "rollout_length": 32,
+        "entropy_weight": 0.3,  # so that self-play keeps visiting poor openings
+        "network": "mlp",
+        "hidden": (128, 128),
+        "activation": "relu",
+        "learning_rate": 3e-3,
+        "epochs": 2,
+        "minibatches": 8,
+    },
     "LunarLander-v3": {"total_frames": 2**21, "gamma": 0.999, "lam": 0.98, "minibatches": 16},
     **_for_robots(
         _ROBOT,
@@ -107,3 +119,8 @@ _REPLAYED_ROBOT = {
 SAC: Presets = {"Pendulum-v1": _PENDULUM, **_for_robots(_REPLAYED_ROBOT, {})}
 _STEADIER = {"anneal": True, "exploration_noise": 0.3, "layer_norm": True, "n_steps": 3}
 TD3: Presets = {"Pendulum-v1": _PENDULUM | _STEADIER, **_for_robots(_REPLAYED_ROBOT, {})}
+
+ALPHAZERO: Presets = {
+    "TicTacToe-v0": {"total_frames": 2**18, "hidden": (128, 128), "buffer_size": 2**16},
+    "ConnectFour-v0": {"total_frames": 2**20},
+}

@@ -1,0 +1,1 @@
+"""Games for two who take turns, equal to OpenSpiel's."""
