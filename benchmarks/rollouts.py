@@ -66,6 +66,15 @@ GAMES = {
     "KuhnPoker-v0": "kuhn_poker",
     "LeducPoker-v0": "leduc_holdem",
 }
+MINIGRID = (
+    "DistShift2",
+    "Dynamic-Obstacles-8x8",
+    "Empty-8x8",
+    "FourRooms",
+    "KeyCorridorS3R3",
+    "LavaGapS7",
+    "SimpleCrossingS9N3",
+)
 GYMNAX_GAMES = {"Breakout": {"gymnax": "Breakout-MinAtar"}}  # pgx is the faster in all five
 
 CASES = [
@@ -85,6 +94,12 @@ CASES = [
         for id in [f"MinAtar/{game}-v1"]
     ),
     Case("MiniGrid/DoorKey-v0", 1024, {"Navix": "Navix-DoorKey-Random-8x8-v0"}),
+    *(Case(f"MiniGrid-{id}-v0", 1024, {"Navix": f"Navix-{id}-v0"}) for id in MINIGRID),
+    *(
+        Case(f"LBF/Foraging-{id}-v3", 1024, {"Jumanji": id})
+        for id in ("8x8-2p-2f-coop", "15x15-4p-5f")
+    ),
+    *(Case(f"RWARE/rware-{id}-v2", 1024, {"Jumanji": id}) for id in ("tiny-2ag", "small-4ag")),
     *(Case(ours, 1024, {"pgx games": theirs}) for ours, theirs in GAMES.items()),
 ]
 

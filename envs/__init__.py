@@ -6,6 +6,8 @@ from jvec.envs.classic.mountain_car import MountainCar
 from jvec.envs.classic.mountain_car_continuous import MountainCarContinuous
 from jvec.envs.classic.pendulum import Pendulum
 from jvec.envs.combat.battle import Battle
+from jvec.envs.cooperation.foraging import Foraging
+from jvec.envs.cooperation.warehouse import Warehouse
 from jvec.envs.diagnostics.catch import Catch
 from jvec.envs.diagnostics.deep_sea import DeepSea
 from jvec.envs.diagnostics.memory_chain import MemoryChain
@@ -16,8 +18,17 @@ from jvec.envs.games.kuhn_poker import KuhnPoker
 from jvec.envs.games.leduc_poker import LeducPoker
 from jvec.envs.games.othello import Othello
 from jvec.envs.gridworld.door_key import DoorKey
+from jvec.envs.gridworld.dynamic_obstacles import DynamicObstacles
 from jvec.envs.gridworld.empty import Empty
 from jvec.envs.gridworld.four_rooms import FourRooms
+from jvec.envs.gridworld.key_corridor import KeyCorridor
+from jvec.envs.gridworld.lava import Crossing, DistShift, LavaGap
+from jvec.envs.gridworld.maze import Maze
+from jvec.envs.gridworld.memory import Memory
+from jvec.envs.gridworld.multi_room import MultiRoom
+from jvec.envs.gridworld.obstructed_maze import ObstructedMaze
+from jvec.envs.gridworld.red_blue_doors import RedBlueDoors
+from jvec.envs.gridworld.unlock import BlockedUnlockPickup, Unlock, UnlockPickup
 from jvec.envs.minatar.asterix import Asterix
 from jvec.envs.minatar.breakout import Breakout
 from jvec.envs.minatar.freeway import Freeway
@@ -58,16 +69,21 @@ __all__ = [
     "Asterix",
     "Battle",
     "Blackjack",
+    "BlockedUnlockPickup",
     "Breakout",
     "CartPole",
     "Catch",
     "CliffWalking",
     "CollectTreasure",
     "ConnectFour",
+    "Crossing",
     "DeepSea",
+    "DistShift",
     "DoorKey",
+    "DynamicObstacles",
     "Empty",
     "Flocking",
+    "Foraging",
     "FourRooms",
     "Freeway",
     "FrozenLake",
@@ -79,15 +95,22 @@ __all__ = [
     "HumanoidStandup",
     "InvertedDoublePendulum",
     "InvertedPendulum",
+    "KeyCorridor",
     "KuhnPoker",
+    "LavaGap",
     "LeducPoker",
+    "Maze",
+    "Memory",
     "MemoryChain",
     "MountainCar",
     "MountainCarContinuous",
+    "MultiRoom",
+    "ObstructedMaze",
     "Othello",
     "Pendulum",
     "Pusher",
     "Reacher",
+    "RedBlueDoors",
     "Seaquest",
     "Simple",
     "SimpleAdversary",
@@ -104,5 +127,8 @@ __all__ = [
     "Swimmer",
     "Taxi",
     "TicTacToe",
+    "Unlock",
+    "UnlockPickup",
     "Walker2d",
+    "Warehouse",
 ]

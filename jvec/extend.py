@@ -27,7 +27,7 @@ from jvec._core.mapping import direct_step, map_worlds
 from jvec._core.node import Node, check_field_names
 from jvec._core.parameters import prepare, prepare_fields
 from jvec._core.policy import PolicyLike, as_policy
-from jvec._core.registry import ids_of
+from jvec._core.registry import ids_of, is_env_id
 from jvec._core.rollout import Record
 from jvec._core.spaces import Space, neutral, saturating_cast, to_device, widest_box
 from jvec._core.state import all_agents, any_agent, select
@@ -92,6 +92,7 @@ __all__ = [  # noqa: RUF022 (by subject)
     "ids_of",
     "invalid_kinds",
     "is_cut_off",
+    "is_env_id",
     "name_of",
     "nan_if",
     "neutral",

@@ -8,6 +8,7 @@ with `jax.random`, and follows the same rule: use each key once.
 that `jax.random` does. `randint` and `categorical` have the same distributions from fewer hashes.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -18,9 +19,11 @@ from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
 __all__ = [
+    "among",
     "bernoulli",
     "bits",
     "categorical",
+    "distinct",
     "fold_in",
     "normal",
     "randint",
@@ -135,6 +138,39 @@ def categorical(key: Array, logits: ArrayLike) -> Array:
     is_passed = (cumulative > threshold) & (weights > 0) | (jnp.arange(weights.shape[-1]) == last)
     index = jnp.argmax(is_passed, -1).astype(jnp.int32)
     return jnp.where(jnp.isnan(total[..., 0]), -1, index)
+
+
+def among(key: Array, flags: ArrayLike) -> Array:
+    """Draw int32 indices of true entries, uniformly, along the last axis. A row of none gives 0."""
+    allowed = jnp.asarray(flags, bool)
+    size = allowed.shape[-1]
+    positions = np.arange(-(-size // 32) * 32, dtype=np.uint32).reshape(-1, 32)
+    padded = jnp.pad(allowed, [(0, 0)] * (allowed.ndim - 1) + [(0, positions.size - size)])
+    rows = allowed[..., None, :] if size <= 32 else padded.reshape(*allowed.shape[:-1], -1, 32)
+    words = (rows.astype(jnp.uint32) << positions[0, :size]).sum(-1, dtype=jnp.uint32)
+    counts = list(jnp.unstack(jnp.bitwise_count(words).astype(jnp.int32), axis=-1))
+    total = functools.reduce(jnp.add, counts)
+    rank, word, start = randint(key, total.shape, 0, total), words[..., 0], 0 * total
+    for index, count in enumerate(counts[:-1]):  # find the word that holds the choice of that rank
+        is_later = (start == 32 * index) & (rank >= count)
+        rank, start = rank - is_later * count, start + is_later * 32
+        word = jnp.where(is_later, words[..., index + 1], word)
+    for width in (width for width in (16, 8, 4, 2, 1) if width < size):  # and then halve it
+        count = jnp.bitwise_count(word & np.uint32(2**width - 1)).astype(jnp.int32)
+        is_later = rank >= count
+        rank, start = rank - is_later * count, start + is_later * width
+        word = jnp.where(is_later, word >> width, word)
+    return jnp.where(total > 0, start, 0).astype(jnp.int32)
+
+
+def distinct(key: Array, count: int, size: int) -> Array:
+    """Draw `count` different int32 values from `[0, size)`, in random order. It is for few."""
+    if not 0 <= count <= size:
+        raise ValueError(f"{count} different values cannot be drawn from {size}")
+    drawn = randint(key, count, 0, size - np.arange(count))  # each a rank among those left
+    for index in reversed(range(count - 1)):
+        drawn += (np.arange(count) > index) & (drawn >= drawn[index])
+    return drawn
 
 
 def _hash_positions(key: Array, shape: int | Sequence[int]) -> tuple[Array, Array]:

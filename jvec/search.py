@@ -96,7 +96,7 @@ class Model(Node):
         agents, space = getattr(agents_of(env), "shape", None), env.action_space
         if agents != () and not (agents == (2,) and takes_turns(env)):
             raise ValueError(
-                f"a search is for one agent, or for two that take turns, which {name_of(env)} is not"
+                f"a search is for one agent, or for two that take turns; got {name_of(env)}"
             )
         if not isinstance(space, Discrete) or space.shape != agents:
             raise ValueError(

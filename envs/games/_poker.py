@@ -6,7 +6,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-import jvec
 from jvec.envs import _canvas
 from jvec.envs._canvas import Canvas
 from jvec.envs.games._game import Game
@@ -18,16 +17,6 @@ class Poker(Game):
     """Each seat sees OpenSpiel's information state: all that it knows, and no hidden card."""
 
     has_hidden_information = True
-
-
-def deal(key: Array, deck: int, count: int, dealt: Sequence[Array] = ()) -> list[Array]:
-    """`count` more cards, uniformly from those that are left."""
-    cards = list(dealt)
-    for card in jvec.random.randint(key, count, 0, deck - len(cards) - np.arange(count)):
-        for taken in jnp.sort(jnp.array(cards, jnp.int32)):
-            card += card >= taken
-        cards.append(card)
-    return cards[len(dealt) :]
 
 
 def information(cards: Array, deck: int, *public: Array) -> Array:

@@ -32,7 +32,7 @@ class Hex(BoardGame):
         return world.chains == 0
 
     def _move(self, key: Array, world: World, move: Array) -> tuple[World, Array, Array]:
-        """The chains that the stone touches take the lowest of their names. Edges are chains too."""
+        """The chains that the stone touches, edges included, take the lowest of their names."""
         sign, (row, column) = 1 - 2 * world.player, divmod(move, _SIDE)
         row, column = row + _DOWN, column + _RIGHT
         along, across = (of_mover(world, jnp.stack(x)) for x in ([row, column], [column, row]))

@@ -6,7 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jvec.envs.games._poker import Poker, deal, draw_table, information
+import jvec
+from jvec.envs.games._poker import Poker, draw_table, information
 
 PASS, BET = range(2)
 
@@ -23,7 +24,7 @@ class KuhnPoker(Poker):
     num_actions = 2
 
     def reset(self, key: Array) -> World:
-        return World(jnp.stack(deal(key, 3, 2)), jnp.full(3, -1, jnp.int32), jnp.int32(0))
+        return World(jvec.random.distinct(key, 2, 3), jnp.full(3, -1, jnp.int32), jnp.int32(0))
 
     def observe(self, world: World) -> Array:
         return information(world.cards, 3, world.actions[:, None] == np.array([PASS, BET]))

@@ -6,8 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+import jvec
 from jvec.envs.games._game import SEATS, of_mover
-from jvec.envs.games._poker import Poker, deal, draw_table, information
+from jvec.envs.games._poker import Poker, draw_table, information
 
 FOLD, CALL, RAISE = range(3)
 
@@ -27,7 +28,7 @@ class LeducPoker(Poker):
 
     def reset(self, key: Array) -> World:
         actions, stakes = jnp.full((2, 4), -1, jnp.int32), jnp.ones(2, jnp.int32)
-        return World(jnp.stack(deal(key, 6, 2)), jnp.int32(-1), actions, stakes, jnp.int32(0))
+        return World(jvec.random.distinct(key, 2, 6), jnp.int32(-1), actions, stakes, jnp.int32(0))
 
     def observe(self, world: World) -> Array:
         bets = world.actions[..., None] == np.array([CALL, RAISE])
@@ -43,7 +44,7 @@ class LeducPoker(Poker):
         stake = world.stakes.max() + (move == RAISE) * (2 + 2 * is_second)
         stakes = jnp.where((world.player == SEATS) & (move != FOLD), stake, world.stakes)
         closes = (move == CALL) & (t > 0)
-        (drawn,) = deal(key, 6, 1, list(world.cards))
+        drawn = jvec.random.among(key, (world.cards[:, None] != np.arange(6)).all(0))
 
         ranks = world.cards // 2
         strengths = ranks + 3 * (ranks == world.public // 2)  # a pair beats any high card

@@ -15,7 +15,7 @@ def sight(clear: Any) -> Any:
     span = len(clear)
 
     def cross(light: Any, row: Any) -> tuple[Any, Any]:
-        lit = _flood(light & row, row, span)
+        lit = flood(light & row, row, span)
         widened = lit | lit << 1 | lit >> 1
         return widened, light | widened
 
@@ -28,7 +28,7 @@ def sight(clear: Any) -> Any:
     return visible
 
 
-def _flood(seeds: Any, clear: Any, span: int) -> Any:
+def flood(seeds: Any, clear: Any, span: int) -> Any:
     """The runs of set bits in `clear` that hold one of `seeds`."""
     # Adding a seed to its run carries to the top of the run. Downwards, the reach doubles instead.
     lit = seeds | clear & (clear ^ (clear + seeds))

@@ -7,7 +7,8 @@ from jax import Array
 
 import jvec
 from jvec.envs.gridworld._cells import CLOSED, EMPTY, KEY, LOCKED, OPEN, door
-from jvec.envs.gridworld._grid import DROP, PICKUP, TOGGLE, Grid, ahead_of, below, below_except
+from jvec.envs.gridworld._gridworld import DROP, PICKUP, TOGGLE, ahead_of, below, below_except
+from jvec.envs.gridworld._square import Square
 
 
 class World(NamedTuple):
@@ -22,7 +23,7 @@ class World(NamedTuple):
     door_state: Array  # open, closed, locked
 
 
-class DoorKey(Grid, kw_only=True):
+class DoorKey(Square, kw_only=True):
     """Pick up the key, unlock the door in the dividing wall, and reach the goal behind it."""
 
     size: int = jvec.parameter(8, at_least=5, at_most=1024, static=True)
@@ -65,7 +66,8 @@ class DoorKey(Grid, kw_only=True):
         )
         return world, reward, arrived
 
-    def _limit_for(self, size: int) -> int:
+    def _default_limit(self) -> int:
+        size = self._integer("size")
         return 10 * size**2
 
     def _fixtures(self, world: World) -> list[tuple[tuple[Any, Any], Any]]:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 import jvec
-from jvec.envs.gridworld._grid import Grid
+from jvec.envs.gridworld._square import Square
 
 
 class World(NamedTuple):
@@ -16,7 +16,7 @@ class World(NamedTuple):
     steps: Array  # taken so far; the reward depends on it
 
 
-class Empty(Grid, kw_only=True):
+class Empty(Square, kw_only=True):
     """Cross an empty room to the goal in its bottom right corner."""
 
     size: int = jvec.parameter(8, at_least=4, at_most=1024, static=True)
@@ -39,5 +39,6 @@ class Empty(Grid, kw_only=True):
         y, x = divmod(pose >> 2, side)
         return World(x + 1, y + 1, pose & 3, jnp.int32(0))
 
-    def _limit_for(self, size: int) -> int:
+    def _default_limit(self) -> int:
+        size = self._integer("size")
         return 4 * size**2

@@ -7,7 +7,8 @@ from jax import Array
 
 import jvec
 from jvec.envs.gridworld._cells import GOAL
-from jvec.envs.gridworld._grid import Grid, below, below_except
+from jvec.envs.gridworld._gridworld import below, below_except
+from jvec.envs.gridworld._square import Square
 
 
 class World(NamedTuple):
@@ -24,7 +25,7 @@ class World(NamedTuple):
     east_x: Array
 
 
-class FourRooms(Grid, kw_only=True):
+class FourRooms(Square, kw_only=True):
     """Find the goal somewhere in four rooms, which are joined by gaps in their walls."""
 
     size: int = jvec.parameter(19, at_least=5, at_most=1023, static=True)
@@ -71,7 +72,8 @@ class FourRooms(Grid, kw_only=True):
         goal = number_of(*self.goal_pos) if self.goal_pos else below_except(goal_bits, count, agent)
         return World(*cell_of(agent), below(direction_bits, 4), jnp.int32(0), *cell_of(goal), *gaps)
 
-    def _limit_for(self, size: int) -> int:
+    def _default_limit(self) -> int:
+        size = self._integer("size")
         return 100 * size // 19  # the reference's 100, in proportion to the length of a walk
 
     def _fixtures(self, world: World) -> list[tuple[tuple[Any, Any], Any]]:

@@ -11,7 +11,7 @@ from jvec import learn
 from jvec._cli.imports import Imports, in_working_folder
 from jvec._core.arguments import as_count
 from jvec._core.backends import Backend
-from jvec._core.registry import suggest_id
+from jvec._core.registry import is_env_id, suggest_id
 from jvec.interop.host import HostEnv
 from jvec.learn._protocol import acting_env, initial_memory
 from jvec.learn._runs.folder import checkpoints
@@ -45,7 +45,7 @@ def render(
         size: In pixels. By default, the size at which the environment draws itself.
         best: Take the weights that had the best evaluation, instead of the latest.
     """
-    folder, ids = Path(source), jvec.list_envs()
+    folder = Path(source)
     worlds = as_count("--worlds", worlds)
     policy: jvec.Policy
     if size is not None and not re.fullmatch("[0-9]+(x[0-9]+)?", size):
@@ -53,7 +53,7 @@ def render(
             f"--size takes a width, or a width and a height as in 640x480; got {size!r}"
         )
     film: Any = {"length": length, "fps": fps, "size": size and tuple(map(int, size.split("x")))}
-    is_named = source in ids or (":" in source and not folder.exists())
+    is_named = is_env_id(source) or (":" in source and not folder.exists())
     if is_named and not checkpoints(folder):  # people name runs after their ids
         if out is None:
             raise ValueError("name the file to write, as in: --out play.gif")

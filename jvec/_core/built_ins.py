@@ -5,6 +5,13 @@ They are named, not imported: environments depend on the core, never the reverse
 
 from typing import Any
 
+from jvec._core.aliases import foraging_options, warehouse_options
+
+_FORAGING = (
+    "8x8-2p-2f-coop 2s-8x8-2p-2f-coop 10x10-3p-3f 2s-10x10-3p-3f 15x15-3p-5f 15x15-4p-3f "
+    "15x15-4p-5f"
+)
+
 
 def _entry(path: str, **defaults: Any) -> tuple[str, dict[str, Any]]:
     return f"jvec.envs.{path}", defaults
@@ -63,6 +70,30 @@ BUILT_INS = {
     "MiniGrid/DoorKey-v0": _entry("gridworld.door_key:DoorKey"),
     "MiniGrid/Empty-v0": _entry("gridworld.empty:Empty"),
     "MiniGrid/FourRooms-v0": _entry("gridworld.four_rooms:FourRooms"),
+    "MiniGrid/BlockedUnlockPickup-v0": _entry("gridworld.unlock:BlockedUnlockPickup"),
+    "MiniGrid/DistShift-v0": _entry("gridworld.lava:DistShift"),
+    "MiniGrid/DynamicObstacles-v0": _entry("gridworld.dynamic_obstacles:DynamicObstacles"),
+    "MiniGrid/KeyCorridor-v0": _entry("gridworld.key_corridor:KeyCorridor"),
+    "MiniGrid/LavaCrossing-v0": _entry("gridworld.lava:Crossing", obstacle_type="lava"),
+    "MiniGrid/LavaGap-v0": _entry("gridworld.lava:LavaGap"),
+    "MiniGrid/Maze-v0": _entry("gridworld.maze:Maze"),
+    "MiniGrid/Memory-v0": _entry("gridworld.memory:Memory"),
+    "MiniGrid/MultiRoom-v0": _entry("gridworld.multi_room:MultiRoom"),
+    "MiniGrid/ObstructedMaze-v0": _entry("gridworld.obstructed_maze:ObstructedMaze"),
+    "MiniGrid/RedBlueDoors-v0": _entry("gridworld.red_blue_doors:RedBlueDoors"),
+    "MiniGrid/SimpleCrossing-v0": _entry("gridworld.lava:Crossing", obstacle_type="wall"),
+    "MiniGrid/Unlock-v0": _entry("gridworld.unlock:Unlock"),
+    "MiniGrid/UnlockPickup-v0": _entry("gridworld.unlock:UnlockPickup"),
+    **{
+        id: _entry("cooperation.foraging:Foraging", **foraging_options(id) or {})
+        for task in _FORAGING.split()
+        for id in [f"LBF/Foraging-{task}-v3"]
+    },
+    **{
+        id: _entry("cooperation.warehouse:Warehouse", **warehouse_options(id) or {})
+        for task in ("tiny-2ag", "tiny-4ag", "small-4ag")
+        for id in [f"RWARE/rware-{task}-v2"]
+    },
     "TicTacToe-v0": _entry("games.in_a_row:TicTacToe"),
     "ConnectFour-v0": _entry("games.in_a_row:ConnectFour"),
     "Othello-v0": _entry("games.othello:Othello"),

@@ -17,6 +17,7 @@ from jvec._core.devices import Devices, Layout, choose_layout, layout_of, place,
 from jvec._core.diagnostics import numeric_info
 from jvec._core.env import Env, as_arrays, name_of
 from jvec._core.evaluation import Comparison, Evaluation
+from jvec._core.levels import starts_of_levels
 from jvec._core.match import play_match
 from jvec._core.parameters import prepare
 from jvec._core.policy import PolicyLike, as_policy
@@ -33,7 +34,7 @@ DEFAULT_STEP_CAP = 10_000
 def evaluate(
     env: Env,
     policy: PolicyLike,
-    seeds: Any,
+    seeds: Any = None,
     *,
     num_envs: int | None = None,
     memory: Memory = None,
@@ -44,6 +45,7 @@ def evaluate(
     versus: PolicyLike | None = None,
     versus_memory: Memory = None,
     random_moves: int = 0,
+    levels: Any = None,
 ) -> Any:
     """Play the first episode of each seed's world, and report them in the order given.
 
@@ -54,9 +56,16 @@ def evaluate(
     `devices`, a list or a `Mesh`, each take an equal share of the seeds and of `num_envs`.
     `backend` is as in `jvec.rollout`. The result is an `Evaluation`.
 
+    On a `wrappers.Levels`, `levels` has an index into its table for each seed; `seeds` then count
+    from 0 by default. With neither, every level is played once.
+
     With `versus`, a second policy that starts from `versus_memory`, the two play each seed from
     both seats, and the result is a `Match`. Both games open with the same `random_moves` steps.
     """
+    if levels is not None or seeds is None:
+        if worlds is not None:
+            raise ValueError("worlds take one seed each, and cannot go with levels")
+        seeds, worlds = starts_of_levels(prepare(env), levels, seeds)
     if versus is not None:
         play = functools.partial(
             evaluate,

@@ -9,6 +9,7 @@ import numpy as np
 from flax import struct
 from jax import Array
 
+from jvec import random
 from jvec._core import spaces
 from jvec._core.arguments import is_traced
 from jvec._core.env import Env, as_arrays
@@ -63,7 +64,7 @@ class _LegalRandom(_Random):
 
     def act(self, key: Array, obs: Obs, memory: Memory) -> tuple[Action, Memory, PyTree]:
         # The draws differ, so the quicker way is not for environments that had the other first.
-        choose = spaces.by_counting if self.in_turns else spaces.by_weights
+        choose = random.among if self.in_turns else spaces.by_weights
         return spaces.sample(self.env.action_space, key, obs, choose), memory, None
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from jvec._core import aliases
 from jvec._core.arguments import suggest
 from jvec._core.built_ins import BUILT_INS
 from jvec._core.env import Env
@@ -42,6 +43,8 @@ def make(id: str, /, **options: Any) -> Env:
     if not isinstance(id, str):
         raise TypeError(f"an environment id must be a string, got {id!r:.200}")
     if id not in _entries and ":" not in id and id not in plugins("jvec.envs"):
+        if found := aliases.resolve(id):
+            return make(found[0], **(found[1] | options))
         raise ValueError(f"there is no environment {id!r}. {suggest_id(id)}")
     factory, defaults = _entries.get(id) or (plugins("jvec.envs").get(id, id), {})
     build: Any = load_object(factory) if isinstance(factory, str) else factory
@@ -53,6 +56,11 @@ def make(id: str, /, **options: Any) -> Env:
 def list_envs() -> list[str]:
     """Every registered id, sorted."""
     return sorted({*_entries, *plugins("jvec.envs")})
+
+
+def is_env_id(id: str) -> bool:
+    """Whether `make` knows this id: a registered one, or a reference package's own for a port."""
+    return id in list_envs() or aliases.resolve(id) is not None
 
 
 def ids_of(cls: type[Env]) -> dict[str, dict[str, Any]]:
@@ -69,6 +77,8 @@ def suggest_id(id: str) -> str:
         return re.sub("[^a-z0-9]", "", text.lower())
 
     ids = list_envs()
+    if id.startswith("MiniGrid-"):
+        return suggest(id, aliases.MINIGRID)
     tasks = {known: letters(re.sub(r".*/|[-_]v[0-9]+$", "", known)) for known in ids}
     found = {known: len(task) for known, task in tasks.items() if task and task in letters(id)}
     if not found or difflib.get_close_matches(id, ids, cutoff=0.9):

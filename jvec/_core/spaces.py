@@ -3,7 +3,6 @@
 A space is a pytree *leaf*, so a dict or tuple of spaces is a space too.
 """
 
-import functools
 from typing import Any
 
 import jax
@@ -152,28 +151,6 @@ Space = Discrete | Box
 
 def by_weights(key: Array, legal: Array) -> Array:
     return random.categorical(key, jnp.where(legal | ~legal.any(-1, keepdims=True), 0, -np.inf))
-
-
-def by_counting(key: Array, legal: Array) -> Array:
-    """The same distribution from integer operations. With nothing legal, it gives 0."""
-    size = legal.shape[-1]
-    positions = np.arange(-(-size // 32) * 32, dtype=np.uint32).reshape(-1, 32)
-    padded = jnp.pad(legal, [(0, 0)] * (legal.ndim - 1) + [(0, positions.size - size)])
-    flags = legal[..., None, :] if size <= 32 else padded.reshape(*legal.shape[:-1], -1, 32)
-    words = (flags.astype(jnp.uint32) << positions[0, :size]).sum(-1, dtype=jnp.uint32)
-    counts = list(jnp.unstack(jnp.bitwise_count(words).astype(jnp.int32), axis=-1))
-    total = functools.reduce(jnp.add, counts)
-    rank, word, start = random.randint(key, total.shape, 0, total), words[..., 0], 0 * total
-    for index, count in enumerate(counts[:-1]):  # find the word that holds the choice of that rank
-        is_later = (start == 32 * index) & (rank >= count)
-        rank, start = rank - is_later * count, start + is_later * 32
-        word = jnp.where(is_later, words[..., index + 1], word)
-    for width in (width for width in (16, 8, 4, 2, 1) if width < size):  # and then halve it
-        count = jnp.bitwise_count(word & np.uint32(2**width - 1)).astype(jnp.int32)
-        is_later = rank >= count
-        rank, start = rank - is_later * count, start + is_later * width
-        word = jnp.where(is_later, word >> width, word)
-    return jnp.where(total > 0, start, 0).astype(jnp.int32)
 
 
 def sample(space: Any, key: Array, mask: Any = None, choose: Any = by_weights) -> Any:

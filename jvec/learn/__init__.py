@@ -1,6 +1,6 @@
 """Training with the environment, the policy and the optimiser in one compiled program."""
 
-from jvec.learn import replay
+from jvec.learn import curricula, replay
 from jvec.learn._export import export
 from jvec.learn._protocol import Algorithm, evaluate
 from jvec.learn._registry import list_algorithms, make, register
@@ -38,6 +38,7 @@ __all__ = [
     "Learner",
     "OffPolicyState",
     "TrainState",
+    "curricula",
     "evaluate",
     "export",
     "list_algorithms",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jvec
-from jvec.extend import check_field_names, ids_of, load_object, plugins, suggest
+from jvec.extend import check_field_names, ids_of, is_env_id, load_object, plugins, suggest
 from jvec.interop.host import HostEnv
 from jvec.learn._own_code import Source, load_named, remember
 from jvec.learn._protocol import checked, missing_members
@@ -109,12 +109,12 @@ def make_env(id: str, options: Options, host: bool, workers: int) -> jvec.Env:
         return HostEnv.make(id, workers=workers, options=options)
     if workers:
         raise ValueError("workers are for Gymnasium's simulators; add host=True, or --host")
-    if id not in jvec.list_envs() and HostEnv.knows(id):
+    if not is_env_id(str(id)) and HostEnv.knows(id):
         raise ValueError(f"{id!r} is Gymnasium's and not jvec's; add host=True, or --host")
     if id not in jvec.list_envs() and ":" in str(id):
         load_named(id)
     env = jvec.make(id, **options)
-    if id not in ids_of(type(env)):
+    if id not in ids_of(type(env)) and (id in jvec.list_envs() or ":" in id):
         remember(env, Source(id, options))
     return env
 

@@ -153,8 +153,8 @@ def sample(
     Each spans `n_steps` steps, or fewer where its episode or the buffer ends first. `beta` is the
     exponent of the importance weights. Under `jit`, an empty buffer gives NaN rewards.
 
-    With turns, a player's transition spans `n_steps` of its own moves, and ends where its next turn
-    begins. `alive` is then false out of turn, and for a move whose outcome is not in the buffer yet.
+    With turns, a player's transition spans `n_steps` of its own moves, and ends as its next turn
+    begins. `alive` is then false out of turn, and for a move whose outcome is not yet stored.
     """
     for name, value in (("gamma", gamma), ("beta", beta)):
         if not is_traced(value) and not 0 <= float(value) <= 1:  # type: ignore[arg-type]

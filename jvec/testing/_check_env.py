@@ -9,7 +9,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.core import Jaxpr, jaxprs_in_params
 
 import jvec
 from jvec._core import spaces
@@ -21,6 +20,7 @@ from jvec._core.parameters import prepare
 from jvec._core.state import any_agent
 from jvec._core.transition import agents_of
 from jvec._core.turns import takes_turns
+from jvec.testing._seeds import draws_from_fixed_seed
 from jvec.typing import PyTree, Reward
 
 _WORLDS = 8
@@ -109,17 +109,23 @@ def _check_key_reuse(trial: _Trial) -> None:
         return _one_step(trial.env, key)
 
     with jax.debug_key_reuse(True):
-        traced = jax.make_jaxpr(one_step)(trial.key)
-        if "random_seed" in _primitives(traced.jaxpr):
+        if _repeats_its_draws(trial.env, jax.random.clone(trial.key)):
             raise AssertionError("it makes a key from a seed of its own, and so repeats its draws")
         jax.jit(one_step)(jax.random.clone(trial.key))
 
 
-def _primitives(jaxpr: Jaxpr) -> Iterator[str]:
-    for equation in jaxpr.eqns:
-        yield equation.primitive.name
-        for inner in jaxprs_in_params(equation.params):
-            yield from _primitives(inner)
+def _repeats_its_draws(env: Env, key: Array) -> bool:
+    """A parameter may seed a level in `reset`. A step's draws must depend on its key or world."""
+
+    def reset(env: Env, key: Array) -> Any:
+        return as_arrays(env.reset(key))
+
+    def step(key: Array, world: Any) -> Any:
+        return env.step(key, world, jax.tree.map(spaces.neutral, env.action_space))
+
+    resetting, world = jax.make_jaxpr(reset, return_shape=True)(env, key)
+    stepping = jax.make_jaxpr(step)(jax.eval_shape(lambda: jax.random.key(0)), world)
+    return any(draws_from_fixed_seed(traced.jaxpr) for traced in (resetting, stepping))
 
 
 def _check_vmap(trial: _Trial) -> None:

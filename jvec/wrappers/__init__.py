@@ -5,6 +5,7 @@ Wrappers sit inside the auto-reset, so they compose in any order and also transf
 
 from jvec.wrappers._actions import ClipAction, FlattenAction, RescaleAction, TransformAction
 from jvec.wrappers._base import Wrapper
+from jvec.wrappers._levels import Levels
 from jvec.wrappers._observations import (
     AugmentObservation,
     ClipObservation,
@@ -25,6 +26,7 @@ __all__ = [
     "FlattenAction",
     "FlattenObservation",
     "FrameStack",
+    "Levels",
     "Randomize",
     "RescaleAction",
     "StickyActions",

@@ -8,7 +8,6 @@ from scipy import stats
 
 import jvec
 from jvec import trajectories, wrappers
-from jvec._core import spaces
 from jvec.learn import replay
 
 from helpers import Counter, Relay, Walk, assert_same, constant, index, play
@@ -57,7 +56,7 @@ def test_every_legal_move_is_as_likely(size):
     legal = np.random.default_rng(size).random(size) < 0.6
     legal[-1] = True
     keys = jax.random.split(jax.random.key(0), 20_000)
-    drawn = jax.jit(jax.vmap(spaces.by_counting, (0, None)))(keys, np.stack([legal, legal & False]))
+    drawn = jax.jit(jax.vmap(jvec.random.among, (0, None)))(keys, np.stack([legal, legal & False]))
     counts = np.bincount(drawn[:, 0], minlength=size)
     assert (counts[~legal].sum(), drawn[:, 1].max()) == (0, 0)
     assert stats.chisquare(counts[legal]).pvalue > 1e-3

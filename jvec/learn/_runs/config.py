@@ -15,10 +15,12 @@ from flax import linen
 import jvec
 from jvec.extend import ids_of, is_key, is_traced
 from jvec.interop.host import HostEnv
+from jvec.learn import curricula
 from jvec.learn._own_code import path_of, source_of
 from jvec.learn._registry import name_of
 
-WRAPPERS = {name: getattr(jvec.wrappers, name) for name in jvec.wrappers.__all__}
+CLASSES = {name: getattr(m, name) for m in (jvec.wrappers, curricula) for name in m.__all__}
+"""Those that a stored run may name."""
 _DEPTH, _BREADTH = 5, 200  # how far into another library's environment its settings are read
 
 
@@ -76,7 +78,7 @@ def describe(value: Any) -> Any:
     if isinstance(value, linen.Module):
         names = [name for name in names if name not in ("parent", "name")]
     options = {name: describe(getattr(value, name)) for name in names}
-    tag = "class" if WRAPPERS.get(cls.__name__) is cls else "code"
+    tag = "class" if CLASSES.get(cls.__name__) is cls else "code"
     entry = {tag: cls.__name__, "options": options} | _origin(cls)
     return {"id": id, **entry} if (id := _find_id(value)) else entry
 

@@ -13,7 +13,7 @@ from jvec.extend import check_field_names
 from jvec.interop.host import HostEnv
 from jvec.learn._own_code import NeedsCode, Source, load_stored, remember
 from jvec.learn._registry import ALGORITHMS, find_algorithm, list_algorithms
-from jvec.learn._runs.config import WRAPPERS, algorithm_name, class_of
+from jvec.learn._runs.config import CLASSES, algorithm_name, class_of
 
 
 def build_algorithm(entry: dict[str, Any], *, to_train: bool = True) -> Any:
@@ -58,7 +58,7 @@ def build(entry: Any) -> Any:
         return HostEnv.make(entry["id"], workers=entry["workers"], **_build_options(entry))
     if entry.get("id") in jvec.list_envs():
         return jvec.make(entry["id"], **_build_options(entry))
-    cls = WRAPPERS[entry["class"]] if "class" in entry else _own_class(entry)
+    cls = CLASSES[entry["class"]] if "class" in entry else _own_class(entry)
     return cls(**_build_options(entry))
 
 

@@ -30,6 +30,7 @@ from jvec.extend import (
     suggest,
 )
 from jvec.interop.host import HostEnv, Pool
+from jvec.learn import curricula
 from jvec.learn._protocol import checked, count_updates, play_seeds
 from jvec.learn.algorithms import optimizers
 from jvec.learn.algorithms.policies import Exploring, OnHost, Trained
@@ -55,6 +56,8 @@ class TrainState(struct.PyTreeNode):
     key: Array
     updates: Array
     """Updates made. Count frames in Python, as `int(updates) * learner.frames_per_update`."""
+    curriculum: PyTree = struct.field(default=None, kw_only=True)
+    """The state of the learner's curriculum, if it has one."""
 
 
 class Learner(Node):
@@ -100,6 +103,8 @@ class Learner(Node):
     """Standardise numeric observations by their running mean and deviation."""
     backend: Backend = parameter("auto", static=True)
     """"auto", "kernel" or "xla": what steps the environment."""
+    curriculum: Any = parameter(None, static=True)
+    """"plr" or "robust-plr", for prioritised level replay; in Python, any `learn.curricula`."""
 
     def __post_init__(self) -> None:
         put, defaults = functools.partial(object.__setattr__, self), type(self)
@@ -123,6 +128,9 @@ class Learner(Node):
             check_choice("network", self.network, ("auto", "conv", "mlp"), hint)
         check_choice("activation", self.activation, ACTIVATIONS)
         check_backend(self.backend)
+        if not isinstance(self.curriculum, curricula.Curriculum | None):
+            hint = "It can also be a learn.curricula.Curriculum."
+            check_choice("curriculum", self.curriculum, curricula.NAMED, hint)
 
     @property
     def frames_per_update(self) -> int:
@@ -158,6 +166,8 @@ class Learner(Node):
             )
         if isinstance(self.env, HostEnv):
             self.env.check_worlds(self.num_envs)
+            if self.curriculum is not None:
+                raise ValueError("a curriculum cannot choose the levels of a host simulator")
 
     def init(self, key: Any) -> TrainState:
         """Fresh weights and worlds, from a key or an integer seed."""
@@ -191,6 +201,14 @@ class Learner(Node):
         if not isinstance(traj, jvec.Step) or traj.extras is None or traj.done.shape != wanted:
             raise TypeError(f"traj must be what this learner's collect returns, {wanted} steps")
         return _learn(*self._arrange(state, devices), traj)
+
+    def value_errors(self, state: TrainState, traj: jvec.Step) -> PyTree:
+        """How much better each step went than its value said, for what `collect` returned.
+
+        They are shaped like `traj.reward`: advantages, or for an off-policy learner the sizes of
+        the one-step errors. With `traj.info["level"]`, they give a score for each level.
+        """
+        return _value_errors(checked(self), state, traj)
 
     def train(
         self, state: TrainState, updates: int | None = None, *, devices: Devices | None = None
@@ -264,6 +282,9 @@ class Learner(Node):
     ) -> tuple[TrainState, dict[str, Array]]:
         raise NotImplementedError
 
+    def _errors(self, state: Any, traj: jvec.Step) -> PyTree:
+        raise NotImplementedError
+
     def _working_bytes(self, step_bytes: int, agents: int) -> int:
         """What an update needs beside its states, from the size of one step of all worlds."""
         raise NotImplementedError
@@ -284,10 +305,16 @@ class Learner(Node):
         groups = groups_of(self._training_env(), frames_as_depth=convolves)
         return jax.tree.map(lambda g: dataclasses.replace(g, towers=self._towers(g)), groups)
 
-    def _training_env(self) -> jvec.Env:
+    def _training_env(self, teaching: PyTree = None) -> jvec.Env:
+        """`teaching` is the curriculum's state. The spaces are right without it."""
         if isinstance(self.env, HostEnv):
             return self.env
-        return AugmentObservation(self.env, self._has_mask(), self._sees_global_state())
+        env = self.env if teaching is None else self._curriculum.apply(self.env, teaching)
+        return AugmentObservation(env, self._has_mask(), self._sees_global_state())
+
+    @property
+    def _curriculum(self) -> Any:
+        return curricula.NAMED.get(self.curriculum, self.curriculum)
 
     def _sees_global_state(self) -> bool:
         return False
@@ -355,10 +382,15 @@ def _init(learner: Learner, key: Array) -> TrainState:
     groups, keys = learner._groups(), jax.random.split(key, 3)
     params = jax.tree.map(Group.initial_params, groups, keys_for(groups, keys[0]))
     worlds: Any = keys[1]
+    teaching = learner._curriculum and learner._curriculum.init(
+        jax.random.fold_in(keys[1], 2**31), learner.env, learner.num_envs
+    )
     if not isinstance(learner.env, HostEnv):
         memory = jax.tree.map(learner._training_memory, groups)
-        worlds = jvec.reset(learner._training_env(), worlds, learner.num_envs, memory=memory)
-    state = learner._start(groups, params, worlds, keys[2])
+        worlds = jvec.reset(
+            learner._training_env(teaching), worlds, learner.num_envs, memory=memory
+        )
+    state = learner._start(groups, params, worlds, keys[2]).replace(curriculum=teaching)
     check_bytes(count_bytes(state), "The learner's state", "Lower hidden or num_envs.")
     return state
 
@@ -382,7 +414,7 @@ def _check_update(learner: Learner, state: TrainState, mesh: Mesh | None) -> Non
 
 
 def _roll_out(learner: Learner, state: TrainState, mesh: Mesh | None) -> Any:
-    env, explorer = learner._training_env(), learner._explorer(state)
+    env, explorer = learner._training_env(state.curriculum), learner._explorer(state)
     worlds, traj = jvec.rollout(
         env,
         explorer,
@@ -397,7 +429,13 @@ def _roll_out(learner: Learner, state: TrainState, mesh: Mesh | None) -> Any:
 
 
 def _learn_from(learner: Learner, state: TrainState, mesh: Mesh | None, traj: jvec.Step) -> Any:
-    state, metrics = learner._learn(state, traj, mesh)
+    if (curriculum := learner._curriculum) is None:
+        state, metrics = learner._learn(state, traj, mesh)
+    else:
+        teaching, progress = curriculum.update(state.curriculum, traj, learner._errors(state, traj))
+        state, metrics = learner._learn(state, curriculum.select(state.curriculum, traj), mesh)
+        state, metrics = state.replace(curriculum=teaching), metrics | {"curriculum": progress}
+        traj = traj.replace(info={k: x for k, x in traj.info.items() if k not in curriculum.names})
     paid = sum(reward.sum() for reward in jax.tree.leaves(traj.reward))
     acts = sum(alive.sum(dtype=jnp.float32) for alive in jax.tree.leaves(traj.alive))
     summary = {"mean_reward": paid / acts, "episodes": trajectories.episode_stats(traj)}
@@ -405,6 +443,11 @@ def _learn_from(learner: Learner, state: TrainState, mesh: Mesh | None, traj: jv
         summary["info"] = trajectories.episode_info(traj)
     state = state.replace(updates=state.updates + 1)
     return state if mesh is None else place_worlds(state, mesh), metrics | summary
+
+
+@jax.jit
+def _value_errors(learner: Learner, state: TrainState, traj: jvec.Step) -> PyTree:
+    return learner._errors(state, traj)
 
 
 @functools.partial(jax.jit, static_argnums=2)

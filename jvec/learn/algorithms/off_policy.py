@@ -8,7 +8,7 @@ from jax import Array
 from jax.sharding import Mesh
 
 import jvec
-from jvec import parameter
+from jvec import parameter, trajectories
 from jvec.extend import MAX_COUNT, any_agent, numeric_info, select, takes_turns
 from jvec.interop.host import HostEnv
 from jvec.learn import replay
@@ -121,7 +121,7 @@ class OffPolicy(Learner, kw_only=True):
             lambda _, own: self._initial_networks(own), 3, groups, params
         )
         normalized = self.normalize_observations, False
-        like = self._stored_like(groups, worlds)
+        like = self._stored_like(groups)
         return OffPolicyState(
             params=params,
             optimiser=optimiser,
@@ -133,7 +133,7 @@ class OffPolicy(Learner, kw_only=True):
             buffer=replay.init(like, self.buffer_size, prioritized=self.prioritized),
         )
 
-    def _stored_like(self, groups: PyTree, worlds: Any) -> jvec.Step:
+    def _stored_like(self, groups: PyTree) -> jvec.Step:
         """The shapes of a rollout of one step, as the buffer stores it."""
 
         def rows(shape: Any, dtype: Any) -> jax.ShapeDtypeStruct:
@@ -148,7 +148,8 @@ class OffPolicy(Learner, kw_only=True):
                 "obs": jax.tree.map(lambda x: rows(x.shape, x.dtype), self.env.observation_space)
             }
         else:
-            obs = jax.eval_shape(jvec.observe, self._training_env(), worlds)
+            env = self._training_env()
+            obs = jax.eval_shape(lambda: jvec.observe(env, jvec.reset(env, 0, 1)))
             obs = jax.tree.map(lambda x: rows(x.shape[1:], x.dtype), obs)
         reward, flags = (
             jax.tree.map(lambda group, dtype=dtype: rows(group.agents, dtype), groups)
@@ -187,6 +188,23 @@ class OffPolicy(Learner, kw_only=True):
         return progress < (self._warmup_updates - 0.5) / self.num_updates
 
     # Learning.
+
+    def _errors(self, state: OffPolicyState, traj: jvec.Step) -> PyTree:
+        """Those of a gradient step on the rollout itself. The compiler drops the rest of it."""
+        flat = trajectories.flatten(traj)
+
+        def errors(group: Group, stats: Statistics, *parts: Any) -> Array:
+            *own, obs, choices, reward, next_obs, terminated, alive = parts
+            discount, weight = jnp.where(terminated, 0, self.gamma), alive.astype(jnp.float32)
+            batch = Batch(obs, choices, reward, next_obs, discount, alive, weight)
+            lesson = Lesson(group, stats, batch, self._optimiser(), state.key, state.updates)
+            sizes = jnp.where(alive, abs(self._improve(Networks(*own), lesson)[2]), 0)
+            return sizes.reshape(traj.done.shape + group.agents)
+
+        own = state.moments, state.params, state.targets, state.optimiser
+        steps = flat.obs, flat.extras, flat.reward, flat.next_obs, flat.terminated
+        counted = flat.alive if flat.acting is None else flat.acting
+        return jax.tree.map(errors, self._groups(), *own, *steps, counted)
 
     def _learn(
         self, state: OffPolicyState, traj: jvec.Step, mesh: Mesh | None

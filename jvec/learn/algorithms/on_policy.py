@@ -178,7 +178,7 @@ class OnPolicy(Learner, kw_only=True):
         self, state: TrainState, traj: jvec.Step, mesh: Mesh | None
     ) -> tuple[TrainState, dict[str, Array]]:
         groups = self._groups()
-        moments, samples = self._make_samples(groups, state.moments, traj, state.worlds)
+        moments, samples = self._make_samples(groups, state.moments, traj, state)
         improve = functools.partial(self._improve, self._optimiser(self._progress(state)))
 
         def learn_from(weights: PyTree, minibatch: PyTree) -> tuple[PyTree, dict[str, Array]]:
@@ -198,8 +198,11 @@ class OnPolicy(Learner, kw_only=True):
         state = state.replace(params=params, optimiser=optimiser, moments=moments, key=keys[0])
         return state, jax.tree.map(jnp.mean, metrics)
 
-    def _estimate(self, traj: jvec.Step, worlds: Any) -> tuple[PyTree, PyTree, PyTree]:
-        """Advantages, value targets, and which steps have them. `worlds` follow the rollout."""
+    def _errors(self, state: TrainState, traj: jvec.Step) -> PyTree:
+        return self._estimate(traj, state)[0]
+
+    def _estimate(self, traj: jvec.Step, state: Any) -> tuple[PyTree, PyTree, PyTree]:
+        """Advantages, value targets, and which steps have them. `state` follows the rollout."""
 
         def now_and_next(_: Group, extras: PyTree) -> tuple[Array, Array]:
             later = jnp.concatenate([extras.value[1:], extras.final_value[-1:]])
@@ -207,13 +210,14 @@ class OnPolicy(Learner, kw_only=True):
 
         counted = traj.alive
         if traj.acting is not None:
-            traj = traj.replace(alive=_settled(traj, jvec.acting(self._training_env(), worlds)))
+            after = jvec.acting(self._training_env(state.curriculum), state.worlds)
+            traj = traj.replace(alive=_settled(traj, after))
             counted = jax.tree.map(jnp.logical_and, traj.alive, traj.acting)
         values, next_values = per_group(now_and_next, 2, self._groups(), traj.extras)
         return *trajectories.gae(traj, values, next_values, gamma=self.gamma, lam=self.lam), counted
 
     def _make_samples(
-        self, groups: PyTree, moments: PyTree, traj: jvec.Step, worlds: Any = None
+        self, groups: PyTree, moments: PyTree, traj: jvec.Step, state: Any = None
     ) -> tuple[Any, ...]:
         def gather(
             _: Group, stats: Statistics, obs: Obs, extras: PyTree, alive: Array, *estimates: Array
@@ -229,7 +233,7 @@ class OnPolicy(Learner, kw_only=True):
             # Masking the loss is not enough: a NaN among the inputs would reach the gradients.
             return stats, select(alive, samples, jax.tree.map(jnp.zeros_like, samples))
 
-        estimates = self._estimate(traj, worlds)
+        estimates = self._estimate(traj, state)
         return per_group(gather, 2, groups, moments, traj.obs, traj.extras, traj.alive, *estimates)
 
     def _shuffle(self, key: Array, samples: PyTree, mesh: Mesh | None) -> PyTree:

@@ -1,7 +1,7 @@
-"""What the gridworlds share: walking, the first-person view and the reward.
+"""What all gridworlds share: the actions, the first-person view and the reward.
 
-No world stores a grid. It holds a few int32 coordinates, from which `_cells` says what is in any
-cell. `x` counts columns from the left, and `y` rows from the top.
+No world stores a grid. `_cells` says what is in any cell, from a few integers. `x` counts columns
+from the left, and `y` rows from the top.
 """
 
 import operator
@@ -12,18 +12,7 @@ import numpy as np
 from jax import Array
 
 import jvec
-from jvec.envs.gridworld._cells import (
-    CLOSED,
-    EMPTY,
-    GOAL,
-    KEY,
-    LOCKED,
-    OPEN,
-    UNSEEN,
-    WALL,
-    door,
-    heading,
-)
+from jvec.envs.gridworld._cells import OPEN, UNSEEN, WALL, heading, state_of
 from jvec.envs.gridworld._picture import draw
 from jvec.envs.gridworld._sight import sight
 from jvec.typing import World
@@ -32,13 +21,12 @@ LEFT, RIGHT, FORWARD, PICKUP, DROP, TOGGLE, DONE = range(7)
 _BY_SIZE: Any = "auto"  # None is taken: it means no limit
 
 
-class Grid(jvec.Env, kw_only=True):
-    """A walled square. Its world has the fields `x`, `y`, `direction` and `steps`."""
+class Gridworld(jvec.Env, kw_only=True):
+    """Its world has the fields `x`, `y`, `direction` and `steps`."""
 
     render_fps = 10
 
     max_steps: int | None = _BY_SIZE
-    size: int = jvec.parameter(8, static=True)  # cells along a side, outer walls included
     # Cells along a side of the view. A row of it is held in the bits of an int32.
     agent_view_size: int = jvec.parameter(7, at_least=3, at_most=31, static=True)
     see_through_walls: bool = jvec.parameter(False, static=True)
@@ -47,16 +35,21 @@ class Grid(jvec.Env, kw_only=True):
         self._require_odd("agent_view_size")
         if isinstance(self.max_steps, str) and self.max_steps == _BY_SIZE:
             # A size of 0 should be refused under its own name, not as a limit of 0.
-            object.__setattr__(self, "max_steps", self._limit_for(max(self._integer("size"), 1)))
+            object.__setattr__(self, "max_steps", max(self._default_limit(), 1))
 
     def replace(self, **changes: Any) -> Any:
-        """A copy with other parameters. A limit that was the default moves with `size`."""
-        if "size" in changes and "max_steps" not in changes and self.max_steps is not None:
-            old = self._limit_for(self.size)
+        """A copy with other parameters. A limit that was the default moves with the size."""
+        if "max_steps" not in changes and self.max_steps is not None:
+            old = self._default_limit()
             new = super().replace(**changes, max_steps=_BY_SIZE).max_steps
-            # Arithmetic rather than `if`, as the limit may be traced.
-            changes["max_steps"] = self.max_steps + (self.max_steps == old) * (new - old)
+            if new != old:  # arithmetic rather than `if`, as the limit may be traced
+                changes["max_steps"] = self.max_steps + (self.max_steps == old) * (new - old)
         return super().replace(**changes)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The width and the height in cells, outer walls included."""
+        raise NotImplementedError
 
     @property
     def action_space(self) -> jvec.Discrete:
@@ -67,56 +60,46 @@ class Grid(jvec.Env, kw_only=True):
         shape = (self.agent_view_size, self.agent_view_size, 3)
         return {"direction": jvec.Discrete(4), "image": jvec.Box(0, 255, shape, np.uint8)}
 
-    def step(self, key: Array, world: World, action: Array) -> tuple[Any, Array, Array]:
-        x, y = ahead_of(world)
-        cell = self._cells(world, x, y, jnp)
-        moves = (action == FORWARD) & ((cell == EMPTY) | (cell == GOAL) | (cell == door(OPEN)))
-        world = world._replace(
-            x=jnp.where(moves, x, world.x),
-            y=jnp.where(moves, y, world.y),
-            direction=(world.direction + (action == RIGHT) - (action == LEFT)) & 3,
-            steps=world.steps + 1,
-        )
-        arrived = moves & (cell == GOAL)
-        time_used = 0.0 if self.max_steps is None else world.steps.astype(float) / self.max_steps
-        return world, jnp.where(arrived, 1 - 0.9 * time_used, 0.0), arrived
-
     def observe(self, world: World) -> dict[str, Array]:
         cells = self._view(world, jnp)[2]
         image = (cells[..., None] >> np.array([0, 8, 16], np.int32)).astype(jnp.uint8)
         return {"direction": world.direction, "image": image}
 
     def render(self, world: World) -> np.ndarray:
-        world = type(world)(*map(np.asarray, world))
-        column, row = np.indices((self.size, self.size), np.int32)
+        world = type(world)(*(None if x is None else np.asarray(x) for x in world))
+        width, height = self.shape
+        column, row = np.indices(self.shape, np.int32)
         cells = self._cells(world, column, row, np)
         x, y, view = self._view(world, np)
-        seen = (view != UNSEEN) & ~self._is_border(x, y)
+        seen = (view != UNSEEN) & (x >= 0) & (y >= 0) & (x < width) & (y < height)
         lit = np.zeros(cells.shape, bool)
         lit[x[seen], y[seen]] = True
-        return draw(world, cells, lit, self._fixtures(world))
+        return draw(world, cells, lit, view[len(view) // 2, -1])
 
-    def _limit_for(self, size: int) -> int:
-        """The default `max_steps`."""
+    def _default_limit(self) -> int:
         raise NotImplementedError
-
-    def _fixtures(self, world: World) -> list[tuple[tuple[Any, Any], Any]]:
-        """`((x, y), cell)` for each single cell that never moves. They cover the walls."""
-        return [((self.size - 2, self.size - 2), GOAL)]
-
-    def _is_wall(self, world: World, x: Any, y: Any) -> Any:
-        return self._is_border(x, y)
-
-    def _is_border(self, x: Any, y: Any) -> Any:
-        """The outer wall, and everything beyond it."""
-        return (x <= 0) | (y <= 0) | (x >= self.size - 1) | (y >= self.size - 1)
 
     def _cells(self, world: World, x: Any, y: Any, xp: Any) -> Any:
         """What is at `(x, y)`, elementwise. `xp` is `jnp`, or NumPy for drawing."""
-        cells = xp.where(self._is_wall(world, x, y), WALL, EMPTY)
-        for (at_x, at_y), cell in self._fixtures(world):
-            cells = xp.where((x == at_x) & (y == at_y), cell, cells)
-        return cells
+        raise NotImplementedError
+
+    def _carried(self, world: World, xp: Any) -> Any:
+        """As a cell; `EMPTY` if nothing is."""
+        raise NotImplementedError
+
+    def _walk(self, world: World, action: Array, moves: Array) -> Any:
+        """Turn, or go ahead if the agent `moves`, and count the step."""
+        x, y = ahead_of(world)
+        return world._replace(
+            x=jnp.where(moves, x, world.x),
+            y=jnp.where(moves, y, world.y),
+            direction=(world.direction + (action == RIGHT) - (action == LEFT)) & 3,
+            steps=world.steps + 1,
+        )
+
+    def _reward(self, world: World, succeeds: Array) -> Array:
+        time_used = 0.0 if self.max_steps is None else world.steps.astype(float) / self.max_steps
+        return jnp.where(succeeds, 1 - 0.9 * time_used, 0.0)
 
     def _view(self, world: World, xp: Any) -> tuple[Any, Any, Any]:
         """The `x`, `y` and appearance of the cells in view, each `[left to right, far to near]`."""
@@ -127,11 +110,11 @@ class Grid(jvec.Env, kw_only=True):
         x, y = world.x + dx * ahead - dy * right, world.y + dy * ahead + dx * right
         cells = self._cells(world, x, y, xp)
         if not self.see_through_walls:
-            clear = (cells != WALL) & (cells != door(CLOSED)) & (cells != door(LOCKED))
+            clear = (cells != WALL) & (state_of(cells) == OPEN)
             rows = (clear.astype(np.int32) << across).sum(0, dtype=np.int32)
             cells = xp.where(sight(rows) >> across & 1, cells, UNSEEN)
         # The agent's own cell shows what it carries, not what it stands on.
-        return x, y, xp.where((right == 0) & (ahead == 0) & (cells != KEY), EMPTY, cells)
+        return x, y, xp.where((right == 0) & (ahead == 0), self._carried(world, xp), cells)
 
     def _integer(self, name: str) -> int:
         value = getattr(self, name)
@@ -154,7 +137,7 @@ class Grid(jvec.Env, kw_only=True):
             raise TypeError(self._must_be(name, "None or two integers (x, y)")) from None
         object.__setattr__(self, name, (x, y))
         last = self._integer("size") - 2
-        if self._is_border(x, y):
+        if not (1 <= x <= last and 1 <= y <= last):
             raise ValueError(self._must_be(name, f"inside the walls, from 1 to {last}"))
 
     def _must_be(self, name: str, wanted: str) -> str:

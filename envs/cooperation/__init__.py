@@ -1,0 +1,1 @@
+"""Grid worlds for teams, equal to lbforaging and rware."""

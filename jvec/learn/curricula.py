@@ -1,0 +1,248 @@
+"""Curricula: pure components that choose what a learner trains on. They need no built-in learner.
+
+Roll out in `apply(env, state)`, learn from `select(state, traj)`, and then `update` the state.
+"""
+
+import dataclasses
+import functools
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+import jvec
+from jvec import parameter
+from jvec.extend import any_agent, as_keys, name_of, prepare_fields, select, suggest
+from jvec.typing import Metrics, PyTree
+from jvec.wrappers import Levels, Randomize
+
+__all__ = ["Curriculum", "LevelBuffer", "LevelReplay", "Widening", "Width"]
+
+_SCORES = {"value_loss": abs, "positive_value_loss": functools.partial(jnp.maximum, 0)}
+_FIRST_SEED = 2**31  # of the levels, so that an evaluation's seeds are held out
+
+
+@dataclasses.dataclass(frozen=True)
+class Curriculum:
+    """What a learner's `curriculum=` takes. Its options are static, and its state is a pytree."""
+
+    names: ClassVar[tuple[str, ...]] = ()
+    """The entries that it adds to `info`, which are not logged."""
+
+    def __post_init__(self) -> None:
+        prepare_fields(self)
+
+    def init(self, key: Any, env: jvec.Env, num_envs: int) -> PyTree:
+        """The state for `num_envs` worlds."""
+        raise NotImplementedError
+
+    def apply(self, env: jvec.Env, state: Any) -> jvec.Env:
+        """The environment to reset and roll out in. Another state never recompiles."""
+        raise NotImplementedError
+
+    def select(self, state: Any, traj: jvec.Step) -> jvec.Step:
+        """The rollout, with `alive` false on the steps that must not be learned from."""
+        return traj
+
+    def update(self, state: Any, traj: jvec.Step, errors: PyTree) -> tuple[PyTree, Metrics]:
+        """Take in a `[time, world]` rollout. `errors`, such as advantages, are like its rewards."""
+        raise NotImplementedError
+
+
+class LevelBuffer(struct.PyTreeNode):
+    """The state of `LevelReplay`. The first three are `[capacity]`, by falling score."""
+
+    seeds: Array
+    scores: Array
+    """-inf in a place that is empty."""
+    played_at: Array
+    """`episodes` when the level's last episode ended."""
+    episodes: Array
+    """Ended so far. It is uint32 and may wrap round, as only differences matter."""
+    upcoming: Array
+    """Draws from the curriculum, among which the next rollout's episodes choose uniformly."""
+    partial: Array
+    """`[world, 2]`: the sum of the scores of its current episode's steps, and their number."""
+    key: Array
+
+
+@dataclasses.dataclass(frozen=True)
+class LevelReplay(Curriculum):
+    """Prioritised level replay: play again the levels whose values were most wrong."""
+
+    capacity: int = parameter(2048, at_least=1, at_most=2**24, static=True)
+    replay_probability: float = parameter(0.5, at_least=0, at_most=1, static=True)
+    """That an episode is on a stored level rather than a new one."""
+    temperature: float = parameter(0.3, above=0, static=True)
+    """A level's weight is its rank to the power of -1 / this."""
+    staleness: float = parameter(0.3, at_least=0, at_most=1, static=True)
+    """The share of the replays that go by how long ago a level was played."""
+    score: str = parameter("value_loss", static=True)
+    """An episode's mean size of error. "positive_value_loss" counts negative errors as 0."""
+    robust: bool = parameter(False, static=True)
+    """Learn only on stored levels. New ones are played just to be scored."""
+    num_levels: int = parameter(None, at_least=1, at_most=2**31 - 1, static=True)
+    """Train on only this many different levels."""
+
+    names = "level", "level_seed"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.score not in _SCORES:
+            raise ValueError(f"score cannot be {self.score!r}. {suggest(str(self.score), _SCORES)}")
+        if self.robust and not self.replay_probability:
+            raise ValueError("robust level replay learns only from replays, so it needs some")
+
+    def init(self, key: Any, env: jvec.Env, num_envs: int) -> LevelBuffer:
+        empty = LevelBuffer(
+            seeds=jnp.zeros(self.capacity, jnp.uint32),
+            scores=jnp.full(self.capacity, -jnp.inf, jnp.float32),
+            played_at=jnp.zeros(self.capacity, jnp.uint32),
+            episodes=jnp.zeros((), jnp.uint32),
+            upcoming=jnp.zeros(max(1024, 4 * num_envs), jnp.uint32),
+            partial=jnp.zeros((num_envs, 2), jnp.float32),
+            key=as_keys(key),
+        )
+        return self._draw(empty)
+
+    def apply(self, env: jvec.Env, state: LevelBuffer) -> jvec.Env:
+        return Levels(env, seeds=state.upcoming)
+
+    def probabilities(self, state: LevelBuffer) -> Array:
+        """`[capacity]`: the chance of each stored level in a replay."""
+        is_stored = state.scores > -jnp.inf
+        by_rank = jnp.arange(1, self.capacity + 1, dtype=jnp.float32) ** (-1 / self.temperature)
+        ages = (state.episodes - state.played_at).astype(jnp.float32)
+        ages = jnp.where((ages * is_stored).any(), ages, 1)
+        by_rank, ages = (x * is_stored / jnp.maximum(x @ is_stored, 1) for x in (by_rank, ages))
+        return (1 - self.staleness) * by_rank + self.staleness * ages
+
+    def select(self, state: LevelBuffer, traj: jvec.Step) -> jvec.Step:
+        if not self.robust:
+            return traj
+        stored = jnp.where(state.scores > -jnp.inf, state.seeds, 0)  # no level has the seed 0
+        is_replay = jnp.isin(traj.info["level_seed"], stored, method="binary_search")
+        alive, acting = jax.tree.map(
+            lambda x: select(is_replay, x, False), (traj.alive, traj.acting)
+        )
+        return traj.replace(alive=alive, acting=acting)
+
+    def update(
+        self, state: LevelBuffer, traj: jvec.Step, errors: PyTree
+    ) -> tuple[LevelBuffer, Metrics]:
+        if traj.done.shape[1:] != state.partial.shape[:1] or "level_seed" not in (traj.info or ()):
+            raise ValueError(
+                f"traj must be a rollout of {len(state.partial):,} worlds in the environment that "
+                "apply returns, with its info"
+            )
+        counted = traj.alive if traj.acting is None else traj.acting
+        terms = jax.tree.map(lambda c, x: jnp.where(c, _SCORES[self.score](x), 0), counted, errors)
+
+        def add(before: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+            return select(row[1], 0.0, before + row[0]), before + row[0]
+
+        rows = jnp.stack([_per_world(terms, traj), _per_world(counted, traj)], -1)
+        partial, totals = jax.lax.scan(add, state.partial, (rows, traj.done))
+        scores = (totals[..., 0] / jnp.maximum(totals[..., 1], 1)).ravel()
+        ended = traj.done.ravel()
+        clock = state.episodes + jnp.cumsum(ended, dtype=jnp.uint32)
+        results = traj.info["level_seed"].ravel(), jnp.where(ended, scores, -jnp.inf), clock
+        state = self._store(state.replace(partial=partial, episodes=clock[-1]), *results)
+
+        is_stored = state.scores > -jnp.inf
+        size = is_stored.sum(dtype=jnp.float32)
+        mean_score = jnp.where(is_stored, state.scores, 0).sum() / jnp.maximum(size, 1)
+        return self._draw(state), {"levels": size, "mean_score": mean_score}
+
+    def _store(self, state: LevelBuffer, *results: Array) -> LevelBuffer:
+        """Give each level its latest score, and keep the best. `results` are in order of time."""
+        latest_first = [x[::-1] for x in results]
+        is_scored = jnp.isfinite(latest_first[1])
+        (taken,) = jnp.nonzero(is_scored, size=min(len(is_scored), self.capacity))
+        old = state.seeds, state.scores, state.played_at
+        seeds, scores, played_at = (
+            jnp.concatenate([new[taken], kept]) for new, kept in zip(latest_first, old, strict=True)
+        )
+        is_real = jnp.append(jnp.arange(len(taken)) < is_scored.sum(), state.scores > -jnp.inf)
+        seeds = jnp.where(is_real, seeds, 0)
+        order = jnp.argsort(seeds, stable=True)
+        is_latest = seeds[order] != jnp.append(jnp.uint32(0), seeds[order][:-1])
+        scores, best = jax.lax.top_k(jnp.where(is_latest, scores[order], -jnp.inf), self.capacity)
+        kept = order[best]
+        return state.replace(seeds=seeds[kept], scores=scores, played_at=played_at[kept])
+
+    def _draw(self, state: LevelBuffer) -> LevelBuffer:
+        key, new_key, coin_key, replay_key = jvec.random.split(state.key, 4)
+        shape, stored = state.upcoming.shape, (state.scores > -jnp.inf).sum()
+        new = jvec.random.randint(new_key, shape, 0, self.num_levels or 2**31 - 1)
+        index = jax.random.choice(replay_key, self.capacity, shape, p=self.probabilities(state))
+        replays = jvec.random.bernoulli(coin_key, self.replay_probability, shape) & (stored > 0)
+        old = state.seeds[jnp.minimum(index, stored - 1)]
+        fresh = new.astype(jnp.uint32) + jnp.uint32(_FIRST_SEED)
+        return state.replace(upcoming=jnp.where(replays, old, fresh), key=key)
+
+
+class Width(struct.PyTreeNode):
+    """The state of `Widening`."""
+
+    share: Array
+    """Of each range that is in use, from 0 to 1."""
+    total: Array
+    episodes: Array
+    """The sum and the number of the returns since the last decision."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Widening(Curriculum):
+    """Open the `ranges` of a `Randomize` out from the environment's own values, as it is solved.
+
+    Whenever `episodes` more have ended with a mean return of at least `threshold`, every range
+    grows by `step` of its full width. Evaluations use the full ranges.
+    """
+
+    threshold: float = parameter(static=True)
+    step: float = parameter(0.1, above=0, at_most=1, static=True)
+    episodes: int = parameter(100, at_least=1, static=True)
+
+    def init(self, key: Any, env: jvec.Env, num_envs: int) -> Width:
+        return Width(*jnp.zeros(3, jnp.float32))
+
+    def apply(self, env: jvec.Env, state: Width) -> jvec.Env:
+        layer: Any = env
+        while not (isinstance(layer, Randomize) and layer.ranges):
+            if not isinstance(layer, jvec.Wrapper):
+                raise ValueError(f"Widening needs a Randomize with ranges, got {name_of(env)}")
+            layer = layer.env
+
+        def narrowed(name: str, low: Any, high: Any) -> tuple[Array, ...]:
+            owner = layer.env
+            while name not in owner.__dataclass_fields__:
+                owner = owner.env
+            centre = jnp.clip(getattr(owner, name), low, high)
+            return tuple(centre + state.share * (bound - centre) for bound in (low, high))
+
+        return env.replace(ranges={name: narrowed(name, *x) for name, x in layer.ranges.items()})
+
+    def update(self, state: Width, traj: jvec.Step, errors: PyTree = None) -> tuple[Width, Metrics]:
+        ended = traj.done & any_agent(traj.alive, traj.done.ndim)
+        agents = sum(x.size for x in jax.tree.leaves(traj.episode_return)) // ended.size
+        returns = jnp.where(ended, _per_world(traj.episode_return, traj) / agents, 0)
+        total, episodes = state.total + returns.sum(), state.episodes + ended.sum(dtype=jnp.float32)
+        is_due = episodes >= self.episodes
+        grows = is_due & (total >= self.threshold * episodes)
+        share = jnp.where(grows, jnp.minimum(state.share + self.step, 1), state.share)
+        return Width(share, *select(is_due, (0.0, 0.0), (total, episodes))), {"share": share}
+
+
+def _per_world(tree: PyTree, traj: jvec.Step) -> Any:
+    """Summed over the agents."""
+    groups = (x.reshape(*traj.done.shape, -1) for x in jax.tree.leaves(tree))
+    return sum(x.astype(jnp.float32).sum(-1) for x in groups)
+
+
+NAMED = {
+    "plr": LevelReplay(),
+    "robust-plr": LevelReplay(robust=True, score="positive_value_loss"),
+}
