@@ -20,6 +20,8 @@ PAGES = {
     "jvec.wrappers": "wrappers.md",
     "jvec.learn": "training.md",
     "jvec.learn.replay": "replay.md",
+    "jvec.learn.curricula": "curricula.md",
+    "jvec.search": "games.md",
     "jvec.interop": "coming-from.md",
     "jvec.interop.host": "interop/host-simulators.md",
     "jvec.extend": "extending.md",

@@ -21,9 +21,14 @@ SCENES = [
     ("MinAtar/Freeway-v1", {}, 20),
     ("FrozenLake8x8-v1", {}, 8),
     ("Taxi-v4", {}, 5),
-    ("MiniGrid/DoorKey-v0", {}, 4),
+    ("MiniGrid/ObstructedMaze-v0", {"layout": "Full"}, 4),
     ("Flocking-v0", {"num_agents": 64}, 60),
     ("Battle-v0", {}, 8),
+    ("Go9x9-v0", {}, 44),
+    ("Hex-v0", {}, 50),
+    ("ConnectFour-v0", {}, 14),
+    ("LBF/Foraging-10x10-3p-3f-v3", {}, 2),
+    ("RWARE/rware-tiny-4ag-v2", {}, 30),
 ]
 COLUMNS, SIDE, MARGIN, CAPTION = 5, 256, 12, 30  # pixels
 
