@@ -2,10 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 NEIGHBOURS := .venv-neighbours
+NEWEST := .venv-newest
 TESTS ?= tests
 PYTEST := pytest -q -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-library test-envs test-slow test-neighbours test-rest examples lint docs format clean
+.PHONY: demo test test-library test-envs test-slow test-thorough test-neighbours test-gpu-code test-rest examples lint docs format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/first_rollout.py
@@ -16,21 +17,28 @@ demo: $(VENV)/.installed
 test: test-library test-envs
 
 test-library: $(VENV)/.installed-test
-	$(BIN)/$(PYTEST) --quick-compiles -m 'not manual and not slow' --ignore tests/envs $(TESTS)
+	$(BIN)/$(PYTEST) --quick-compiles -m 'not manual and not slow and not thorough' --ignore tests/envs $(TESTS)
 
 # Parity is proved on the machine code that users get.
 test-envs: $(VENV)/.installed-test
-	$(BIN)/$(PYTEST) -m 'not slow' tests/envs
+	$(BIN)/$(PYTEST) -m 'not slow and not thorough' tests/envs
 
 test-slow: $(VENV)/.installed-test
-	$(BIN)/$(PYTEST) --quick-compiles -m slow
+	$(BIN)/$(PYTEST) --quick-compiles -m 'slow and not thorough'
+
+test-thorough: $(VENV)/.installed-test
+	$(BIN)/$(PYTEST) --quick-compiles -m thorough
 
 # test-slow and examples together. Some of these wait for other processes, so there is a third worker.
 test-rest: $(VENV)/.installed-test
-	$(BIN)/$(PYTEST) -n 3 --quick-compiles -m 'slow or manual'
+	$(BIN)/$(PYTEST) -n 3 --quick-compiles -m '(slow or manual) and not thorough'
 
 test-neighbours: $(NEIGHBOURS)/.installed
 	$(NEIGHBOURS)/bin/$(PYTEST) --quick-compiles tests/neighbours
+
+# NVIDIA's assembler and XLA's GPU compiler, which need no GPU. They do need Python 3.12 or newer.
+test-gpu-code: $(NEWEST)/.installed
+	JAX_PLATFORMS=cpu $(NEWEST)/bin/$(PYTEST) tests/gpu
 
 examples: $(VENV)/.installed-test
 	$(BIN)/$(PYTEST) --quick-compiles -m manual
@@ -55,7 +63,7 @@ format: $(VENV)/.installed-lint
 	$(BIN)/ruff check --fix
 
 clean:
-	rm -rf $(VENV) $(NEIGHBOURS) build dist *.egg-info
+	rm -rf $(VENV) $(NEIGHBOURS) $(NEWEST) build dist *.egg-info
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("jvec needs Python 3.11 or newer: try make PYTHON=python3.12")'
@@ -72,4 +80,9 @@ $(VENV)/.installed-%: pyproject.toml | $(BIN)/python
 $(NEIGHBOURS)/.installed: pyproject.toml tests/neighbours/requirements.txt
 	$(PYTHON) -m venv $(NEIGHBOURS)
 	$(NEIGHBOURS)/bin/pip install -q --no-compile -r tests/neighbours/requirements.txt
+	touch $@
+
+$(NEWEST)/.installed: pyproject.toml tests/gpu/requirements.txt
+	$(PYTHON) -m venv $(NEWEST)
+	$(NEWEST)/bin/pip install -q --no-compile -r tests/gpu/requirements.txt
 	touch $@

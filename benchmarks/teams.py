@@ -31,7 +31,9 @@ def main(
             state, _ = jax.block_until_ready(learner.train(learner.init(seed)))
             costs = f"{learner.total_frames:,}", f"{time.monotonic() - started:.0f}"
             results = [learner.evaluate(state, TEST_SEEDS, greedy=g) for g in (False, True)]
-            print_row(id, seed, *costs, *(f"{x.returns.sum(1).mean():.3g}" for x in [chance, *results]))
+            print_row(
+                id, seed, *costs, *(f"{x.returns.sum(1).mean():.3g}" for x in [chance, *results])
+            )
 
 
 if __name__ == "__main__":

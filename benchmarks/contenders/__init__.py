@@ -10,3 +10,5 @@ class Work(NamedTuple):
     compile: Callable[[], None] = lambda: None
     """Trace, lower and compile from nothing."""
     close: Callable[[], None] = lambda: None
+    program: tuple[Any, ...] = ()
+    """A JAX function and its arguments, to compile for another device."""

@@ -24,7 +24,7 @@ def compiled_work(
         carry, kept = jax.block_until_ready(executable(parameters, carry))
         return jax.tree.leaves(kept)
 
-    return Work(run, compile)
+    return Work(run, compile, program=(function, parameters, carry))
 
 
 def scanned_work(

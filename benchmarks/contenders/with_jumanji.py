@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import numpy as np
 from jumanji import wrappers
 from jumanji.environments.routing import lbf, robot_warehouse
 from jumanji.environments.routing.lbf.generator import RandomGenerator as Foods
@@ -21,7 +22,7 @@ _TASKS = {
 
 def rollout(id: str, worlds: int, **options: Any) -> Work:
     env = wrappers.AutoResetWrapper(_TASKS[id]())
-    counts = env.action_spec.num_values
+    counts = np.asarray(env.action_spec.num_values)
 
     def draw(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
         return jax.random.randint(key, shape + counts.shape, 0, int(counts[0]))

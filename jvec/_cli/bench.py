@@ -1,6 +1,7 @@
 """`jvec bench`."""
 
 import json as jsonlib
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -11,11 +12,25 @@ import jvec
 from jvec._cli import timing
 from jvec._cli.imports import Imports, in_working_folder
 from jvec._cli.machine import choose_devices, describe_machine
+from jvec._cli.verify import verify as compare_backends
 from jvec._core.arguments import as_count
 from jvec._core.backends import Backend
 from jvec._core.limits import show_bytes
 
 SWEEP = tuple(4**power for power in range(3, 11))
+FAMILIES = (
+    "CartPole-v1",
+    "Taxi-v4",
+    "Catch-v0",
+    "MPE/simple_spread_v4",
+    "MinAtar/Breakout-v1",
+    "MiniGrid/KeyCorridor-v0",
+    "RWARE/rware-tiny-2ag-v2",
+    "Othello-v0",
+    "Battle-v0",
+    "Flocking-v0",
+    "Hopper-v5",
+)
 
 
 def bench(
@@ -34,6 +49,8 @@ def bench(
     backend: Backend = "auto",
     algorithm: str | None = None,
     imports: Imports = (),
+    verify: bool = False,
+    report: Path = Path("jvec-verify.json"),
 ) -> None:
     """Time rollouts of random actions that keep obs, action, reward and the end flags.
 
@@ -51,7 +68,16 @@ def bench(
         json: Print JSON instead of a table.
         backend: What steps the environment.
         algorithm: What --train times: a name, or module:name. By default ppo.
+        verify: Check that the kernel agrees with XLA on this device, and time both at 4096 worlds.
+            With no environment named, it takes one of each family.
+        report: The file that --verify writes.
     """
+    if verify:
+        if sweep or train or devices or cpu_cores or json or len(batch_sizes or ()) > 1:
+            raise ValueError("--verify takes one batch size on one device, and writes --report")
+        if backend != "auto":
+            raise ValueError("--verify runs both back ends, so leave out --backend")
+        envs, batch_sizes = envs or list(FAMILIES), batch_sizes or (4096,)
     if not envs or batch_sizes == ():
         raise ValueError(
             "name at least one environment and batch size, as in: jvec bench CartPole-v1"
@@ -72,7 +98,7 @@ def bench(
         for value in values:
             as_count(f"--{flag}", value)
 
-    def measure(id: str, worlds: int) -> dict[str, Any]:
+    def measure(id: str, worlds: int, backend: Backend = backend) -> dict[str, Any]:
         try:
             if train:
                 work = timing.updates(id, algorithm or "ppo", worlds, length, chosen, backend)
@@ -85,6 +111,11 @@ def bench(
             return {"error": f"out of memory: {str(error).splitlines()[0].strip()}"}
         return {"steps_per_second": worlds * length / result.pop("seconds"), **result}
 
+    if verify:
+        compare_backends(
+            envs, report, lambda id, each: {"batch_size": sizes[0]} | measure(id, sizes[0], each)
+        )
+        return
     rows = []
     common = {"work": "train" if train else "rollout", "length": length, "chunk_size": chunk_size}
     common["backend"] = backend

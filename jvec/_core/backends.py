@@ -14,7 +14,7 @@ import jax
 from jax.extend import core
 
 from jvec._core.arguments import suggest
-from jvec._kernel import Kernel, Unsupported
+from jvec._kernel import Kernel, Unsupported, has_gpu
 
 Backend = Literal["auto", "kernel", "xla"]
 """What `backend=` takes."""
@@ -59,12 +59,16 @@ def attempt(backend: Backend, build: Callable[[], Kernel]) -> Kernel | Unsupport
         return Unsupported('the backend is set to "xla"')
     if _is_jit_disabled():
         return Unsupported("jit is disabled")
-    if jax.default_backend() != "cpu":
-        return Unsupported(f"kernels run on CPU, and JAX is on {jax.default_backend()}")
+    if (platform := jax.default_backend()) != "cpu":
+        if not has_gpu():
+            return Unsupported(f"kernels run on CPU and CUDA, and JAX is on {platform}")
+        if backend == "auto":
+            return Unsupported('on a GPU, kernels are unproven, and need backend="kernel"')
     try:
         kernel = build()
     except Unsupported as reason:
         return reason
+    kernel.on_gpu = backend == "kernel"
     return kernel.slow if kernel.slow and backend == "auto" else kernel
 
 

@@ -10,7 +10,7 @@ from jvec._core.env import Env, name_of
 from jvec._core.parameters import prepare
 from jvec._core.policy import PolicyLike, as_policy
 from jvec._core.rollout import Steps
-from jvec._kernel import describe_processor
+from jvec._kernel import describe_processor, has_gpu
 
 
 def explain(env: Env, policy: PolicyLike | None = None, *, memory: Any = None) -> str:
@@ -31,7 +31,8 @@ def explain(env: Env, policy: PolicyLike | None = None, *, memory: Any = None) -
         what = f"{name_of(env)} and the policy run as one kernel, time loop included"
     else:
         what = f"each step of {name_of(env)} is a kernel"
-    text = f"kernel: {what}, on {describe_processor()}."
+    where = "the GPU, with a thread for each world" if has_gpu() else describe_processor()
+    text = f"kernel: {what}, on {where}."
     if choice.whole is None and policy is not None:
         text += f" The policy and the time loop run on XLA, because {choice.reason}."
     return text

@@ -25,13 +25,13 @@ class PrefetchedResets(NamedTuple):
     """Each world's next start, drawn ahead of need."""
 
     world: World
-    drawn_at: Array
-    """The episode key's low word at the draw. A prefetched reset is stale once that changes."""
+    drawn_for: Array
+    """The low word of its episode's key. A prefetched reset is stale unless that is the next."""
 
     @classmethod
     def stale(cls, state: State) -> "PrefetchedResets":
         """Placeholders, so that nothing is drawn until an episode ends."""
-        return cls(state.world, state.streams.previous_low)
+        return cls(state.world, state.streams.low)
 
 
 def from_prefetched(
@@ -44,9 +44,9 @@ def from_prefetched(
 
     def draw() -> PrefetchedResets:
         start = over_batch(lambda state: transition.next_start(env, state.streams), done.ndim)
-        return PrefetchedResets(vary_like(start(state), state), state.streams.low)
+        return PrefetchedResets(vary_like(start(state), state), state.streams.next_low)
 
-    is_short = jnp.any(done & (prefetched.drawn_at != state.streams.low))
+    is_short = jnp.any(done & (prefetched.drawn_for != state.streams.next_low))
     prefetched = lax.cond(worth_running(is_short), draw, lambda: prefetched)
     return over_batch(transition.restart_from, done.ndim)(state, done, prefetched.world), prefetched
 

@@ -28,6 +28,7 @@ from jvec._core.parameters import prepare
 from jvec._core.policy import Policy, PolicyLike, as_policy
 from jvec._core.state import State, Step
 from jvec._core.stepping import XLA, Choice, Player
+from jvec._core.time_loop import scan_time
 from jvec._kernel import Kernel
 from jvec.typing import PyTree
 
@@ -183,12 +184,12 @@ def _scan(
     def trim(tree: PyTree) -> Any:
         return jax.tree.map(lambda x: x[:count], tree) if is_padded else tree
 
-    def step_batch(carry: Carry, _: None) -> tuple[Carry, Any]:
+    def step_batch(carry: Carry) -> tuple[Carry, Any]:
         carry, kept = steps.advance(env, policy, carry, choice)
         return carry, trim(kept)  # here, so that the trajectory is never copied
 
     if is_padded:
         state = pad(state, padded_size(count))
     prefetched = None if plan.lazy_reset else restarts.PrefetchedResets.stale(state)
-    (state, _), series = jax.lax.scan(step_batch, (state, prefetched), length=plan.length)
+    (state, _), series = scan_time(step_batch, (state, prefetched), plan.length)
     return trim(state), series

@@ -47,9 +47,9 @@ class Streams(struct.PyTreeNode):
         return jax.random.wrap_key_data(words, impl="threefry2x32")
 
     @property
-    def previous_low(self) -> Array:
-        """The last episode's low word, which does not come round again for 2**32 episodes."""
-        return self.low - _STRIDE_LOW
+    def next_low(self) -> Array:
+        """The next episode's low word. One does not come round again for 2**32 episodes."""
+        return self.low + _STRIDE_LOW
 
     def advance(self, where: ArrayLike) -> "Streams":
         """Move to the next episode's base if `where` is true."""

@@ -1,14 +1,16 @@
-"""Compiles one world's program into a kernel with a vector lane for each world.
+"""Compiles one world's program into a kernel with a vector lane or a thread for each world.
 
 It knows nothing of environments or learning. The passes are:
 
     1. `stablehlo`   a jaxpr as StableHLO
     2. `scalarize`   its arrays taken apart, into a `graph` of scalar operations
     3. `schedule`    their order, their loops, and what is the same for all worlds
-    4. `cpu`         LLVM, machine code, threads, and the call from XLA
+    4. `codegen`     LLVM's IR for one step
+    5. `cpu`, `cuda` the loops around it, machine code, and the call from XLA
 """
 
 from jvec._kernel.cpu.launch import count_cores, describe_processor
+from jvec._kernel.cuda.launch import has_gpu
 from jvec._kernel.errors import Unsupported
 from jvec._kernel.kernel import Kernel
 from jvec._kernel.primitive import is_on_one_cpu
@@ -21,6 +23,7 @@ __all__ = [
     "any_lane",
     "count_cores",
     "describe_processor",
+    "has_gpu",
     "is_lowering",
     "is_on_one_cpu",
 ]

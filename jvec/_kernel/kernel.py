@@ -41,6 +41,7 @@ class Kernel:
     ) -> None:
         runtime.get()
         self.mode = mode
+        self.on_gpu = False  # set it to keep the kernel in a program that is lowered for CUDA
         arguments, structure = jax.tree.flatten((shared, fixed, carry))
         types = [_type_of(x) for x in arguments]
 
@@ -73,6 +74,7 @@ class Kernel:
             self._is_shared + (is_queue,) * num_carried,
             is_wanted + (False,) * is_queue,
             None if is_queue else length,
+            self.on_gpu,
         )
 
     def instead_of(

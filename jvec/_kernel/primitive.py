@@ -1,8 +1,8 @@
 """The JAX primitive that puts a kernel's results in place of plain JAX's.
 
 Its operands are the kernel's inputs, and then the same results as plain JAX computes them. Lowered
-for one CPU, it calls the kernel, and XLA drops the plain program, which nothing reads. Everywhere
-else it passes the plain results on. So whatever transforms a program sees ordinary operations.
+for one CPU or GPU, it calls the kernel, and XLA drops the plain program, which nothing reads.
+Elsewhere it passes the plain results on. So whatever transforms a program sees plain operations.
 """
 
 import itertools
@@ -16,6 +16,7 @@ from jax.extend import core
 from jax.interpreters import ad, batching, mlir, partial_eval
 
 from jvec._kernel.cpu import launch, runtime
+from jvec._kernel.cuda import launch as cuda
 from jvec._kernel.program import Call
 from jvec._kernel.stablehlo import is_lowering
 
@@ -35,30 +36,45 @@ ad.primitive_jvps[kernel_p] = lambda primals, tangents, call, batch_shape: (
 )
 
 
-def is_on_one_cpu(context: Any) -> bool:
-    """Whether this is one CPU device's code: the whole program, or the inside of a `shard_map`."""
-    if set(context.module_context.platforms) != {"cpu"}:
-        return False
-    axes = context.module_context.axis_context
+def _sole_platform(context: Any) -> str | None:
+    """If this is one device's code: the whole program, or the inside of a `shard_map`."""
+    platforms, axes = context.module_context.platforms, context.module_context.axis_context
     if hasattr(axes, "manual_axes"):
-        return set(axes.manual_axes) == set(axes.mesh.axis_names)
-    return getattr(axes, "num_devices", None) == 1
+        is_one = set(axes.manual_axes) == set(axes.mesh.axis_names)
+    else:
+        is_one = getattr(axes, "num_devices", None) == 1
+    return platforms[0] if is_one and len(set(platforms)) == 1 else None
 
 
-def _lower(context: Any, *operands: Any, call: Call, batch_shape: tuple[int, ...]) -> Any:
+def is_on_one_cpu(context: Any) -> bool:
+    return _sole_platform(context) == "cpu"
+
+
+def _for_cpu(context: Any, call: Call, worlds: int) -> tuple[str, Any]:
     module = context.module_context
-    if module.lowering_parameters.for_export or not is_on_one_cpu(context):
-        return _plain(operands, call)
-    if is_lowering() or not (worlds := math.prod(batch_shape)):
-        return _plain(operands, call)
     devices = getattr(getattr(module.axis_context, "mesh", None), "size", 1)  # they share the cores
     kernel, plan = launch.prepare(call, worlds, launch.count_cores() // devices)
     module.add_keepalive(kernel)
+    return runtime.FFI_TARGET, plan.as_array()
+
+
+def _for_cuda(context: Any, call: Call, worlds: int) -> tuple[str, Any] | None:
+    return (cuda.FFI_TARGET, cuda.prepare(call, worlds)) if call.on_gpu else None
+
+
+TARGETS = {"cpu": _for_cpu, "cuda": _for_cuda}
+"""Each compiles a call, and returns its handler's name and its attribute, or else declines."""
+
+
+def _lower(context: Any, *operands: Any, call: Call, batch_shape: tuple[int, ...]) -> Any:
+    target, worlds = TARGETS.get(_sole_platform(context) or ""), math.prod(batch_shape)
+    if context.module_context.lowering_parameters.for_export or is_lowering():
+        return _plain(operands, call)
+    if not (prepared := target and worlds and target(context, call, worlds)):
+        return _plain(operands, call)
     count = len(call.is_shared)
-    return jax.ffi.ffi_lowering(runtime.FFI_TARGET)(
-        context.replace(avals_in=context.avals_in[:count]),
-        *operands[:count],
-        launch=plan.as_array(),
+    return jax.ffi.ffi_lowering(prepared[0])(
+        context.replace(avals_in=context.avals_in[:count]), *operands[:count], launch=prepared[1]
     )
 
 

@@ -156,3 +156,16 @@ def test_huge_evaluations_are_refused(seeds, options, message, monkeypatch):
     monkeypatch.setattr(limits, "_free_on_host", lambda: 10**10)
     with pytest.raises((ValueError, MemoryError), match=message):
         jvec.evaluate(Counter(), constant(0), seeds, **options)
+
+
+def test_the_accelerators_time_loop_equals_the_cpus(monkeypatch):
+    def run(scale):
+        traj = play(Walk(scale=scale), 12, 3, backend="xla")
+        return traj.reward.sum(), traj
+
+    expected = jax.value_and_grad(run, has_aux=True)(2.0)
+    jax.clear_caches()
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda x, cpu, default: default(x))
+    assert "optimization_barrier" in jax.jit(run).lower(2.0).as_text()
+    assert_same(jax.value_and_grad(run, has_aux=True)(2.0), expected)
+    jax.clear_caches()

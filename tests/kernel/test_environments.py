@@ -9,7 +9,8 @@ import pytest
 import jvec
 from jvec import wrappers
 
-from helpers import CountingPolicy, Squad, Walk, assert_same, index, is_mujoco, play
+from cuda_emulator import emulated
+from helpers import CountingPolicy, Squad, Walk, assert_same, index, one_id_for_each_class, play
 
 
 def assert_steps_agree(env, policy=None, steps=40, memory=None, tolerance=1e-5):
@@ -22,12 +23,15 @@ def assert_steps_agree(env, policy=None, steps=40, memory=None, tolerance=1e-5):
     assert state.episode.min() > 0
 
 
-@pytest.mark.parametrize("id", [id for id in jvec.list_envs() if not is_mujoco(id)])
-def test_every_id(id):
+@pytest.mark.parametrize("id", one_id_for_each_class(mujoco=False))
+def test_every_class(id):
     """tests/envs/test_mujoco.py holds each back end to the reference, for the MuJoCo tasks."""
     env = jvec.make(id, max_steps=17)
     assert "one kernel" in jvec.explain(env, jvec.random_policy(env))
     assert_steps_agree(env)
+    on_cpu = play(env, 40, 37, backend="kernel")
+    with emulated():  # the GPU's code takes the same operations, so it must give the same bits
+        assert_same(play(env, 40, 37, backend="kernel"), on_cpu, 0)
 
 
 @pytest.mark.usefixtures("x64")

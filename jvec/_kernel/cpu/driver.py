@@ -1,17 +1,15 @@
-"""The loops around a step: over worlds and time, between the call's buffers and the lanes.
-
-The buffers are the call's inputs, and then its wanted results, each in row-major order.
-"""
+"""The loops around a step: over worlds and time, between the call's buffers and the lanes."""
 
 from typing import NamedTuple
 
+from jvec._kernel.codegen.body import Home, Memory
+from jvec._kernel.codegen.llvm import Function, Module, Operand
+from jvec._kernel.codegen.step import Array, Step
 from jvec._kernel.cpu import transpose
-from jvec._kernel.cpu.body import Body, Home, Memory
-from jvec._kernel.cpu.llvm import Function, Module, Operand
-from jvec._kernel.graph import Node
 from jvec._kernel.program import Call
-from jvec._kernel.schedule import schedule, work
 
+# The call's buffers; a thread's working memory; and the inputs of the block's worlds.
+_STEP = "ptr noalias %buffers, ptr noalias %scratch, ptr noalias %block"
 # Run the worlds from `first` up to `end`, of `worlds` in all, `group` at a time. Both `first` and
 # `group` are multiples of the width.
 _RUN = "ptr %buffers, ptr %scratch, i64 %first, i64 %end, i64 %worlds, i64 %length, i64 %group"
@@ -25,56 +23,19 @@ class Source(NamedTuple):
     work: int  # roughly the instructions in a step of one block
 
 
-class _Array(NamedTuple):
-    buffer: int
-    home: Home
-    node: Node
-    is_shared: bool = False
-
-    @property
-    def row_bytes(self) -> int:
-        return self.node.size * self.node.dtype.itemsize
-
-
 def generate(call: Call, width: int) -> Source:
-    program, module = call.program.scalars, Module(width)
-    num_carried = call.program.num_carried
-    first_carried = len(program.inputs) - num_carried
-    pairs = zip(program.inputs[first_carried:], program.outputs, strict=False)
-    carried = {old: new for old, new in pairs if old and new}
-    inputs = {node: i for i, node in enumerate(program.inputs) if node}
-    shared = {node: i for node, i in inputs.items() if call.is_shared[i] and node not in carried}
-
-    # A carried result is read from its input's place, after the last step.
-    results = [*program.inputs[first_carried:], *program.outputs[num_carried:]]
-    wanted = [i for i, is_wanted in enumerate(call.is_wanted) if is_wanted]
-    buffers = [(len(program.inputs) + j, i, n) for j, i in enumerate(wanted) if (n := results[i])]
-    flag = program.outputs[-1] if call.length is None else None
-    plan = schedule(program, [n for *_, n in buffers] + ([flag] if flag else []), carried, shared)
-
-    memory = Memory(width, shared)
-    loaded = [node for node in inputs if node in plan.live and node not in shared]
-    for node in loaded:
-        memory.homes[node] = memory.allocate(node.dtype, node.size, "%block")
-    memory.place_rows_in_joins(plan.live)
-    Body(module, "setup", memory, plan).run(plan.setup)
-    step = Body(module, "step", memory, plan)
-    step.run(plan.steps)
-    finals = [_Array(b, memory.home(n), n) for b, i, n in buffers if i < num_carried]
-    outputs = [_Array(b, step.result(n), n) for b, i, n in buffers if i >= num_carried]
-    flag_home = step.result(flag) if flag else None
-    step.assign([(old, new) for old, new in carried.items() if old in plan.live])
-    starts = [_Array(inputs[n], memory.home(n), n, call.is_shared[inputs[n]]) for n in loaded]
-
+    module, memory = Module(width), Memory(width)
+    step = Step(call, memory)
+    step.write_setup(module.define("setup", _STEP))
+    outputs, flag = step.write(module.define("step", _STEP))
     scratch_bytes = memory.size("%scratch") + 64 * transpose.OVERREAD
     driver = _Driver(module.define("run", _RUN, ""), scratch_bytes, memory.size("%block"))
-    if flag_home is None:
-        driver.scan(starts, outputs, finals)
+    if flag is None:
+        driver.scan(step.starts, outputs, step.finals)
     else:
-        driver.queue(starts, outputs, flag_home)
-    _define_populate(module, outputs if flag_home is None else [])
-    moved = sum(array.node.size for array in outputs)
-    return Source(str(module), scratch_bytes, memory.size("%block"), work(plan.steps) + moved + 1)
+        driver.queue(step.starts, outputs, flag)
+    _define_populate(module, outputs if flag is None else [])
+    return Source(str(module), scratch_bytes, memory.size("%block"), step.work)
 
 
 class _Driver:
@@ -84,7 +45,7 @@ class _Driver:
         self._worlds_of_lanes = code.let(f"alloca [{self.width + 1} x i64]")
         self._call("setup", self._blocks)
 
-    def scan(self, starts: list[_Array], outputs: list[_Array], finals: list[_Array]) -> None:
+    def scan(self, starts: list[Array], outputs: list[Array], finals: list[Array]) -> None:
         """Time is the outer loop of a group of blocks, so that each output is written in runs."""
         code = self.code
         with code.count("%first", "%end", "%group") as first:
@@ -109,7 +70,7 @@ class _Driver:
                 block, valid = self._block(first, world)
                 self._store(finals, block, world, valid)
 
-    def queue(self, starts: list[_Array], outputs: list[_Array], flag: Home) -> None:
+    def queue(self, starts: list[Array], outputs: list[Array], flag: Home) -> None:
         """A lane whose world is finished takes the next one, so that none waits for another.
 
         When there is no next one, it plays the first world again, and keeps nothing.
@@ -148,7 +109,7 @@ class _Driver:
                         self._store(outputs, block, world, 1, lane)
                     take_world(lane)
 
-    def _prefetch(self, arrays: list[_Array], row: str) -> None:
+    def _prefetch(self, arrays: list[Array], row: str) -> None:
         """Fetch the cache lines that this step will write, while it computes."""
         code, hints = self.code, ("i32 1", "i32 3", "i32 1")  # to write, to keep, and as data
         for array in arrays:
@@ -167,18 +128,18 @@ class _Driver:
         )
         return block, code.integer("min", code.integer("sub", "%end", world), self.width)
 
-    def _rows(self, array: _Array, row: str) -> str:
+    def _rows(self, array: Array, row: str) -> str:
         start = self.code.let(f"load ptr, ptr {self.code.address('%buffers', array.buffer, 8)}")
         return start if array.is_shared else self.code.address(start, row, array.row_bytes)
 
-    def _lanes(self, array: _Array, block: str, lane: Operand) -> str:
+    def _lanes(self, array: Array, block: str, lane: Operand) -> str:
         base = block if array.home.base == "%block" else array.home.base
         start = self.code.address(base, array.home.offset)
         return self.code.address(start, lane, array.node.dtype.itemsize)
 
     def _load(
         self,
-        arrays: list[_Array],
+        arrays: list[Array],
         block: str,
         row: str,
         valid: Operand,
@@ -191,19 +152,19 @@ class _Driver:
             self._move("jvec_load", array, *places, *counts)
 
     def _store(
-        self, arrays: list[_Array], block: str, row: str, valid: Operand, lane: Operand = 0
+        self, arrays: list[Array], block: str, row: str, valid: Operand, lane: Operand = 0
     ) -> None:
         for array in arrays:
             places = self._lanes(array, block, lane), self._rows(array, row)
             self._move("jvec_store", array, *places, valid)
 
-    def _move(self, name: str, array: _Array, lanes: str, rows: str, *counts: Operand) -> None:
+    def _move(self, name: str, array: Array, lanes: str, rows: str, *counts: Operand) -> None:
         numbers = (f"i64 {number}" for number in (array.node.size, self.width, *counts))
         name = f"{name}{8 * array.node.dtype.itemsize}"
         self.code.call("void", name, f"ptr {lanes}", f"ptr {rows}", *numbers)
 
 
-def _define_populate(module: Module, outputs: list[_Array]) -> None:
+def _define_populate(module: Module, outputs: list[Array]) -> None:
     """Map one of `parts` shares of each output's pages. An output has `rows` rows."""
     code = module.define("populate", "ptr %buffers, i64 %rows, i64 %part, i64 %parts", "")
     total = code.integer("mul", "%rows", sum(array.row_bytes for array in outputs))

@@ -18,20 +18,20 @@ class Target(NamedTuple):
 
 
 @functools.cache
-def _llvm() -> Any:
+def binding() -> Any:
     try:
-        from llvmlite import binding
+        from llvmlite import binding as llvm
     except (ImportError, OSError) as error:
         raise Unsupported(f"llvmlite cannot be imported ({error})") from error
-    binding.initialize_all_targets()
-    binding.initialize_all_asmprinters()
-    return binding
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm
 
 
 @functools.cache
 def host() -> Target:
     """Raises `Unsupported` where kernels cannot run."""
-    llvm = _llvm()
+    llvm = binding()
     triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
     width = None
     if triple.startswith(("aarch64", "arm64")):
@@ -48,13 +48,13 @@ def host() -> Target:
 
 def _machine(target: Target) -> Any:
     options = {"opt": 2, "reloc": "pic", "codemodel": "small"}
-    family = _llvm().Target.from_triple(target.triple)
+    family = binding().Target.from_triple(target.triple)
     return family.create_target_machine(target.cpu, target.features, **options)
 
 
 def assemble(text: str, target: Target) -> bytes:
     """An object file. The graph is already simplified, so LLVM only chooses instructions."""
-    llvm = _llvm()
+    llvm = binding()
     # A context keeps every constant that it has seen, so each module has its own.
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple = target.triple
@@ -67,7 +67,7 @@ def assemble(text: str, target: Target) -> bytes:
 @functools.cache
 def _linker() -> Any:
     """JITLink maps code beside its constants. MCJIT may map them out of reach, and then aborts."""
-    return _llvm().create_lljit_compiler(use_jit_link=True)
+    return binding().create_lljit_compiler(use_jit_link=True)
 
 
 class Library:
@@ -77,7 +77,7 @@ class Library:
     """
 
     def __init__(self, code: bytes, exports: Iterable[str], base: "Library | None" = None) -> None:
-        builder = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
+        builder = binding().JITLibraryBuilder().add_object_img(code).add_current_process()
         for name, address in base.addresses.items() if base else ():
             builder.import_symbol(name, address)
         exports = list(exports)

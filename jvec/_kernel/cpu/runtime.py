@@ -12,8 +12,8 @@ from typing import Any
 
 import jax
 
+from jvec._kernel.codegen.llvm import Module
 from jvec._kernel.cpu import machine
-from jvec._kernel.cpu.llvm import Module
 from jvec._kernel.errors import Unsupported
 
 FFI_TARGET = "jvec_kernel"
@@ -70,11 +70,15 @@ class Kernel:
     entry: int  # the address
 
 
+def ffi_source() -> str:
+    return importlib.resources.files("jvec._kernel.codegen").joinpath("ffi.ll").read_text("utf-8")
+
+
 def source(target: machine.Target) -> str:
     """The runtime's IR."""
     fixed = importlib.resources.files(__package__).joinpath("runtime.ll").read_text("utf-8")
     family = "x86" if target.triple.startswith("x86") else "arm"
-    return "\n".join([fixed, _FLUSH_DENORMALS[family], str(_copies(target.width))])
+    return "\n".join([ffi_source(), fixed, _FLUSH_DENORMALS[family], str(_copies(target.width))])
 
 
 def _copies(width: int) -> Module:

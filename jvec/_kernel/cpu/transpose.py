@@ -1,6 +1,6 @@
 """From a vector of lanes for each element, to a row of elements for each world."""
 
-from jvec._kernel.cpu.llvm import Function, indices
+from jvec._kernel.codegen.llvm import Function, indices
 
 OVERREAD = 3  # vectors that may be read, though never used, past the last element
 _ONE_SHUFFLE = 8  # elements; the shuffles that LLVM makes of one grow with the square

@@ -152,5 +152,5 @@ TD3: Presets = {"Pendulum-v1": _PENDULUM | _STEADIER, **_for_robots(_REPLAYED_RO
 
 ALPHAZERO: Presets = {
     "TicTacToe-v0": {"total_frames": 2**18, "hidden": (128, 128), "buffer_size": 2**16},
-    "ConnectFour-v0": {"total_frames": 2**20},
+    "ConnectFour-v0": {"total_frames": 3 * 2**20, "gradient_steps": 48, "play_simulations": 200},
 }

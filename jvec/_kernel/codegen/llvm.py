@@ -30,8 +30,8 @@ def indices(values: Any) -> str:
 
 
 class Module:
-    def __init__(self, width: int) -> None:
-        self.width = width
+    def __init__(self, width: int, library_prefix: str = "") -> None:
+        self.width, self.library_prefix = width, library_prefix
         self._declarations: dict[str, None] = {}
         self._tables: dict[bytes, str] = {}
         self.functions: dict[str, Function] = {}
@@ -66,7 +66,12 @@ class Function:
 
     def __init__(self, module: Module, signature: str) -> None:
         self.module, self._block = module, "entry"
-        self._lines = [f"define {signature} #0 {{", "entry:"]
+        self._head = [f"define {signature} #0 {{", "entry:"]
+        self._lines: list[str] = []
+
+    def declare(self, variable: str) -> None:
+        """Put an `alloca` before all the code."""
+        self._head.append(variable)
 
     def do(self, instruction: str) -> None:
         self._lines.append(instruction)
@@ -154,4 +159,4 @@ class Function:
         self._block = label
 
     def __str__(self) -> str:
-        return "\n".join([*self._lines, "ret void", "}"])
+        return "\n".join([*self._head, *self._lines, "ret void", "}"])

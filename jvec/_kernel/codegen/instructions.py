@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jvec._kernel.cpu.llvm import Function
+from jvec._kernel.codegen.llvm import Function
 from jvec._kernel.graph import DType, Node
 
 # For floats, signed integers, and unsigned ones or booleans. A name with a dot is an intrinsic.
@@ -52,7 +52,8 @@ def compute(code: Function, node: Node, values: list[str]) -> str:
     if node.op == "bitcast":
         return code.let(f"bitcast {vector(dtype)} {values[0]} to {vector(node.dtype)}")
     is_division = node.op in ("divide", "remainder") and dtype.kind != "f"
-    if is_division and dtype.itemsize <= 4 and not values[1].startswith("splat"):
+    is_narrow_vector = code.module.width > 1 and dtype.itemsize <= 4
+    if is_division and is_narrow_vector and not values[1].startswith("splat"):
         return _divide_as_doubles(code, node.op, dtype, *values)
     return operate(code, node.op, dtype, values)
 

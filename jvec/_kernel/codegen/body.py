@@ -4,13 +4,11 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from jvec._kernel.cpu import instructions
-from jvec._kernel.cpu.llvm import Function, Module, Operand, element_type, indices, literal
+from jvec._kernel.codegen import instructions
+from jvec._kernel.codegen.llvm import Function, Operand, element_type, indices, literal
 from jvec._kernel.graph import Branch, DType, Loop, Node
 from jvec._kernel.schedule import Nested, Schedule, Step, Sweep
 
-# The call's buffers; a thread's working memory; and the inputs of the block's worlds.
-PARAMETERS = "ptr noalias %buffers, ptr noalias %scratch, ptr noalias %block"
 _CACHE_LINE = 64
 
 
@@ -24,8 +22,9 @@ class Home(NamedTuple):
 class Memory:
     """A node has a home, unless it is a constant or shared input, with one value for all lanes."""
 
-    def __init__(self, width: int, shared: dict[Node, int]) -> None:
-        self.width, self.shared = width, shared  # each shared input's index among the buffers
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.shared: dict[Node, int] = {}  # each shared input's index among the buffers
         self.homes: dict[Node, Home] = {}
         self._ends = {"%scratch": 0, "%block": 0}
 
@@ -64,9 +63,9 @@ class Memory:
 
 
 class Body:
-    def __init__(self, module: Module, name: str, memory: Memory, schedule: Schedule) -> None:
-        self.code: Function = module.define(name, PARAMETERS)
-        self._vector, self._memory, self._schedule = module.vector, memory, schedule
+    def __init__(self, code: Function, memory: Memory, schedule: Schedule) -> None:
+        self.code = code
+        self._vector, self._memory, self._schedule = code.module.vector, memory, schedule
         self._registers: dict[Node, str] = {}
         self._position: Operand = 0  # in the current sweep
 
@@ -184,6 +183,9 @@ class Body:
         words, element = f"<{width} x i32>", element_type(dtype, in_memory=True)
         limit = f"{words} splat (i32 {source.size - 1})"
         at = code.call(words, f"llvm.umin.v{width}i32", f"{words} {self._value(index)}", limit)
+        if width == 1:
+            word = code.let(f"bitcast {words} {at} to i32")
+            return self._load(source, code.let(f"zext i32 {word} to i64"))
         if not self._memory.is_table(source):
             at = code.let(f"mul {words} {at}, splat (i32 {width})")
             at = code.let(f"add {indices(range(width))}, {at}")
@@ -208,10 +210,11 @@ class Body:
         with code.when(code.any(mask), is_rare=True):
             for value, home in zip(arguments, homes, strict=True):
                 self._store(dtype, value, home)
-            with code.count(0, self._memory.width) as lane:
+            width, name = self._memory.width, code.module.library_prefix + node.value
+            with code.count(0, width) if width > 1 else contextlib.nullcontext(0) as lane:
                 places = [code.address(code.address(*h), lane, dtype.itemsize) for h in homes]
                 scalars = [f"{element} {code.let(f'load {element}, ptr {p}')}" for p in places]
-                result = code.call(element, node.value + "f" * (dtype.itemsize == 4), *scalars)
+                result = code.call(element, name + "f" * (dtype.itemsize == 4), *scalars)
                 code.do(f"store {element} {result}, ptr {places[0]}")
         vector = self._vector(dtype)
         results = code.let(f"load {vector}, ptr {code.address(*homes[0])}, align 1")

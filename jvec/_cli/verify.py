@@ -1,0 +1,95 @@
+"""`jvec bench --verify`: the kernel against XLA, on this machine's own device."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+import jvec
+from jvec._cli.machine import describe_machine
+
+_WORLDS = 67  # which fill no block and no vector
+_STEPS, _EPISODE = 24, 10
+_TOLERANCE = 1e-3  # of one step, as a share of 1 + the largest value in the array
+_OUTLIERS = 0.01  # the share of steps that may differ: rounding can decide a contact or an ending
+
+
+def verify(ids: Sequence[str], path: Path, time: Callable[[str, Any], dict[str, Any]]) -> None:
+    """`time(id, backend)` measures a rollout. The report is rewritten after each environment."""
+    if path.exists():
+        raise FileExistsError(f"{path} exists; remove it, or choose another --report")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"there is no folder {str(path.parent)!r} for the report")
+    report, failed = describe_machine() | {"results": []}, []
+    for id in ids:
+        row: dict[str, Any] = {"env": id}
+        try:
+            row |= _compare(jvec.make(id))
+            row |= {backend: time(id, backend) for backend in ("kernel", "xla")}
+        except (RuntimeError, ValueError) as error:  # what a driver says belongs in the report
+            row |= {"agrees": False, "error": str(error)}
+        report["results"].append(row)
+        path.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+        failed += [id] * (not row["agrees"])
+        print(_as_line(row), flush=True)
+    print(f"wrote {path}")
+    if failed:
+        raise ValueError(
+            f"the back ends do not agree on {', '.join(failed)}; please send us {path}"
+        )
+
+
+def _compare(env: jvec.Env) -> dict[str, Any]:
+    """Both take each step from one state. A whole rollout must then equal the kernel's steps."""
+    if "max_steps" in getattr(env, "unwrapped", env).__dataclass_fields__:
+        env = env.replace(max_steps=_EPISODE)  # so that resets are compared too
+    policy, state = jvec.random_policy(env), jvec.reset(env, 0, _WORLDS)
+    whole = jvec.rollout(env, policy, state, _STEPS, backend="kernel")[1]
+    errors, steps = [], []
+    for _ in range(_STEPS):
+        expected = jvec.rollout(env, policy, state, 1, backend="xla")
+        state, step = jvec.rollout(env, policy, state, 1, backend="kernel")
+        first = (jax.tree.map(lambda x: x[0], each) for each in (step, expected[1]))
+        errors.append(_errors(*zip((state, expected[0]), first, strict=True)))
+        steps.append(step)
+    joined = jax.tree.map(lambda *parts: np.concatenate(parts), *steps)
+    pairs = zip(*map(jax.tree.leaves, (joined, whole)), strict=True)
+    is_seamless = all(np.array_equal(a, b, equal_nan=True) for a, b in pairs)
+    differing = int((np.array(errors) > _TOLERANCE).sum())
+    return {
+        "agrees": is_seamless and differing <= _OUTLIERS * _WORLDS * _STEPS,
+        "steps": _WORLDS * _STEPS,
+        "differing_steps": differing,
+        "median_error": float(np.median(errors)),
+        "worst_error": float(np.max(errors)),
+        "rollout_equals_steps": is_seamless,
+    }
+
+
+def _errors(got: Any, expected: Any) -> np.ndarray:
+    """Each world's largest. An integer or a flag that differs, or a NaN on one side, counts 1."""
+    worst = np.zeros(_WORLDS)
+    for pair in zip(*map(jax.tree.leaves, (got, expected)), strict=True):
+        keyless = (jax.random.key_data(x) if jvec.extend.is_key(x) else x for x in pair)
+        a, b = (np.asarray(x).reshape(_WORLDS, -1) for x in keyless)
+        error = a != b
+        if a.dtype.kind == "f":
+            with np.errstate(invalid="ignore"):
+                gap = abs(a - b) / (1 + abs(b).max(1, keepdims=True, initial=0))
+            error = np.where(error & ~(np.isnan(a) & np.isnan(b)), np.fmin(gap, 1), 0)
+        worst = np.maximum(worst, error.max(1, initial=0))
+    return worst
+
+
+def _as_line(row: dict[str, Any]) -> str:
+    if "error" in row:
+        return f"{row['env']}: FAILED: {row['error'].splitlines()[0]}"
+    speeds = (f"{x} {row[x].get('steps_per_second', 0):,.0f}" for x in ("kernel", "xla"))
+    return (
+        f"{row['env']}: {'agree' if row['agrees'] else 'DIFFER'}; {row['differing_steps']} of "
+        f"{row['steps']:,} steps differ, worst error {row['worst_error']:.1e}; "
+        f"steps/s: {', '.join(speeds)}"
+    )

@@ -1,0 +1,1 @@
+"""The target for NVIDIA's GPUs: a thread for each world."""

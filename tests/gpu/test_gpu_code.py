@@ -1,0 +1,49 @@
+"""NVIDIA's assembler and XLA's GPU compiler take what jvec makes. Nothing here runs on a GPU."""
+
+import jax
+import jax.numpy as jnp
+import pytest
+from launches import LENGTH, count_rollout, recorded_ptx
+
+import jvec
+
+from gpu_compiler import assemble, compile_for_h100, count_launches
+
+
+@pytest.mark.parametrize("id", ["CartPole-v1", "MinAtar/Breakout-v1", "Othello-v0", "Hopper-v5"])
+def test_a_rollout_is_one_launch(id):
+    with recorded_ptx() as texts:
+        assert count_rollout(id, "kernel") == (1, 0, 0)
+    assert ".extern" not in texts[0]
+    for architecture in ("sm_80", "sm_90"):
+        assembled = assemble(texts[0], architecture)
+        assert id == "Hopper-v5" or assembled.spilled_bytes == 0
+        assert id != "CartPole-v1" or assembled.stack_bytes == 0  # all in registers
+
+
+def test_the_mathematical_library_is_linked():
+    def policy(key, obs):
+        return jnp.arctan2(obs[:1], obs[1]) ** obs[2]
+
+    env = jvec.make("Pendulum-v1")
+    with jax.enable_x64(True), recorded_ptx() as texts:
+        compile_for_h100(
+            lambda keys: jvec.evaluate(env, policy, keys, backend="kernel"), jnp.arange(70)
+        )
+    assert "__nv_atan2" in texts[0]
+    assert assemble(texts[0], "sm_90").registers > 0
+
+
+def test_with_a_network_the_step_is_a_kernel():
+    learner = jvec.learn.make("CartPole-v1", backend="kernel", rollout_length=7, minibatches=1)
+    with recorded_ptx() as texts:
+        program = compile_for_h100(type(learner).collect, learner, jax.eval_shape(learner.init, 0))
+    assert texts
+    assert count_launches(program).synchronised == 0
+
+
+@pytest.mark.parametrize(("id", "most"), [("CartPole-v1", 4), ("MinAtar/Breakout-v1", 5)])
+def test_xlas_own_steps_are_few_launches(id, most):
+    counts = count_rollout(id, "xla")
+    assert counts.synchronised == 0
+    assert 1 <= counts.launches / LENGTH <= most
