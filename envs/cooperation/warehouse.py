@@ -126,7 +126,9 @@ class Warehouse(jvec.Env, kw_only=True):
         ]:
             for centre in np.argwhere(flags.T):
                 canvas.box(centre - half, centre + half, colour)
-        for *centre, direction, is_carrying in zip(*world[:4], strict=True):
+        for centre, direction, is_carrying in zip(
+            np.transpose(world[:2]), *world[2:4], strict=True
+        ):
             canvas.disc(centre, 0.33, _canvas.RED if is_carrying else _canvas.ORANGE)
             nose = np.add(centre, (0.33 * _DX[direction], 0.33 * _DY[direction]))
             canvas.line([centre, nose], _canvas.INK, 2)

@@ -64,7 +64,7 @@ class Bitboard(NamedTuple):
 
 
 def union(boards: Array, axis: int = -2) -> Array:
-    return jnp.bitwise_or.reduce(boards, axis)
+    return jnp.bitwise_or.reduce(boards, axis=axis)
 
 
 def count(board: Array) -> Array:

@@ -21,7 +21,7 @@ class _Chain(NamedTuple):
     corners: Array  # [room, x and y]
     sizes: Array
     entries: Array
-    count: Array  # rooms so far
+    placed: Array  # rooms so far
     entry_wall: Array  # of the last
     failures: Array  # at the next
     draws: Array
@@ -41,7 +41,7 @@ class MultiRoom(WithObjects, kw_only=True):
         chain_key, rest_key = jvec.random.split(key)
         blank, zero = jnp.zeros((self.num_rooms, 2), jnp.int32), jnp.int32(0)
         chain = jax.lax.while_loop(
-            lambda chain: chain.count < self.num_rooms,
+            lambda chain: chain.placed < self.num_rooms,
             lambda chain: self._try_a_room(jvec.random.fold_in(chain_key, chain.draws), chain),
             _Chain(blank, blank, blank, zero, zero, zero, zero),
         )
@@ -58,7 +58,7 @@ class MultiRoom(WithObjects, kw_only=True):
 
     def _try_a_room(self, key: Array, chain: _Chain) -> _Chain:
         bits, rooms = jvec.random.bits(key, 5), np.arange(self.num_rooms)
-        is_first, last = chain.count == 0, jnp.maximum(chain.count - 1, 0)
+        is_first, last = chain.placed == 0, jnp.maximum(chain.placed - 1, 0)
         size = 4 + below(bits[:2], self.max_room_size - 3)
         exit_wall = (chain.entry_wall + 1 + below(bits[2], 3)) & 3  # east, south, west, north
         is_across, is_far = np.arange(2) == exit_wall & 1, exit_wall < 2
@@ -71,14 +71,14 @@ class MultiRoom(WithObjects, kw_only=True):
         # minigrid keeps the bottom row free, and a gap after the new room but none before it.
         fits = (corner >= 0).all() & (corner + size <= np.array([_SIDE, _SIDE - 1])).all()
         is_apart = (corner + size < chain.corners) | (chain.corners + chain.sizes <= corner)
-        fits &= (is_apart.any(-1) | (rooms >= chain.count - 1)).all()
+        fits &= (is_apart.any(-1) | (rooms >= chain.placed - 1)).all()
         gives_up = ~fits & (is_first | (chain.failures == _TRIES - 1))
-        is_new = (fits & (rooms == chain.count))[:, None]
+        is_new = (fits & (rooms == chain.placed))[:, None]
         return _Chain(
             corners=jnp.where(is_new, corner, chain.corners),
             sizes=jnp.where(is_new, size, chain.sizes),
             entries=jnp.where(is_new, entry, chain.entries),
-            count=jnp.where(gives_up, 0, chain.count + fits),
+            placed=jnp.where(gives_up, 0, chain.placed + fits),
             entry_wall=jnp.where(is_first, _WEST, jnp.where(fits, exit_wall ^ 2, chain.entry_wall)),
             failures=jnp.where(fits | gives_up, 0, chain.failures + 1),
             draws=chain.draws + 1,

@@ -23,7 +23,8 @@ def verify(ids: Sequence[str], path: Path, time: Callable[[str, Any], dict[str, 
         raise FileExistsError(f"{path} exists; remove it, or choose another --report")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"there is no folder {str(path.parent)!r} for the report")
-    report, failed = describe_machine() | {"results": []}, []
+    report: dict[str, Any] = describe_machine() | {"results": []}
+    failed: list[str] = []
     for id in ids:
         row: dict[str, Any] = {"env": id}
         try:

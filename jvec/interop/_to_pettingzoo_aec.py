@@ -39,7 +39,7 @@ class PettingZooAECEnv(pettingzoo.AECEnv):
     def __init__(self, parallel: PettingZooEnv) -> None:
         super().__init__()
         self._parallel, self.render_mode = parallel, parallel.render_mode
-        self.possible_agents, self.agents = parallel.possible_agents, []
+        self.possible_agents, self.agents = parallel.possible_agents, list[str]()
         self.metadata = parallel.metadata | {"is_parallelizable": not parallel.takes_turns}
         self.action_spaces, self.observation_spaces = parallel.action_spaces, {}
         for name, space in parallel.observation_spaces.items():
@@ -87,7 +87,7 @@ class PettingZooAECEnv(pettingzoo.AECEnv):
         self._chosen, self._cumulative_rewards[agent] = chosen, 0.0
         self.rewards = dict.fromkeys(self.agents, 0.0)
         if results is not None:
-            kept = self._obs, self.rewards, self.terminations, self.truncations, self.infos
+            kept: Any = self._obs, self.rewards, self.terminations, self.truncations, self.infos
             for own, new in zip(kept, results, strict=True):
                 own.update(new)
             self._masks |= {name: info.get("action_mask") for name, info in results[4].items()}

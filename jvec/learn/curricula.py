@@ -20,7 +20,10 @@ from jvec.wrappers import Levels, Randomize
 
 __all__ = ["Curriculum", "LevelBuffer", "LevelReplay", "Widening", "Width"]
 
-_SCORES = {"value_loss": abs, "positive_value_loss": functools.partial(jnp.maximum, 0)}
+_SCORES: dict[str, Any] = {
+    "value_loss": abs,
+    "positive_value_loss": functools.partial(jnp.maximum, 0),
+}
 _FIRST_SEED = 2**31  # of the levels, so that an evaluation's seeds are held out
 
 
@@ -217,7 +220,7 @@ class Widening(Curriculum):
             layer = layer.env
 
         def narrowed(name: str, low: Any, high: Any) -> tuple[Array, ...]:
-            owner = layer.env
+            owner: Any = layer.env
             while name not in owner.__dataclass_fields__:
                 owner = owner.env
             centre = jnp.clip(getattr(owner, name), low, high)

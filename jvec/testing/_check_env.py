@@ -146,12 +146,13 @@ def _check_turns(trial: _Trial) -> None:
         if not any_agent(acting, 1).all():
             raise AssertionError("it is nobody's turn, in an episode that has not ended")
         for turn, mask in _by_group(acting, masks):
-            if not np.asarray(mask).any(-1)[np.asarray(turn)].all():
+            if not np.asarray(mask)[np.asarray(turn)].any(-1).all():
                 raise AssertionError("the player whose turn it is has no legal action")
         state, _ = jvec.rollout(env, policy, state, 1)
 
 
 def _by_group(acting: PyTree, masks: PyTree) -> Iterator[tuple[Array, Array]]:
+    groups: Any
     turns, groups = jax.tree.flatten(acting)
     for turn, own in zip(turns, [] if masks is None else groups.flatten_up_to(masks), strict=False):
         yield from ((turn, mask) for mask in jax.tree.leaves(own))

@@ -117,9 +117,8 @@ class AlphaZero(Node):
         spaces = tuple(jax.tree.leaves(self.env.observation_space))
         one_hots = tuple(getattr(space, "n", None) for space in spaces)
         actions = getattr(self.env.action_space, "n", 0)
-        return search.Model(
-            self.env, _Network(one_hots, actions, self.hidden, self.channels), self.gamma
-        )
+        network: Any = _Network(one_hots, actions, self.hidden, self.channels)
+        return search.Model(self.env, network, self.gamma)
 
     def _optimiser(self, updates: Any = 0) -> Any:
         rate = self.learning_rate * jnp.maximum(1 - updates / count_updates(self), 0)
