@@ -94,9 +94,11 @@ def make(
     cls, defaults, presets = found
     check_field_names(cls, options)
     env = make_env(id, env_options or {}, host, workers)
-    chosen = dict(defaults)
+    chosen, names = dict(defaults), [id]
+    if not host and is_env_id(id) and id not in jvec.list_envs():  # a reference's id for a port
+        names += ids_of(type(env))
     for pattern, preset in presets.items():
-        chosen |= preset if fnmatch.fnmatchcase(id, pattern) else {}
+        chosen |= preset if any(fnmatch.fnmatchcase(name, pattern) for name in names) else {}
     if hasattr(options.get("optimizer"), "update"):  # it has a rate of its own
         chosen.pop("learning_rate", None)
     return checked(cls(env=env, **(chosen | options)))
