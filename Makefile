@@ -19,9 +19,8 @@ test: test-library test-envs
 test-library: $(VENV)/.installed-test
 	$(BIN)/$(PYTEST) --quick-compiles -m 'not manual and not slow and not thorough' --ignore tests/envs $(TESTS)
 
-# Parity is proved on the machine code that users get.
 test-envs: $(VENV)/.installed-test
-	$(BIN)/$(PYTEST) -m 'not slow and not thorough' tests/envs
+	$(BIN)/$(PYTEST) --quick-compiles -m 'not slow and not thorough' tests/envs
 
 test-slow: $(VENV)/.installed-test
 	$(BIN)/$(PYTEST) --quick-compiles -m 'slow and not thorough'

@@ -138,7 +138,7 @@ class Gridworld(jvec.Env, kw_only=True):
         object.__setattr__(self, name, (x, y))
         last = self._integer("size") - 2
         if not (1 <= x <= last and 1 <= y <= last):
-            raise ValueError(self._must_be(name, f"inside the walls, from 1 to {last}"))
+            raise ValueError(self._must_be(name, f"inside the walls, from 1 to size - 2 = {last}"))
 
     def _must_be(self, name: str, wanted: str) -> str:
         return f"{type(self).__name__}: {name} must be {wanted}, got {getattr(self, name)!r}"

@@ -57,7 +57,7 @@ def attempt(backend: Backend, build: Callable[[], Kernel]) -> Kernel | Unsupport
     """The kernel, or why XLA should run in its place."""
     if backend == "xla":
         return Unsupported('the backend is set to "xla"')
-    if _is_jit_disabled():
+    if is_jit_disabled():
         return Unsupported("jit is disabled")
     if (platform := jax.default_backend()) != "cpu":
         if not has_gpu():
@@ -81,14 +81,14 @@ def for_each_world(
         return Kernel(lambda shared, x, _: (None, function(shared, x)), "map", shared, inputs)
 
     outcome = attempt(backend, build)
-    if isinstance(outcome, Unsupported) and backend == "kernel" and not _is_jit_disabled():
+    if isinstance(outcome, Unsupported) and backend == "kernel" and not is_jit_disabled():
         raise KernelError(
             f'{name} cannot run with backend="kernel": {outcome}. With backend="auto", XLA runs it.'
         )
     return outcome
 
 
-def _is_jit_disabled() -> bool:
+def is_jit_disabled() -> bool:
     return bool(jax.config.values["jax_disable_jit"])
 
 

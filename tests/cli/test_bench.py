@@ -8,6 +8,8 @@ import pytest
 from jvec._cli import main, timing
 from jvec._core import limits
 
+pytestmark = pytest.mark.slow
+
 
 def test_json(capsys):
     sizes = ["--batch-sizes", "8", str(10**12), "--length", "16", "--repeats", "1"]
@@ -22,6 +24,7 @@ def test_json(capsys):
     assert huge["error"].startswith("out of memory")
 
 
+@pytest.mark.thorough
 def test_devices_and_chunks():
     flags = "--cpu-cores --devices 3 --chunk-size 2 --batch-sizes 7 12 --length 4 --json"
     command = [sys.executable, "-m", "jvec", "bench", "CartPole-v1", *flags.split()]

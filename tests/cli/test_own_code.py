@@ -15,6 +15,8 @@ import jvec
 from jvec import learn
 from jvec._core.loading import plugins
 
+pytestmark = pytest.mark.slow
+
 WALK = """
 from os import system
 

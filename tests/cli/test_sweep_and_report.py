@@ -17,6 +17,8 @@ from jvec.learn._runs import metrics, sweeps
 
 from helpers import assert_same
 
+pytestmark = pytest.mark.slow
+
 OLD_RUN = Path(__file__).parents[1] / "learn/fixtures/version1/cartpole"
 OPTIONS = """
 env = "CartPole-v1"

@@ -236,6 +236,7 @@ def test_mistakes_give_one_line_and_write_nothing(trained, arguments, message, c
     assert not any(Path().iterdir())
 
 
+@pytest.mark.slow
 def test_an_untrained_policy_ties_with_random_legal_play(tmp_path, capsys):
     sizes = ["--num-envs", "4", "--rollout-length", "4", "--total-frames", "16", "--hidden", "4"]
     main(["train", "Taxi-v4", "--out", str(tmp_path), *sizes, "--eval-seeds", "0", "--quiet"])

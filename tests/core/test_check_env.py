@@ -133,6 +133,7 @@ class Assumes32Bits(Counter):
     ],
     ids=lambda value: type(value).__name__ if isinstance(value, jvec.Env) else "",
 )
+@pytest.mark.slow
 def test_a_broken_environment_is_caught(env, check, message):
     with pytest.raises(
         EnvCheckError, match=f"(?s){type(env).__name__} failed .*{message}"

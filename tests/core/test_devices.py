@@ -18,6 +18,8 @@ from jvec._core.devices import count_cores
 
 from helpers import Counter, Squad, Walk, assert_same, constant, count_compiles, play
 
+pytestmark = pytest.mark.slow
+
 CPUS = jax.devices("cpu")
 WALK = Walk(fence=1.5)
 COLLECTIVES = re.compile("all-gather|all-reduce|all-to-all|collective-permute|reduce-scatter")
@@ -64,6 +66,7 @@ def expected_of(count):
 @example("walk", (2, 3), None, 1)
 @example("walk", (), 2, 1)
 @example("walk", (261,), 2, 67)
+@pytest.mark.thorough
 def test_every_combination_gives_the_single_device_rollout(setup, batch_shape, devices, chunk_size):
     env, policy = SETUPS[setup]
     state = jvec.reset(env, 0, batch_shape, memory=MEMORY)

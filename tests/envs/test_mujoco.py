@@ -135,8 +135,13 @@ def assert_steps_as_gymnasium(id, chosen, steps, **options):
     return errors[0]
 
 
+HUMANOIDS_SLOW = pytest.mark.parametrize(
+    "id", [pytest.param(id, marks=[pytest.mark.slow] * ("Humanoid" in id)) for id in IDS]
+)
+
+
 @pytest.mark.usefixtures("x64")
-@EVERY_ID
+@HUMANOIDS_SLOW
 def test_float64_steps(id):
     """A second step starts from positions that, as in Gymnasium, lag behind `qpos`."""
     worst = assert_steps_as_gymnasium(id, np.s_[:], 2)
@@ -183,7 +188,7 @@ def at_the_cases(env, id):
     return fresh(env).replace(world=start(env, qpos, qvel), memory=jnp.asarray(action))
 
 
-@EVERY_ID
+@HUMANOIDS_SLOW
 def test_float32_in_a_kernel(id):
     """One test, so that one worker compiles it."""
     env = jvec.make(id, max_steps=100)

@@ -19,6 +19,8 @@ from host_simulators import EngineError, Faulty
 
 from jvec.interop.host import Pool, SimulatorError
 
+pytestmark = pytest.mark.slow
+
 PATIENCE = 100  # seconds
 
 

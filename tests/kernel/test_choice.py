@@ -17,6 +17,8 @@ from jvec.interop import to_gymnasium, to_gymnasium_vector, to_pettingzoo
 
 from helpers import Counter, Walk, assert_same, constant, play
 
+pytestmark = pytest.mark.slow
+
 STILL = constant(np.zeros(3, np.float32))
 
 
@@ -205,6 +207,7 @@ def test_what_a_callers_jit_drops_is_not_written():
     assert memory.temp_size_in_bytes < memory.output_size_in_bytes / 10
 
 
+@pytest.mark.thorough
 def test_without_llvmlite():
     program = """
 import sys
@@ -249,6 +252,7 @@ def test_a_view_still_passes_on_a_parameter_called_backend():
     assert to_gymnasium(Engine(), backend="soft").reset(seed=0)[0] == 4
 
 
+@pytest.mark.thorough
 def test_a_run_keeps_its_backend_and_may_change_it(tmp_path, capsys):
     train = ["train", "CartPole-v1", "--out", str(tmp_path), "--eval-seeds", "0", "--quiet"]
     sizes = ["--num-envs", "4", "--rollout-length", "4", "--total-frames", "32"]

@@ -13,6 +13,8 @@ from jvec._kernel.cuda import launch
 from cuda_emulator import emulated
 from helpers import Squad, Walk, assert_same, play
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", autouse=True)
 def _threads():

@@ -24,6 +24,7 @@ def assert_steps_agree(env, policy=None, steps=40, memory=None, tolerance=1e-5):
 
 
 @pytest.mark.parametrize("id", one_id_for_each_class(mujoco=False))
+@pytest.mark.slow
 def test_every_class(id):
     """tests/envs/test_mujoco.py holds each back end to the reference, for the MuJoCo tasks."""
     env = jvec.make(id, max_steps=17)

@@ -22,6 +22,8 @@ from jvec._kernel.cpu import launch, machine, runtime
 from helpers import assert_same, play
 from kernel_checks import assert_close, in_kernel, kernel_of
 
+pytestmark = pytest.mark.slow
+
 IDS = ["Pendulum-v1", "MPE/simple_formation_v2", "MinAtar/Breakout-v1"]
 ARM = machine.Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon", 4)
 
@@ -39,6 +41,7 @@ def narrower(width):
 
 
 @pytest.mark.parametrize("id", IDS)
+@pytest.mark.thorough
 def test_narrower_vectors_give_the_same_bits_and_arm_gets_code(id, monkeypatch):
     expected, assemble, objects = everything(id), machine.assemble, []
     targets = narrower(8), narrower(4)
@@ -59,6 +62,7 @@ def test_narrower_vectors_give_the_same_bits_and_arm_gets_code(id, monkeypatch):
 
 
 @pytest.mark.parametrize("threads", [1, 3, 50])
+@pytest.mark.thorough
 def test_thread_count_changes_no_bit(threads, monkeypatch):
     def run():
         env = jvec.make("Acrobot-v1", max_steps=20)
@@ -129,6 +133,7 @@ def returns():
     return jvec.evaluate(env, jvec.random_policy(env), range(50)).returns.tolist()
 
 
+@pytest.mark.thorough
 def test_spawned_processes():
     expected = returns()
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:

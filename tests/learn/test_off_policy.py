@@ -149,6 +149,7 @@ def plain(state):
 
 
 @pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.slow
 def test_a_resumed_run_equals_an_unbroken_one_and_a_vmapped_one(name, tmp_path):
     learner, settings = LEARNERS[name](), {"seed": 1, "eval_seeds": 0, "progress": False}
     whole = learn.run(learner, tmp_path / "whole", **settings)
@@ -193,6 +194,7 @@ def test_a_nan_stops_a_run_during_its_warm_up(tmp_path):
     assert learn.open_run(tmp_path, learner)[1].updates == 0
 
 
+@pytest.mark.thorough
 def test_devices_share_the_worlds_and_learn_the_same(tmp_path):
     learner, settings = LEARNERS["sac"](), {"eval_seeds": 0, "progress": False}
     shared = learn.run(learner, tmp_path / "shared", devices=jax.devices()[:2], **settings)

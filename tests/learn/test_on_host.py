@@ -18,6 +18,8 @@ from jvec.interop.host import HostEnv, Pool, SimulatorError
 
 from helpers import assert_same
 
+pytestmark = pytest.mark.slow
+
 
 class Ramp(gymnasium.Env):
     """It shows and pays its count of steps, and is cut off after three."""
@@ -62,6 +64,7 @@ CHOICE, FORCE = gymnasium.spaces.Discrete(1), gymnasium.spaces.Box(-1, 1, (2,))
     ("cls", "options"),
     [(learn.PPO, FRESH | {"recurrent": "gru", "memory_size": 2}), (learn.DQN, REPLAYED)],
 )
+@pytest.mark.thorough
 def test_a_pool_teaches_what_the_same_pure_environment_does(cls, options):
     """With one action there is no noise. Episodes span the rollouts, and are truncated."""
     with Pool(lambda _: Ramp(CHOICE), 2) as pool:

@@ -145,6 +145,7 @@ def test_the_dead_teach_nothing(ghost):
     assert all(np.isfinite(x).all() for x in jax.tree.leaves((losses, haunted.params)))
 
 
+@pytest.mark.thorough
 def test_a_rollout_in_which_a_whole_group_is_dead_gives_no_nan():
     learner = learn.PPO(Haunted(ghost=1e6), rollout_length=1, **SMALL)
     (before, _), (state, metrics) = after(learner, 3), after(learner, 4)
@@ -181,5 +182,6 @@ def test_a_policy_says_what_it_needs():
     policy = MAPPO.policy(MAPPO.init(0))
     with pytest.raises(ValueError, match=r"memory=learner\.initial_memory"):
         jvec.evaluate(MAPPO.acting_env, policy, [0])
+    obs = jvec.observe(MAPPO.env, jvec.reset(MAPPO.env, 0))
     with pytest.raises(ValueError, match=r"learner\.acting_env"):
-        jvec.evaluate(MAPPO.env, policy, [0], memory=MAPPO.initial_memory)
+        policy.act(jax.random.key(0), obs, MAPPO.initial_memory)  # a rollout would add the masks

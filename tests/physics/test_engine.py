@@ -147,6 +147,7 @@ PILE = """<mujoco><option timestep="0.005"/><worldbody>
     </worldbody><actuator><motor joint="lift"/></actuator></mujoco>"""
 
 
+@pytest.mark.slow
 def test_gradients_through_contacts_equal_finite_differences(tmp_path):
     """With friction on the floor, two moving bodies, a cylinder's rim and a joint limit."""
     model, reference = load(PILE, tmp_path)
