@@ -100,7 +100,7 @@ class WithObjects(Gridworld, kw_only=True):
         return xp.where(world.places == CARRIED, world.things, EMPTY).max()
 
     def _border(self) -> np.ndarray:
-        return outline(self.shape[1], 0, 0, *self.shape)
+        return outline(self.shape[1], 0, 0, *self.shape).astype(np.int32)
 
     def _draw_free_cell(
         self, key: Array, world: World, corner: Sequence[Any], side: int, clearance: int = 1

@@ -46,10 +46,10 @@ class ObstructedMaze(InRooms, kw_only=True):
 
     def reset(self, key: Array) -> World:
         quarters, start, _ = _PLANS[self.layout]
-        colours_key, corner_key, ball_key, agent_key, *keys = jvec.random.split(key, 5 + quarters)
+        colours_key, doors_key, corner_key, ball_key, agent_key, *keys = jvec.random.split(key, 9)
         colours = jvec.random.distinct(colours_key, 6, 6)
         things = [] if quarters else self._lock(keys[0], (0, 0), {0: colours[0]})
-        for side, bits in enumerate(jvec.random.bits(keys[-1], quarters)):
+        for side, bits in enumerate(jvec.random.bits(doors_key, quarters)):
             things.append((self._doorway(bits, (1, 1), side), door(CLOSED, colours[side])))
             locks = {(side + turn) % 4: colours[(side + turn) % 6] for turn in (-1, 1)}
             things += self._lock(keys[side], [1 + step for step in heading(side)], locks)
