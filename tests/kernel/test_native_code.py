@@ -197,7 +197,7 @@ def test_code_lives_as_long_as_its_executable():
     assert forget() == before
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_a_thousand_compiles_leak_nothing():
     x, process = np.arange(20, dtype=np.int32), psutil.Process()
 

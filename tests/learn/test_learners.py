@@ -50,6 +50,7 @@ def test_train_is_repeated_update_and_vmaps_over_seeds_and_options():
 
 
 @pytest.mark.parametrize("recurrent", [None, "lstm"])
+@pytest.mark.slow
 def test_devices_share_the_worlds_and_learn_the_same(recurrent):
     learner = WALKER.replace(recurrent=recurrent)
     alone = learner.init(0)

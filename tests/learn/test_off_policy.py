@@ -166,6 +166,7 @@ def test_a_resumed_run_equals_an_unbroken_one_and_a_vmapped_one(name, tmp_path):
     assert not np.allclose(*jax.tree.leaves(states.params)[1], atol=1e-2)
 
 
+@pytest.mark.slow
 def test_a_run_writes_the_buffer_in_place_but_leaves_what_a_callback_keeps(tmp_path):
     def note(state, row):
         addresses.append(state.buffer.steps.reward.unsafe_buffer_pointer())

@@ -127,6 +127,7 @@ def after(learner, updates):
     return state, history
 
 
+@pytest.mark.slow
 def test_replay_with_unchanged_weights_gives_a_ratio_of_one():
     state, _ = after(MAPPO.replace(learning_rate=0.1), 4)  # so that memory matters to the policy
     for _ in range(4):

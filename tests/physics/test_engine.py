@@ -170,6 +170,7 @@ def test_gradients_through_contacts_equal_finite_differences(tmp_path):
     assert np.count_nonzero(gradient) == 19  # all but the length of the quaternion
 
 
+@pytest.mark.slow
 def test_the_gradient_of_a_rollout_on_the_ground():
     env = jvec.make("HalfCheetah-v5")
     state = jvec.reset(env, 0)
