@@ -43,6 +43,7 @@ def narrower(width):
 @pytest.mark.parametrize("id", IDS)
 @pytest.mark.thorough
 def test_narrower_vectors_give_the_same_bits_and_arm_gets_code(id, monkeypatch):
+    monkeypatch.setenv("JVEC_CACHE", "off")  # or an earlier run's code would be loaded, not made
     expected, assemble, objects = everything(id), machine.assemble, []
     targets = narrower(8), narrower(4)
 
