@@ -17,7 +17,7 @@ from jvec._core.devices import Layout, layout_of, spread
 from jvec._core.env import Env, as_arrays, name_of
 from jvec._core.parameters import prepare
 from jvec._core.spaces import to_device
-from jvec._core.state import State, Step, select
+from jvec._core.state import State, Step, live_agents, select
 from jvec.typing import Action, Memory, Shape
 
 
@@ -102,8 +102,7 @@ def acting(env: Env, state: State) -> Any:
 @jax.jit
 def _acting(env: Env, state: State) -> Any:
     def look(state: State) -> Any:
-        alive = jax.tree.map(lambda dead: ~dead & ~state.done, state.terminated)
-        return turns.who_acts(env, state.world, alive)
+        return turns.who_acts(env, state.world, live_agents(state))
 
     return over_batch(look, len(state.batch_shape))(conform_state(env, state))
 

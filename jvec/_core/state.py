@@ -41,6 +41,12 @@ class State(struct.PyTreeNode):
         return self.truncated | all_agents(self.terminated, self.t.ndim)
 
 
+def live_agents(state: State) -> PyTree:
+    """Per agent of one world: it has not terminated, and the episode is not over."""
+    is_over = state.done
+    return jax.tree.map(lambda dead: ~dead & ~is_over, state.terminated)
+
+
 class Step(struct.PyTreeNode):
     """One transition, `[*batch, agent, ...]`, or a trajectory, `[time, *batch, agent, ...]`."""
 

@@ -11,7 +11,7 @@ from jax import Array
 from jvec._core import checks, spaces, streams, turns
 from jvec._core.env import Env, as_arrays, name_of
 from jvec._core.policy import Policy
-from jvec._core.state import State, Step, all_agents, any_agent, select
+from jvec._core.state import State, Step, all_agents, any_agent, live_agents, select
 from jvec.typing import Action, Memory, Obs, PyTree, Reward, World
 
 _MAX_T = np.iinfo(np.int32).max
@@ -85,7 +85,7 @@ def restart_from(state: State, mask: Array, world: World) -> State:
 def advance(env: Env, state: State, action: Action) -> tuple[State, Step, Array]:
     """Take one step, with no reset. Also return whether the action was invalid."""
     was_done = state.done  # only where auto-reset was switched off: the step then pays nothing
-    alive = jax.tree.map(lambda dead: ~dead & ~was_done, state.terminated)
+    alive = live_agents(state)
     action = checks.check_action(env, action)
     usable, invalid, acting = usable_action(env, state.world, action, alive)
     key = state.streams.key(streams.STEP, state.t)

@@ -248,9 +248,7 @@ class OffPolicy(Learner, kw_only=True):
             )
             if self.prioritized:
                 errors = jnp.stack(jax.tree.leaves(errors)).max(0)
-                if (
-                    traj.acting is not None
-                ):  # a move that still waits for its reply keeps its chance
+                if traj.acting is not None:  # a move that awaits its reply keeps its chance
                     errors = jnp.where(any_agent(drawn.alive, 1), errors, jnp.inf)
                 alpha = self.priority_exponent
                 ranking = _ranking(replay.set_priorities(ranked, drawn.index, errors, alpha=alpha))

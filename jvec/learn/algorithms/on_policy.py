@@ -178,7 +178,7 @@ class OnPolicy(Learner, kw_only=True):
         self, state: TrainState, traj: jvec.Step, mesh: Mesh | None
     ) -> tuple[TrainState, dict[str, Array]]:
         groups = self._groups()
-        moments, samples = self._make_samples(groups, state.moments, traj, state)
+        moments, samples = self._make_samples(groups, state, traj)
         improve = functools.partial(self._improve, self._optimiser(self._progress(state)))
 
         def learn_from(weights: PyTree, minibatch: PyTree) -> tuple[PyTree, dict[str, Array]]:
@@ -201,7 +201,7 @@ class OnPolicy(Learner, kw_only=True):
     def _errors(self, state: TrainState, traj: jvec.Step) -> PyTree:
         return self._estimate(traj, state)[0]
 
-    def _estimate(self, traj: jvec.Step, state: Any) -> tuple[PyTree, PyTree, PyTree]:
+    def _estimate(self, traj: jvec.Step, state: TrainState) -> tuple[PyTree, PyTree, PyTree]:
         """Advantages, value targets, and which steps have them. `state` follows the rollout."""
 
         def now_and_next(_: Group, extras: PyTree) -> tuple[Array, Array]:
@@ -216,25 +216,22 @@ class OnPolicy(Learner, kw_only=True):
         values, next_values = per_group(now_and_next, 2, self._groups(), traj.extras)
         return *trajectories.gae(traj, values, next_values, gamma=self.gamma, lam=self.lam), counted
 
-    def _make_samples(
-        self, groups: PyTree, moments: PyTree, traj: jvec.Step, state: Any = None
-    ) -> tuple[Any, ...]:
+    def _make_samples(self, groups: PyTree, state: TrainState, traj: jvec.Step) -> tuple[Any, ...]:
         def gather(
             _: Group, stats: Statistics, obs: Obs, extras: PyTree, alive: Array, *estimates: Array
         ) -> tuple[Statistics, Samples]:
-            advantage, target = (x.astype(jnp.float32) for x in estimates[:2])
+            advantage, target, counted = estimates
+            advantage, target = advantage.astype(jnp.float32), target.astype(jnp.float32)
             if stats.returns is not None:
-                returns = stats.returns.including(target, estimates[2])
+                returns = stats.returns.including(target, counted)
                 stats, target = stats._replace(returns=returns), returns.normalize(target)
             is_first, chosen = select(traj.t == 0, alive, False), (extras.choices, extras.log_prob)
-            samples = Samples(
-                obs, extras.memory, is_first, estimates[2], *chosen, advantage, target
-            )
+            samples = Samples(obs, extras.memory, is_first, counted, *chosen, advantage, target)
             # Masking the loss is not enough: a NaN among the inputs would reach the gradients.
             return stats, select(alive, samples, jax.tree.map(jnp.zeros_like, samples))
 
-        estimates = self._estimate(traj, state)
-        return per_group(gather, 2, groups, moments, traj.obs, traj.extras, traj.alive, *estimates)
+        steps = traj.obs, traj.extras, traj.alive, *self._estimate(traj, state)
+        return per_group(gather, 2, groups, state.moments, *steps)
 
     def _shuffle(self, key: Array, samples: PyTree, mesh: Mesh | None) -> PyTree:
         """`[minibatch, frame, ...]` or `[minibatch, time, sequence, ...]`, shared by the last."""
