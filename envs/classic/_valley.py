@@ -21,6 +21,7 @@ class World(NamedTuple):
 
 class Valley(jvec.Env, kw_only=True):
     render_fps = 30
+    fully_observed = True
 
     gravity: float = 0.0025
     min_position: float = jvec.parameter(-1.2, at_most=-0.6)  # cars start from -0.6 to -0.4

@@ -24,6 +24,7 @@ class Acrobot(jvec.Env, kw_only=True):
     """Swing two links above a line with a torque of -1, 0 or 1 at the elbow. Steps cost 1."""
 
     render_fps = 15
+    fully_observed = True
 
     max_steps: int | None = 500
     gravity: float = 9.8  # m/s^2

@@ -23,6 +23,7 @@ class CartPole(jvec.Env, kw_only=True):
     """Balance a pole by pushing its cart left (0) or right (1). Every step pays 1."""
 
     render_fps = 50
+    fully_observed = True
 
     max_steps: int | None = 500
     gravity: float = 9.8  # m/s^2

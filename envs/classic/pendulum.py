@@ -21,6 +21,7 @@ class Pendulum(jvec.Env, kw_only=True):
     """Swing a rod upright with a weak motor. Angle, speed and torque all cost."""
 
     render_fps = 30
+    fully_observed = True
 
     max_steps: int | None = 200
     g: float = 10.0  # m/s^2

@@ -22,6 +22,8 @@ class Catch(jvec.Env, kw_only=True):
     A catch pays 1 and a miss -1.
     """
 
+    fully_observed = True
+
     rows: int = jvec.parameter(10, at_least=2, static=True)
     columns: int = jvec.parameter(5, at_least=1, static=True)
 

@@ -22,6 +22,8 @@ class DeepSea(jvec.Env, kw_only=True):
     and episodes.
     """
 
+    fully_observed = True
+
     size: int = jvec.parameter(10, at_least=1, static=True)
     deterministic: bool = jvec.parameter(True, static=True)  # else moves fail and rewards are noisy
     unscaled_move_cost: float = jvec.parameter(0.01, at_least=0)  # of `size` moves to the right

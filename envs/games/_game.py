@@ -51,6 +51,7 @@ class BoardGame(Game):
     """Each seat sees `[row, column, plane]`: its stones, the other's, and whether it is to move."""
 
     shape: ClassVar[tuple[int, int]]
+    fully_observed = True
 
     def observe(self, world: World) -> Array:
         stones = self._stones(world)

@@ -16,8 +16,6 @@ _FELT = (24, 110, 84)
 class Poker(Game):
     """Each seat sees OpenSpiel's information state: all that it knows, and no hidden card."""
 
-    has_hidden_information = True
-
 
 def information(cards: Array, deck: int, *public: Array) -> Array:
     """`[seat, feature]`: one-hot codes of the seat and of its card, and then the public flags."""

@@ -13,6 +13,8 @@ from jvec.envs.mpe._scene import Scene
 class Simple(ParticleEnv, kw_only=True):
     """One agent goes to one landmark."""
 
+    fully_observed = True
+
     agent_accel: float = 5.0
 
     @property

@@ -16,6 +16,7 @@ _SKIPPED = {"cinert": 1, "cvel": 1, "qfrc_actuator": 6, "cfrc_ext": 1}
 class Human(Locomotion, kw_only=True):
     _camera: ClassVar[dict[str, Any]] = {"distance": 3.4, "azimuth": 120, "height": 0.85}
     _ground_axes = 2
+    fully_observed = True
 
     reset_noise_scale: float = 1e-2
     include_cinert_in_observation: bool = parameter(True, static=True)

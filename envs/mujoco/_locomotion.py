@@ -11,6 +11,7 @@ from jvec.envs.mujoco._task import Score, Task, World, total
 
 class Locomotion(Task, kw_only=True):
     _ground_axes = 1
+    fully_observed = True
 
     ctrl_cost_weight: float = 0.1
     reset_noise_scale: float = parameter(0.1, at_least=0)

@@ -17,6 +17,7 @@ class Ant(UprightRunner, kw_only=True):
     _camera: ClassVar[dict[str, Any]] = {"distance": 3.6, "elevation": 30, "height": 0.4}
     _ground_axes = 2
     _normal_speeds = True
+    fully_observed = True
 
     ctrl_cost_weight: float = 0.5
     contact_cost_weight: float = 5e-4

@@ -20,6 +20,7 @@ class CliffWalking(jvec.Env, kw_only=True):
     """
 
     render_fps = 4
+    fully_observed = True
 
     is_slippery: bool = jvec.parameter(False, static=True)  # ahead or to either side, equally
 

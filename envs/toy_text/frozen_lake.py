@@ -35,6 +35,7 @@ class FrozenLake(jvec.Env, kw_only=True):
     """
 
     render_fps = 4
+    fully_observed = True
 
     max_steps: int | None = 100
     desc: Sequence[str] | None = jvec.parameter(None, static=True)

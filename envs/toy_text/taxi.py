@@ -51,6 +51,10 @@ class Taxi(jvec.Env, kw_only=True):
     fickle_probability: float = jvec.parameter(0.3, at_least=0, at_most=1)  # per episode
 
     @property
+    def fully_observed(self) -> bool:
+        return not self.fickle_passenger
+
+    @property
     def action_space(self) -> jvec.Discrete:
         return jvec.Discrete(6)
 

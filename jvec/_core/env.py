@@ -28,6 +28,8 @@ class Env(Node):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         _declare_overridden_fields(cls)
+        if "observe" in vars(cls) and "fully_observed" not in vars(cls):
+            cls.fully_observed = False  # type: ignore[assignment, method-assign]
         super().__init_subclass__(**kwargs)
 
     @property
@@ -40,6 +42,15 @@ class Env(Node):
         """By default, unbounded boxes with the shapes and dtypes that `observe` returns."""
         obs = jax.eval_shape(lambda: self.observe(as_arrays(self.reset(jax.random.key(0)))))
         return jax.tree.map(widest_box, obs)
+
+    @property
+    def fully_observed(self) -> bool:
+        """Whether the world holds no secret from any agent, so that a search may read it.
+
+        Write `fully_observed = True` in the class. A subclass that overrides `observe` must say so
+        again.
+        """
+        return False
 
     def reset(self, key: Array) -> World:
         """Draw a starting world: any pytree of arrays."""

@@ -89,7 +89,7 @@ class AlphaZero(Node):
         require("mctx", "mctx")
         if isinstance(self.env, HostEnv):
             raise ValueError("AlphaZero searches copies of a world, which a host simulator lacks")
-        if getattr(getattr(self.env, "unwrapped", self.env), "has_hidden_information", False):
+        if not getattr(self.env, "unwrapped", self.env).fully_observed:
             raise ValueError(f"a search of {name_of(self.env)} would see the other player's cards")
         self._model().check()
         if self.buffer_size < self.frames_per_update:
