@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,6 +13,7 @@ from jax import Array
 
 import jvec
 from jvec import parameter, physics
+from jvec.envs.mujoco._model_file import ModelFile
 from jvec.typing import PyTree
 
 Range = tuple[float, float]
@@ -43,10 +45,17 @@ class Task(jvec.Env, kw_only=True):
             if field.type is Range:
                 pair = _as_range(f"{type(self).__name__}: {field.name}", getattr(self, field.name))
                 object.__setattr__(self, field.name, pair)
-        if self.xml_file is not None:
-            path = Path(self.xml_file).expanduser().resolve()  # so that a run opens from anywhere
-            _load(path)
-            object.__setattr__(self, "xml_file", str(path))
+        file = self.xml_file
+        if not isinstance(file, str | os.PathLike | None):
+            raise TypeError(f"{type(self).__name__}: xml_file must be a path, got {file!r:.200}")
+        if file is not None and not isinstance(file, ModelFile):  # a copy keeps its model
+            is_built_in = file == self._gymnasium_file and not Path(file).exists()
+            object.__setattr__(self, "xml_file", None if is_built_in else ModelFile.read(file))
+
+    @property
+    def fingerprint(self) -> str | None:
+        """That of the model in `xml_file`. A run records it, and so notices an edit."""
+        return None if self.xml_file is None else self._nominal.description.fingerprint
 
     @property
     def model(self) -> physics.Model:
@@ -115,13 +124,13 @@ class Task(jvec.Env, kw_only=True):
 
     @property
     def _nominal(self) -> physics.Model:
-        if self.xml_file is not None:
-            return _load(Path(self.xml_file))
-        return _load(Path(__file__).with_name("models") / f"{self._name}.json")
+        file = self.xml_file
+        return file.model if isinstance(file, ModelFile) else _built_in(self._name)
 
     # What a task defines.
 
     _name: ClassVar[str]  # of its model
+    _gymnasium_file: ClassVar[str]  # Gymnasium's default for `xml_file`
 
     def _start(self, key: Array) -> tuple[Array, Array]:
         model, keys = self._nominal, jvec.random.split(key)
@@ -159,4 +168,6 @@ def _as_range(name: str, value: Any) -> Any:
     return low, high
 
 
-_load = functools.cache(physics.load)
+@functools.cache
+def _built_in(name: str) -> physics.Model:
+    return physics.load(Path(__file__).with_name("models") / f"{name}.json")

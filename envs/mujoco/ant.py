@@ -14,6 +14,7 @@ class Ant(UprightRunner, kw_only=True):
     """Run on four legs, with the torso neither too low nor too high."""
 
     _name = "ant"
+    _gymnasium_file = "ant.xml"
     _camera: ClassVar[dict[str, Any]] = {"distance": 3.6, "elevation": 30, "height": 0.4}
     _ground_axes = 2
     _normal_speeds = True

@@ -13,6 +13,7 @@ class Hopper(Walker2d, kw_only=True):
     """Hop on one leg in a vertical plane, without falling."""
 
     _name = "hopper"
+    _gymnasium_file = "hopper.xml"
 
     healthy_z_range: Range = (0.7, math.inf)
     healthy_angle_range: Range = (-0.2, 0.2)

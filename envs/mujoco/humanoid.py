@@ -16,6 +16,7 @@ class Humanoid(Human, UprightRunner, kw_only=True):
     """Run on two legs in three dimensions, without falling."""
 
     _name = "humanoid"
+    _gymnasium_file = "humanoid.xml"
 
     forward_reward_weight: float = 1.25
     healthy_reward: float = 5.0

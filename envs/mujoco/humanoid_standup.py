@@ -12,6 +12,7 @@ class HumanoidStandup(Human, kw_only=True):
     """Get up from lying on the back. The torso's height pays."""
 
     _name = "humanoid_standup"
+    _gymnasium_file = "humanoidstandup.xml"
 
     uph_cost_weight: float = 1.0
     impact_cost_weight: float = 5e-7

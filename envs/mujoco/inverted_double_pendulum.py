@@ -13,6 +13,7 @@ class InvertedDoublePendulum(Task, kw_only=True):
     """Push a cart to keep the tip of its jointed pole above 1 m."""
 
     _name = "inverted_double_pendulum"
+    _gymnasium_file = "inverted_double_pendulum.xml"
     _camera: ClassVar[dict[str, Any]] = {"distance": 3.4, "lookat": (0, 0, 0.5)}
     _normal_speeds = True
 

@@ -13,6 +13,7 @@ class InvertedPendulum(Task, kw_only=True):
     """Push a cart to keep its pole within 0.2 rad of upright."""
 
     _name = "inverted_pendulum"
+    _gymnasium_file = "inverted_pendulum.xml"
     fully_observed = True
     _camera: ClassVar[dict[str, Any]] = {"distance": 3, "lookat": (0, 0, 0.25)}
 

@@ -18,6 +18,7 @@ class Pusher(Task, kw_only=True):
     """Push a cylinder to a goal on a table, with an arm of seven joints."""
 
     _name = "pusher"
+    _gymnasium_file = "pusher_v5.xml"
     _camera: ClassVar[dict[str, Any]] = {
         "distance": 2.5,
         "azimuth": 205,

@@ -15,6 +15,7 @@ class Reacher(Task, kw_only=True):
     """Bring the tip of a two-link arm to a target."""
 
     _name = "reacher"
+    _gymnasium_file = "reacher.xml"
     fully_observed = True
     _camera: ClassVar[dict[str, Any]] = {"distance": 1.05, "elevation": 65, "lookat": (0, -0.02, 0)}
 

@@ -9,6 +9,7 @@ class Swimmer(Runner, kw_only=True):
     """Wriggle three links through a thick fluid."""
 
     _name = "swimmer"
+    _gymnasium_file = "swimmer.xml"
     _camera: ClassVar[dict[str, Any]] = {"distance": 5, "elevation": 55}
     _ground_axes = 2
 

@@ -13,6 +13,7 @@ class Walker2d(UprightRunner, kw_only=True):
     """Walk on two legs in a vertical plane, without falling."""
 
     _name = "walker2d"
+    _gymnasium_file = "walker2d_v5.xml"
     _camera: ClassVar[dict[str, Any]] = {"distance": 3.2, "height": 0.8}
 
     frame_skip: int = 4

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import json
 from typing import Any
 
@@ -21,6 +22,13 @@ class Tables:
     def __getattribute__(self, name: str) -> Any:
         value = object.__getattribute__(self, name)
         return value.view() if type(value) is np.ndarray else value
+
+
+def rotation_matrices(quaternions: np.ndarray) -> np.ndarray:
+    """SciPy has this too, but takes longer to import than a model takes to trace."""
+    unit = quaternions / np.linalg.norm(quaternions, axis=1, keepdims=True)
+    skew = np.cross(np.eye(3), unit[:, None, 1:])
+    return np.eye(3) + 2 * (unit[:, :1, None] * skew + skew @ skew)
 
 
 def _array(*shape: int | str, dtype: type = float) -> Any:
@@ -116,6 +124,23 @@ class Description(Tables):
 
     def as_lists(self) -> dict[str, Any]:
         return {f.name: getattr(self, f.name).tolist() for f in dataclasses.fields(self)}
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A digest of all but the colours, which ignores how a machine rounds."""
+        values = self.as_lists()
+        for name in "geom_rgba", "body_invweight0", "dof_invweight0":  # the last two are derived
+            del values[name]
+        # Rounding chooses the principal axes of a round body, but not its inertia.
+        axes = rotation_matrices(np.array(values.pop("body_iquat")))
+        values["body_inertia"] = axes * self.body_inertia[:, None] @ axes.mT
+        digest = hashlib.sha256(json.dumps(values.pop("body_name")).encode())
+        for name, value in sorted(values.items()):
+            digest.update(f"{name}{np.shape(value)}".encode())
+            digest.update(
+                (np.array(value, float).round(12).astype("<f4") + 0).tobytes()
+            )  # -0 becomes 0
+        return digest.hexdigest()[:16]
 
     @functools.cached_property
     def _text(self) -> str:

@@ -9,7 +9,7 @@ import functools
 
 import numpy as np
 
-from jvec.physics._description import FREE, HINGE, SLIDE, Description, Tables
+from jvec.physics._description import FREE, HINGE, SLIDE, Description, Tables, rotation_matrices
 
 
 @dataclasses.dataclass
@@ -32,20 +32,13 @@ def _snap(x: np.ndarray) -> np.ndarray:
     return np.where(abs(x - x.round()) < 1e-14, x.round(), x)
 
 
-def _matrices(quaternions: np.ndarray) -> np.ndarray:
-    """SciPy has this too, but takes longer to import than a model takes to trace."""
-    unit = quaternions / np.linalg.norm(quaternions, axis=1, keepdims=True)
-    skew = np.cross(np.eye(3), unit[:, None, 1:])
-    return np.eye(3) + 2 * (unit[:, :1, None] * skew + skew @ skew)
-
-
 class Tree(Tables):
     def __init__(self, d: Description) -> None:
         self.is_free, is_hinge, is_slide = (d.jnt_type == kind for kind in (FREE, HINGE, SLIDE))
         self.joints, self.bodies = _attach(d)  # the joints at rest, on their parent links
         everybody = np.arange(len(d.body_name))
-        self.inertias = self.bodies.child(everybody, _matrices(d.body_iquat), d.body_ipos)
-        self.geoms = self.bodies.child(d.geom_bodyid, _matrices(d.geom_quat), d.geom_pos)
+        self.inertias = self.bodies.child(everybody, rotation_matrices(d.body_iquat), d.body_ipos)
+        self.geoms = self.bodies.child(d.geom_bodyid, rotation_matrices(d.geom_quat), d.geom_pos)
         self.sites = self.bodies.child(d.site_bodyid, np.eye(3), d.site_pos)
 
         # On its parent, a link's rotation is `constant + cos * cosine + sin * sine`.
@@ -87,7 +80,7 @@ class Tree(Tables):
 
 def _attach(d: Description) -> tuple[Fixed, Fixed]:
     joints, bodies = [], [Fixed(np.zeros(1, int), np.eye(3)[None], np.zeros((1, 3)))]
-    only, rotations = np.zeros(1, int), _matrices(d.body_quat)
+    only, rotations = np.zeros(1, int), rotation_matrices(d.body_quat)
     for body in range(1, len(d.body_name)):
         frame = bodies[d.body_parentid[body]].child(only, rotations[body], d.body_pos[body])
         for joint in np.flatnonzero(d.jnt_bodyid == body):

@@ -258,6 +258,8 @@ def test_starts_spaces_and_options_are_gymnasiums(id):
     for name, option in inspect.signature(type(reference)).parameters.items():
         if name not in ("xml_file", "default_camera_config", "kwargs"):
             assert getattr(env, name) == option.default, name
+        elif name == "xml_file":
+            assert jvec.make(id, xml_file=option.default) == env
 
     def draw(seed):
         reference.reset(seed=seed)
