@@ -10,9 +10,12 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+import filelock
+
 PathLike = str | os.PathLike[str]
 
 SCRATCH = ".jvec-partial-"
+_SECONDS_FOR_LOCK = 2.5  # without flock, filelock takes 2 s to find a leftover lock file unused
 
 
 @contextlib.contextmanager
@@ -66,21 +69,32 @@ def sync(*paths: Path) -> None:
             os.close(descriptor)
 
 
+def write_text(path: Path, text: str) -> None:
+    """Replace a file at one stroke, so that a crash or a full disk leaves the old one whole."""
+    data = text.encode()
+    if path.is_file() and path.read_bytes() == data:
+        return
+    with scratch(path.parent) as folder:
+        (draft := folder / path.name).write_bytes(data)
+        sync(draft)
+        draft.replace(path)
+    sync(path.parent)
+
+
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Be the only writer in `folder`, or raise. The system frees the lock when its holder dies."""
-    with open(folder / ".lock", "ab") as file:
-        try:
-            if sys.platform == "win32":
-                import msvcrt
+    """Be the only writer in `folder`, or raise.
 
-                msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-            else:
-                import fcntl
-
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            raise BlockingIOError(
-                f"another process is writing to {folder}; wait for it, or choose another folder"
-            ) from None
+    The system frees the lock when its holder dies. On a mount without `flock` the lock is a file
+    that names its holder, and only that holder's machine can tell that it has died.
+    """
+    path = folder / ".lock"
+    try:
+        lock = filelock.FileLock(path).acquire(_SECONDS_FOR_LOCK)
+    except filelock.Timeout:
+        raise BlockingIOError(
+            f"another process is writing to {folder}; wait for it, or choose another folder. "
+            f"If it was killed on another machine, delete {path}"
+        ) from None
+    with lock:
         yield
