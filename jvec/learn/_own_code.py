@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from jvec import Env
 from jvec.extend import is_key, load_object
+from jvec.typing import PyTree
 
 _ALLOWED: set[str] = set()
 
@@ -68,21 +69,28 @@ class Source(NamedTuple):
     options: Mapping[str, Any]
 
 
-_SOURCES: list[tuple[Any, Source]] = []
+_SOURCES: dict[Hashable, Source] = {}
 
 
 def remember(env: Env, source: Source) -> None:
-    if source_of(env) is None or source_of(env).id != source.id:  # type: ignore[union-attr]
-        _SOURCES.append((_identity(env), source))
+    if _SOURCES.setdefault(identity := _identity(env), source).id != source.id:
+        _SOURCES[identity] = source
 
 
 def source_of(env: Env) -> Source | None:
-    identity = _SOURCES and _identity(env)
-    return next((source for known, source in reversed(_SOURCES) if known == identity), None)
+    return _SOURCES.get(_identity(env)) if _SOURCES else None
 
 
-def _identity(env: Env) -> Any:
+def structure_key(tree: PyTree) -> Hashable:
+    """A tree's structure, as a key that is quick to look up.
+
+    A structure's own hash leaves out the static fields, so those of one class would all collide.
+    """
+    structure = jax.tree.structure(tree)
+    return structure, str(structure)
+
+
+def _identity(env: Env) -> Hashable:
     """Equal for copies. Its structure holds the functions among the static fields."""
-    leaves, structure = jax.tree.flatten(env)
-    plain = (jax.random.key_data(x) if is_key(x) else x for x in leaves)
-    return structure, [hash(np.asarray(x).tobytes()) for x in plain]
+    plain = (jax.random.key_data(x) if is_key(x) else x for x in jax.tree.leaves(env))
+    return structure_key(env), *(hash(np.asarray(x).tobytes()) for x in plain)

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import optax
 from flax import linen
 
 import jvec
@@ -18,6 +19,7 @@ from jvec.interop.host import HostEnv
 from jvec.learn import curricula
 from jvec.learn._own_code import path_of, source_of
 from jvec.learn._registry import name_of
+from jvec.learn._runs.captures import describe_captures, summarise
 
 CLASSES = {name: getattr(m, name) for m in (jvec.wrappers, curricula) for name in m.__all__}
 """Those that a stored run may name."""
@@ -59,6 +61,8 @@ def describe(value: Any) -> Any:
         return {"float": str(value)}
     if value is None or isinstance(value, bool | int | float | str):
         return value
+    if isinstance(value, optax.GradientTransformation):  # which is also a tuple
+        return {"code": "an optax optimiser"} | describe_captures(value)
     if isinstance(value, tuple | list):
         return [describe(item) for item in value]
     if isinstance(value, Mapping):
@@ -71,6 +75,11 @@ def describe(value: Any) -> Any:
             return entry | {"settings": dict(_settings(value))}
         if (native := getattr(value, "native_env", None)) is not None:  # another library's
             return entry | {"settings": dict(_settings(native))}
+        if callable(value) and not isinstance(value, type):
+            return entry | describe_captures(value)
+        if (network := getattr(value, "network", None)) is not None:  # its weights follow a seed
+            shapes = [x.shape for x in jax.tree.leaves(network) if hasattr(x, "shape")]
+            return entry | {"settings": {"shapes": str(shapes)}}
         return entry
 
     cls, fields = type(value), dataclasses.fields(value)
@@ -80,6 +89,16 @@ def describe(value: Any) -> Any:
     options = {name: describe(getattr(value, name)) for name in names}
     tag = "class" if CLASSES.get(cls.__name__) is cls else "code"
     entry = {tag: cls.__name__, "options": options} | _origin(cls)
+    if "<locals>" in cls.__qualname__:  # its methods may read the arguments of its factory
+        methods = (
+            getattr(x, "fget", x)
+            for name, x in vars(cls).items()
+            if name[:2] != "__" or name == "__call__"
+        )
+        if closures := [x for x in methods if getattr(x, "__closure__", None)]:
+            entry |= describe_captures(closures)
+    if isinstance(value, jvec.Env) and isinstance(getattr(cls, "fingerprint", None), property):
+        entry |= {"fingerprint": found} if (found := value.fingerprint) else {}  # type: ignore[attr-defined]
     return {"id": id, **entry} if (id := _find_id(value)) else entry
 
 
@@ -105,7 +124,7 @@ def _settings(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str,
     """The numbers, words and classes in an object, by the path of attributes to each."""
     if isinstance(value, jax.Array | np.ndarray | np.generic):
         if not is_traced(value) and not is_key(value) and value.dtype.kind in "biuf":
-            yield name, _summarise(np.asarray(value, np.float64))
+            yield name, summarise(np.asarray(value, np.float64))
     elif isinstance(value, enum.Enum):
         yield name or "member", value.name
     elif value is None or isinstance(value, bool | int | float | str | np.dtype):
@@ -122,16 +141,6 @@ def _settings(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str,
                 yield from _settings(part, f"{name}.{key}".lstrip("."), depth + 1)
 
 
-def _summarise(array: np.ndarray) -> str:
-    """To a few digits, as another machine may compute a model's numbers a little differently."""
-    if array.size <= 8:
-        return ", ".join(f"{x:.6g}" for x in array.ravel())
-    finite = np.where(np.isfinite(array), array, np.sign(np.nan_to_num(array)) * 1e3).ravel()
-    weights = np.linspace(1, 2, finite.size)  # so that order matters
-    sums = (np.maximum(sign * finite, 0) @ weights for sign in (1, -1))
-    return f"{array.shape} with weighted sums {' and -'.join(f'{total:.5g}' for total in sums)}"
-
-
 def differences(old: Any, new: Any, where: str = "") -> Iterator[tuple[str, Any, Any]]:
     """`name, old value, new value` for each option of `old` that `new` does not share."""
     if isinstance(old, list) and isinstance(new, list) and _has_code(old) and len(old) == len(new):
@@ -145,6 +154,9 @@ def differences(old: Any, new: Any, where: str = "") -> Iterator[tuple[str, Any,
         for name, value in old.get("settings", {}).items():
             if (other := new.get("settings", {}).get(name, value)) != value:
                 yield f"{where}.{name}", value, other
+        yield from _other_captures(old, new, where)
+    elif isinstance(old, list) and _both_have("captures", new) and _has_code(old):
+        return  # an older run has only the names of an optimiser's two functions
     elif not _both_have("options", old, new):
         if old != new:
             yield where, _show(old), _show(new)
@@ -153,6 +165,20 @@ def differences(old: Any, new: Any, where: str = "") -> Iterator[tuple[str, Any,
     else:
         for name, value in old["options"].items():
             yield from differences(value, new["options"].get(name), f"{where}.{name}".lstrip("."))
+        yield from _other_captures(old, new, where)
+        if old.get("fingerprint", given := new.get("fingerprint")) != given:
+            yield f"the fingerprint of {where}'s file", old["fingerprint"], given
+
+
+def _other_captures(old: Any, new: Any, where: str) -> Iterator[tuple[str, Any, Any]]:
+    """Under other versions of Python or of a library, only the values that both have can tell."""
+    if not _both_have("captures", old, new):  # an older run has none
+        return
+    before, after = old["captures"], new["captures"]
+    shared = [name for name in before if name in after and name != "code"]
+    for name in before | after if old["versions"] == new["versions"] else shared:
+        if before.get(name) != after.get(name):
+            yield f"{where}.{name}".lstrip("."), before.get(name), after.get(name)
 
 
 def _both_have(tag: str, *entries: Any) -> bool:

@@ -81,9 +81,10 @@ def build_learner(folder: PathLike, config: dict[str, Any], *, to_train: bool = 
             f"the run in {folder} uses {error}, which is not part of jvec; {flag}in Python, make "
             "its learner again and call jvec.learn.open_run(folder, learner)"
         ) from None
-    env = config["learner"]["options"]["env"]
-    if "source" in env and (found := _list_differences(env, describe(learner.env), "env")):
-        problem = f"{env['source']['id']} has changed: in the run in {folder}, {found}"
+    stored = _without(config["learner"], [] if to_train else training_options(type(learner)))
+    if found := _list_differences(stored, describe(learner)):  # in a factory, a function or a file
+        source = stored["options"]["env"].get("source", {"id": "the code or a file"})
+        problem = f"{source['id']} has changed: in the run in {folder}, {found}"
         if to_train:
             raise ValueError(problem)
         warnings.warn(problem, stacklevel=3)
@@ -97,24 +98,30 @@ def check_learner(
     stored, free = config["learner"], ["backend"]
     if not stored["options"].get("frames_as_depth", True):  # the weights decide this one
         learner = learner.replace(frames_as_depth=False)
+    readings = [stored]
     if weights_only:
         free += ["env", *training_options(type(learner))]
     elif "source" not in stored["options"]["env"]:  # which would be built as it is today
         with contextlib.suppress(NeedsCode):  # newer options take their defaults
-            stored = describe_algorithm(build_algorithm(stored))
-    stored = stored | {"options": {k: v for k, v in stored["options"].items() if k not in free}}
-    if found := _list_differences(stored, describe(learner)):
-        raise ValueError(
-            f"in the run in {folder}, {found}. A run keeps its options, except that total_frames "
-            "can grow"
-        )
+            readings.append(describe_algorithm(build_algorithm(stored)))
+    given = describe(learner)
+    for reading in readings:
+        if found := _list_differences(_without(reading, free), given):
+            raise ValueError(
+                f"in the run in {folder}, {found}. A run keeps its options, except that "
+                "total_frames can grow"
+            )
     return learner
 
 
-def _list_differences(stored: Any, given: Any, where: str = "") -> str:
+def _without(learner: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    return learner | {"options": {k: v for k, v in learner["options"].items() if k not in names}}
+
+
+def _list_differences(stored: Any, given: Any) -> str:
     found = [
         f"{name} is {old!r}, not {new!r}"
-        for name, old, new in differences(stored, given, where)
+        for name, old, new in differences(stored, given)
         if name != "total_frames" or new < old
     ]
     return "; ".join(found[:5])

@@ -6,14 +6,21 @@ from typing import Any
 import tomli_w
 
 from jvec.learn._runs.config import algorithm_name, class_of
+from jvec.learn._storage import files
 
 _HEADING = "# Written by jvec, which may write it again.\n"
 
 
 def write_toml(path: Path, options: dict[str, Any]) -> None:
     """Another's file of that name stays as it is."""
-    if not path.exists() or path.read_bytes().startswith(_HEADING.strip().encode()):
-        path.write_text(_HEADING + tomli_w.dumps(_plain(options)), encoding="utf-8")
+    if not path.exists() or is_written_by_jvec(path):
+        files.write_text(path, _HEADING + tomli_w.dumps(_plain(options)))
+
+
+def is_written_by_jvec(path: Path) -> bool:
+    """An empty file counts, as there is nothing in it to lose."""
+    text = path.read_text("utf-8-sig", errors="replace")
+    return not text or text.startswith(_HEADING)
 
 
 def readable_options(config: dict[str, Any]) -> dict[str, Any]:
@@ -33,7 +40,7 @@ def readable_options(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def readable(entry: Any) -> Any:
-    """A description without its tags. Code is named."""
+    """A description without its tags. Code is named, with what sets it apart."""
     if isinstance(entry, list):
         return list(map(readable, entry))
     if not isinstance(entry, dict):
@@ -43,7 +50,13 @@ def readable(entry: Any) -> Any:
     if entry.keys() in ({"dict"}, {"array", "dtype"}):
         return readable(entry.get("dict", entry.get("array")))
     if name := class_of(entry):
-        return {"class": name} | readable(entry["options"]) if "options" in entry else name
+        parts = entry.get("settings", {}) | entry.get("captures", {})
+        parts |= {"fingerprint": entry["fingerprint"]} if "fingerprint" in entry else {}
+        if "options" in entry:
+            return {"class": name} | parts | readable(entry["options"])
+        if "captures" in entry:
+            return parts if len(parts) > 1 else parts["code"]
+        return {"class": name} | parts if parts else name
     return {key: readable(item) for key, item in entry.items()}
 
 
