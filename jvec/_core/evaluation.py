@@ -11,8 +11,7 @@ from jax import Array
 from jvec._core.arguments import is_traced, suggest
 
 MAX_SEEDS = 10**7
-"""The most seeds in a command or a run, whose bootstrap interval takes minutes at this size."""
-_RESAMPLES = 2000
+"""The most seeds in a command or a run."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Summary:
     interquartile_mean: float
     """The mean of the middle half."""
     interval: tuple[float, float]
-    """A bootstrap interval for the mean. NaN if there is only one seed."""
+    """Student's t interval for the mean. NaN if there is only one seed."""
     confidence: float
     caveats: tuple[str, ...]
     """Sentences about unfinished episodes and NaN returns."""
@@ -138,25 +137,38 @@ class Evaluation(struct.PyTreeNode):
         return f"{kind} {', '.join(map(str, names[:10]))}{', ...' * (len(names) > 10)}"
 
 
-def _summarise(scores: np.ndarray, confidence: float, caveats: tuple[str, ...]) -> Summary:
-    from scipy import stats  # slow to import
+def mean_interval(scores: np.ndarray, confidence: float = 0.95) -> tuple[Any, Any]:
+    """Student's t interval for the mean over the last axis. It is NaN for a single score.
+
+    A bootstrap is too narrow for few scores: with five, its 95% interval covers 84%. Scores
+    of only two values, such as success and failure, also get Clopper and Pearson's interval.
+    """
+    from scipy import special  # slow to import
 
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must be between 0 and 1, got {confidence}")
-    count, low, high = len(scores), np.nan, np.nan
-    if count > 1 and np.isfinite(scores).all():
-        # Plain percentiles are too narrow for few seeds: widen them as Student's t does.
-        reach = stats.t.ppf((1 + confidence) / 2, count - 1) * np.sqrt(count / (count - 1))
-        low, high = stats.bootstrap(
-            (scores,),
-            np.mean,
-            n_resamples=_RESAMPLES,
-            batch=max(1, 2**22 // count),
-            confidence_level=min(2 * stats.norm.cdf(reach) - 1, 1 - 1e-9),
-            method="percentile",
-            rng=np.random.default_rng(0),
-        ).confidence_interval
-    middle = np.nan if np.isnan(scores).any() else stats.trim_mean(scores, 0.25)
-    return Summary(
-        count, float(scores.mean()), float(middle), (float(low), float(high)), confidence, caveats
-    )
+    count = scores.shape[-1]
+    if count < 2:
+        return (np.full(scores.shape[:-1], np.nan),) * 2
+    with np.errstate(invalid="ignore"):  # an infinite score makes it NaN
+        mean, error = scores.mean(-1), scores.std(-1, ddof=1) / np.sqrt(count)
+        reach = special.stdtrit(count - 1, (1 + confidence) / 2) * error
+        least, most = scores.min(-1), scores.max(-1)
+        lows, highs = ((scores == end[..., None]).sum(-1) for end in (least, most))
+        tail, has_two_values = (1 - confidence) / 2, lows + highs == count
+        low = least + (most - least) * special.betaincinv(highs, lows + 1, tail)
+        high = most - (most - least) * special.betaincinv(lows, highs + 1, tail)
+        low, high = (np.where(has_two_values, end, mean) for end in (low, high))
+        return np.minimum(mean - reach, low), np.maximum(mean + reach, high)
+
+
+def interquartile_mean(scores: np.ndarray) -> float:
+    """The mean without the lowest quarter and the highest. It is NaN if any score is."""
+    cut = len(scores) // 4
+    return np.nan if np.isnan(scores).any() else np.sort(scores)[cut : len(scores) - cut].mean()
+
+
+def _summarise(scores: np.ndarray, confidence: float, caveats: tuple[str, ...]) -> Summary:
+    low, high = map(float, mean_interval(scores, confidence))
+    middle = float(interquartile_mean(scores))
+    return Summary(len(scores), float(scores.mean()), middle, (low, high), confidence, caveats)

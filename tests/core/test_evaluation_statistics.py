@@ -18,6 +18,12 @@ def test_summary():
     assert "mean 128 (95% interval" in str(summary)
 
 
+def test_the_interval_is_students():
+    scores = np.array([1.0, 4, 2, 8, 3])
+    expected = stats.ttest_1samp(scores, 0).confidence_interval(0.9)
+    assert evaluation_of(scores).summary(confidence=0.9).interval == pytest.approx(expected)
+
+
 def test_one_seed_has_no_interval_and_equal_returns_have_no_width():
     assert np.isnan(evaluation_of(np.ones(1)).summary().interval).all()
     assert evaluation_of(np.full(9, 500.0)).summary().interval == (500, 500)
@@ -34,7 +40,7 @@ def test_scores_average_over_agents():
 @pytest.mark.parametrize(
     ("draw", "mean", "confidence"),
     [
-        (lambda generator: generator.normal(3, 2, 10), 3, 0.95),
+        (lambda generator: generator.normal(3, 2, 5), 3, 0.95),
         (lambda generator: generator.exponential(2, 100), 2, 0.95),
         (lambda generator: generator.normal(generator.choice([1, 9], 50)), 5, 0.8),
     ],
@@ -58,6 +64,8 @@ def test_coverage_with_only_two_outcomes():
         low, high = evaluation_of(1.0 * (np.arange(50) < wins)).summary().interval
         covered += stats.binom.pmf(wins, 50, 0.5) * (low <= 0.5 <= high)
     assert 0.95 <= covered < 0.99
+    rare = evaluation_of(1.0 * (np.arange(32) < 31)).summary().interval
+    assert rare[0] == pytest.approx(stats.binomtest(31, 32).proportion_ci().low)
 
 
 def test_paired_interval_coverage():
