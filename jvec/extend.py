@@ -15,11 +15,12 @@ from jvec._core.backends import Backend, check_backend
 from jvec._core.batch import conform_state, invalid_kinds
 from jvec._core.branching import worth_running
 from jvec._core.checks import call_step, check_action, describe_array, pair_leaves
+from jvec._core.closures import Captured, capture, may_change
 from jvec._core.devices import Devices, as_mesh, place_worlds, vary_like
 from jvec._core.diagnostics import numeric_info
 from jvec._core.env import as_arrays, name_of
 from jvec._core.evaluate import DEFAULT_STEP_CAP
-from jvec._core.evaluation import MAX_SEEDS
+from jvec._core.evaluation import MAX_SEEDS, interquartile_mean, mean_interval
 from jvec._core.hints import sparse, zeros_are_free
 from jvec._core.limits import available_bytes, check_bytes, count_bytes
 from jvec._core.loading import load_object, plugins, require
@@ -42,7 +43,7 @@ from jvec._core.transition import (
     start,
     usable_action,
 )
-from jvec._core.turns import replace_illegal, takes_turns, who_acts
+from jvec._core.turns import replace_illegal, seat_view, takes_turns, who_acts
 from jvec._video import VideoFile, tile
 
 __all__ = [  # noqa: RUF022 (by subject)
@@ -68,6 +69,10 @@ __all__ = [  # noqa: RUF022 (by subject)
     "prepare",
     "prepare_fields",
     "suggest",
+    # What a plain function reads
+    "Captured",
+    "capture",
+    "may_change",
     # Importing
     "load_object",
     "plugins",
@@ -99,6 +104,7 @@ __all__ = [  # noqa: RUF022 (by subject)
     "numeric_info",
     "replace_illegal",
     "sanitize_action",
+    "seat_view",
     "takes_turns",
     "usable_action",
     "who_acts",
@@ -119,6 +125,9 @@ __all__ = [  # noqa: RUF022 (by subject)
     "vary_like",
     "worth_running",
     "zeros_are_free",
+    # Statistics
+    "interquartile_mean",
+    "mean_interval",
     # Pictures
     "VideoFile",
     "tile",

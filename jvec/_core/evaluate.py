@@ -18,9 +18,9 @@ from jvec._core.diagnostics import numeric_info
 from jvec._core.env import Env, as_arrays, name_of
 from jvec._core.evaluation import Comparison, Evaluation
 from jvec._core.levels import starts_of_levels
-from jvec._core.match import play_match
+from jvec._core.match import Table, play_match
 from jvec._core.parameters import prepare
-from jvec._core.policy import PolicyLike, as_policy
+from jvec._core.policy import Policy, PolicyLike, as_policy
 from jvec._core.state import State, Step, select
 from jvec._core.stepping import Choice, Player
 from jvec._kernel import Kernel
@@ -57,45 +57,42 @@ def evaluate(
     `backend` is as in `jvec.rollout`. The result is an `Evaluation`.
 
     On a `wrappers.Levels`, `levels` has an index into its table for each seed; `seeds` then count
-    from 0 by default. With neither, every level is played once.
+    from 0 by default. With neither, each level whose weight is not 0 is played once.
 
     With `versus`, a second policy that starts from `versus_memory`, the two play each seed from
     both seats, and the result is a `Match`. Both games open with the same `random_moves` steps.
     """
+    env = prepare(env)
     if levels is not None or seeds is None:
         if worlds is not None:
             raise ValueError("worlds take one seed each, and cannot go with levels")
-        seeds, worlds = starts_of_levels(prepare(env), levels, seeds)
-    if versus is not None:
-        play = functools.partial(
-            evaluate,
-            env,
-            seeds=seeds,
-            num_envs=num_envs,
-            devices=devices,
-            worlds=worlds,
-            step_cap=step_cap,
-            backend=backend,
-        )
-        return play_match(play, env, (policy, versus), (memory, versus_memory), random_moves)
-    if versus_memory is not None or random_moves:
+        seeds, worlds = starts_of_levels(env, levels, seeds)
+    if versus is None and (versus_memory is not None or random_moves):
         raise ValueError("versus_memory and random_moves are for a match; give versus= too")
-    env, policy, (seeds, keys) = prepare(env), as_policy(policy), as_seeds(seeds)
     num_envs = DEFAULT_NUM_ENVS if num_envs is None else as_count("num_envs", num_envs)
     step_cap = None if step_cap is None else as_count("step_cap", step_cap, maximum=MAX_COUNT)
-    shared, layout = (env, policy, memory, step_cap), layout_of(keys)
-    if devices is not None:
-        layout = choose_layout(devices, keys.shape)
-        shared, (seeds, keys) = place(layout, shared, (seeds, keys))
-    in_use = limits.devices_in_use(layout and layout.mesh, keys)
-    outcomes = _evaluate(shared, keys, worlds, num_envs, layout, backends.resolve(backend), in_use)
-    if is_traced(outcomes):
-        outcomes["returns"] = jax.tree.map(_forward_only.bind, outcomes["returns"])
-    result = Evaluation(seeds=seeds, **outcomes)
-    if not is_traced(result) and result.lengths.is_fully_addressable:
-        for caveat in result.caveats():
-            warnings.warn(f"{name_of(env)}: {caveat}", stacklevel=2)
-    return result
+    backend, given = backends.resolve(backend), as_seeds(seeds)
+
+    def play(policy: Policy, memory: Memory) -> tuple[Evaluation, Any]:
+        shared, (seeds, keys) = (env, policy, memory, step_cap), given
+        layout = layout_of(keys)
+        if devices is not None:
+            layout = choose_layout(devices, keys.shape)
+            shared, (seeds, keys) = place(layout, shared, given)
+        in_use = limits.devices_in_use(layout and layout.mesh, keys)
+        outcomes = _evaluate(shared, keys, worlds, num_envs, layout, backend, in_use)
+        if is_traced(outcomes):
+            outcomes["returns"] = jax.tree.map(_forward_only.bind, outcomes["returns"])
+        moves = outcomes.pop("moves")
+        result = Evaluation(seeds=seeds, **outcomes)
+        if not is_traced(result) and result.lengths.is_fully_addressable:
+            for caveat in result.caveats():
+                warnings.warn(f"{name_of(env)}: {caveat}", stacklevel=3)
+        return result, moves
+
+    if versus is None:
+        return play(as_policy(policy, env), memory)[0]
+    return play_match(play, env, (policy, versus), (memory, versus_memory), random_moves)
 
 
 def compare(
@@ -182,6 +179,7 @@ class _Slot(NamedTuple):
         return _Slot(state, lengths, is_free, numeric_info(step.info, step.done.ndim))
 
     def outcome(self) -> dict[str, Any]:
+        memory = self.state.memory
         return {
             "returns": self.state.episode_return,
             "lengths": self.state.t,
@@ -190,6 +188,7 @@ class _Slot(NamedTuple):
             "truncated": self.state.truncated,
             "unfinished": ~self.state.done,
             "info": self.info,
+            "moves": memory.moves if isinstance(memory, Table) else None,
         }
 
 

@@ -6,6 +6,7 @@ import jax
 
 from jvec._core import backends
 from jvec._core.batch import reset
+from jvec._core.closures import Captured
 from jvec._core.env import Env, name_of
 from jvec._core.parameters import prepare
 from jvec._core.policy import PolicyLike, as_policy
@@ -18,11 +19,12 @@ def explain(env: Env, policy: PolicyLike | None = None, *, memory: Any = None) -
 
     `memory` is one world's initial memory, if the policy has any.
     """
-    env, policy = prepare(env), None if policy is None else as_policy(policy)
+    env = prepare(env)
+    policy = None if policy is None else as_policy(policy, env)
     state = jax.eval_shape(lambda: reset(env, 0, memory=memory))
     backend = backends.resolve("auto")
     try:
-        choice = Steps().choose(backend, env, policy, state)
+        choice = Steps().choose(backend, (env, policy, Captured()), state)
     except backends.KernelError as error:
         return f"kernel: it is demanded, so a rollout raises. {error}"
     if choice.whole is None and choice.advance is None:

@@ -14,7 +14,7 @@ from jvec.typing import World
 
 
 def starts_of_levels(env: Env, levels: Any, seeds: Any) -> tuple[Any, World]:
-    """The seeds, and a world for each. Without `levels`, there is one on every level."""
+    """The seeds, and a world for each. Without `levels`, there is one on each level in use."""
     table: Any = env
     while table is not None and not hasattr(table, "num_levels"):
         table = getattr(table, "env", None)
@@ -22,7 +22,12 @@ def starts_of_levels(env: Env, levels: Any, seeds: Any) -> tuple[Any, World]:
         wanted = "seeds, such as range(100)" if levels is None else "a wrappers.Levels for levels"
         raise TypeError(f"evaluate needs {wanted}; {name_of(env)} has no table of levels")
     count = table.num_levels
-    levels = range(count) if levels is None else levels
+    if levels is None:
+        if is_traced(table.weights):
+            raise TypeError("traced weights do not say which levels are padding; pass levels=")
+        levels = seeds = (
+            np.arange(count) if table.weights is None else np.flatnonzero(table.weights)
+        )
     levels = jnp.asarray(levels) if is_traced(levels) else np.asarray(levels)
     if levels.ndim != 1 or not levels.size or levels.dtype.kind not in "iu":
         raise TypeError(f"levels must be a list of integers, got {levels!r:.200}")

@@ -16,10 +16,10 @@ from jvec._core.arguments import MAX_COUNT, as_count, is_traced
 from jvec._core.checks import check_action
 from jvec._core.env import Env, name_of
 from jvec._core.evaluation import Evaluation
-from jvec._core.parameters import prepare
 from jvec._core.policy import Policy, PolicyLike, as_policy, random_policy
 from jvec._core.state import select
 from jvec._core.transition import agents_of
+from jvec._core.turns import seat_view, who_acts
 from jvec.typing import Action, Memory, Obs, PyTree, World
 
 
@@ -40,6 +40,8 @@ class MatchSummary:
 
     count: int
     """Seeds. There are twice as many games."""
+    samples: int
+    """What the intervals count: the seeds, or the openings if those alone decided the games."""
     wins: Rate
     draws: Rate
     losses: Rate
@@ -51,9 +53,10 @@ class MatchSummary:
 
     def __str__(self) -> str:
         rates = f"wins {self.wins}, draws {self.draws}, losses {self.losses}"
+        sample = "seed" if self.samples == self.count else "distinct opening"
         totals = (
             f"score {self.score}, mean return {self.mean_return:.4g}; {self.confidence:.0%} "
-            f"intervals over {self.count:,} seed{'s' * (self.count != 1)}, from both seats"
+            f"intervals over {self.samples:,} {sample}{'s' * (self.samples != 1)}, from both seats"
         )
         return "\n".join([rates, totals, *self.caveats])
 
@@ -63,6 +66,8 @@ class Match(struct.PyTreeNode):
 
     games: tuple[Evaluation, Evaluation]
     """With the policy in seat 0, and in seat 1."""
+    moves: Array
+    """`[seed, seat, 2]`: digests of each game's random opening, and of all its moves."""
 
     @property
     def returns(self) -> Array:
@@ -82,24 +87,39 @@ class Match(struct.PyTreeNode):
             raise ValueError(f"confidence must be between 0 and 1, got {confidence}")
         lead = np.asarray(self.returns, np.float64) - np.asarray(self.opponent_returns, np.float64)
         shares = lead > 0, lead == 0, lead < 0, (np.sign(lead) + 1) / 2
-        rates = [_wilson(np.where(np.isnan(lead), np.nan, x), confidence) for x in shares]
+        samples = self._count_samples(lead)
+        rates = [_wilson(np.where(np.isnan(lead), np.nan, x), samples, confidence) for x in shares]
         caveats = [caveat for game in self.games for caveat in game.caveats()]
-        outcomes = np.column_stack([lead, *(game.lengths for game in self.games)])
-        if len(lead) > 1 and (outcomes == outcomes[0]).all():
+        if samples == 1 < len(lead):
             caveats.append(
-                "Every seed gave the same results in as many steps. If they were the same two "
-                "games, the intervals mean nothing: open with random moves, or explore."
+                "Every seed gave the same two games. For a narrower interval, open with random "
+                "moves, or explore."
             )
-        figures: Any = len(lead), *rates, float(np.mean(self.returns)), confidence, tuple(caveats)
-        return MatchSummary(*figures)
+        figures: Any = *rates, float(np.mean(self.returns)), confidence, tuple(caveats)
+        return MatchSummary(len(lead), samples, *figures)
+
+    def _count_samples(self, lead: np.ndarray) -> int:
+        """Where neither the policies nor the game draw anything, a repeated opening is no news."""
+        moves, lengths = np.asarray(self.moves), [game.lengths for game in self.games]
+        games = np.column_stack([moves.reshape(len(lead), -1), np.nan_to_num(lead), *lengths])
+        openings = len(np.unique(moves[..., 0], axis=0))
+        return openings if openings == len(np.unique(games, axis=0)) else len(lead)
 
 
-def _wilson(shares: np.ndarray, confidence: float) -> Rate:
-    rate, count = float(shares.mean()), len(shares)
+def _wilson(shares: np.ndarray, count: int, confidence: float) -> Rate:
+    rate = float(shares.mean())
     pull = NormalDist().inv_cdf((1 + confidence) / 2) ** 2 / count
     reach = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
     low, high = np.clip((rate + pull / 2 + np.array([-reach, reach])) / (1 + pull), 0, 1)
     return Rate(rate, (float(low), float(high)))
+
+
+class Table(NamedTuple):
+    """The memory of a game between two policies."""
+
+    t: Array
+    moves: Array  # as in `Match.moves`
+    memories: tuple[Memory, ...]  # of each of the policies
 
 
 class _Seated(Policy):
@@ -111,39 +131,55 @@ class _Seated(Policy):
     random_moves: int
 
     def perceive(self, env: Env, world: World, obs: Obs) -> PyTree:
-        return [policy.perceive(env, world, obs) for policy in self.policies]
+        views = seat_view(env, obs, self.seat), seat_view(env, obs, 1 - self.seat), obs
+        seen = [x.perceive(env, world, own) for x, own in zip(self.policies, views, strict=False)]
+        return seen, who_acts(env, world, jnp.ones(2, bool))
 
-    def act(self, key: Array, obs: Obs, memory: Memory) -> tuple[Action, Memory, None]:
-        (t, *memories), actions, keys = memory, [], random.split(key, 3)
+    def act(self, key: Array, obs: Obs, memory: Table) -> tuple[Action, Table, None]:
+        (seen, acting), keys = obs, random.split(key, 3)
+        actions, memories = [], list(memory.memories)
         for i, policy in enumerate(self.policies):
             own_key = keys[i ^ self.seat] if i < 2 else keys[2]  # a seat's noise stays with it
-            action, memories[i], _ = policy.act(own_key, obs[i], memories[i])
+            action, memories[i], _ = policy.act(own_key, seen[i], memories[i])
             actions.append(check_action(self.env, action, name="the policy's action"))
-        action = select(jnp.arange(2) == self.seat, *actions[:2])
+        action, is_opening = select(jnp.arange(2) == self.seat, *actions[:2]), False
         if len(actions) > 2:
-            action = select(t < self.random_moves, actions[2], action)
-        return action, (t + 1, *memories), None
+            action = select(is_opening := memory.t < self.random_moves, actions[2], action)
+        digest = _digest(memory.moves[1], action, acting)
+        moves = jnp.stack([jnp.where(is_opening, digest, memory.moves[0]), digest])
+        return action, Table(memory.t + 1, moves, tuple(memories)), None
+
+
+def _digest(so_far: Array, action: Action, acting: Array | None) -> Array:
+    """A hash of the moves up to this step's. A waiting seat's choice is no move."""
+    for leaf in jax.tree.leaves(action):
+        numbers = leaf.reshape(2, -1).astype(jnp.float32)
+        words = jnp.where(True if acting is None else acting[:, None], numbers, 0).view(jnp.uint32)
+        places = np.arange(1, 2 * words.size, 2, np.uint32).reshape(words.shape)
+        so_far += ((words ^ words >> 16) * places).sum(dtype=jnp.uint32) + 1
+        so_far = (so_far ^ so_far >> 15) * np.uint32(0x9E3779B1)
+    return so_far
 
 
 def play_match(
-    play: Callable[..., Evaluation],
+    play: Callable[..., tuple[Evaluation, Array]],
     env: Env,
     rivals: tuple[PolicyLike, PolicyLike],
     memories: tuple[Memory, Memory],
     random_moves: int,
 ) -> Match:
-    """`play(policy, memory=)` evaluates one seating."""
-    env, policies = prepare(env), tuple(map(as_policy, rivals))
+    """`play(policy, memory)` evaluates one seating, and gives the last `Table.moves` too."""
     if getattr(agents := agents_of(env), "shape", None) != (2,):
         raise ValueError(
             f"a match needs two alike agents, whose seats can be swapped; {name_of(env)} has "
             f"rewards of shape {jax.tree.map(np.shape, agents)}"
         )
+    policies = tuple(as_policy(rival, env) for rival in rivals)
     if as_count("random_moves", random_moves, minimum=0, maximum=MAX_COUNT):
         policies += (random_policy(env, legal=True),)
-    memory = np.int32(0), *memories, None
-    first, second = (
-        play(_Seated(env, policies, jnp.int32(seat), random_moves), memory=memory)
-        for seat in (0, 1)
+    table: Any = Table(np.int32(0), np.zeros(2, np.uint32), (*memories, None))  # type: ignore[arg-type]
+    games, moves = zip(
+        *(play(_Seated(env, policies, jnp.int32(seat), random_moves), table) for seat in (0, 1)),
+        strict=True,
     )
-    return Match((first, second))
+    return Match(games, jnp.stack(moves, -2))

@@ -64,7 +64,8 @@ def prepare_fields(owner: Any, may_be_batched: bool = False) -> Any:
             prepared = _prepare_field(owner, field, value, may_be_batched)
         if prepared is not value:
             changes[field.name] = prepared
-    return copy_with(owner, changes) if changes else owner
+    owner = copy_with(owner, changes) if changes else owner
+    return owner._as_it_reads_now() if hasattr(owner, "_as_it_reads_now") else owner
 
 
 def _prepare_field(

@@ -1,6 +1,7 @@
 """Policies, written for one world."""
 
 import inspect
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from jax import Array
 from jvec import random
 from jvec._core import spaces
 from jvec._core.arguments import is_traced
+from jvec._core.closures import Captured, capture, may_change
 from jvec._core.env import Env, as_arrays
 from jvec._core.node import Node
 from jvec._core.parameters import is_numeric, prepare
@@ -92,6 +94,20 @@ class _Split(Policy):
         return jax.tree.unflatten(self.structure, leaves)
 
 
+class _Current(Policy):
+    """A function, with what it read when the call began."""
+
+    policy: Policy
+    captured: Captured
+
+    def act(self, key: Array, obs: Obs, memory: Memory) -> tuple[Action, Memory, PyTree]:
+        return self.captured.call(_action_of, self.policy, key, obs), memory, None
+
+
+def _action_of(policy: Policy, key: Array, obs: Obs) -> Action:
+    return policy.act(key, obs, None)[0]
+
+
 def random_policy(env: Env, *, legal: bool | None = None) -> _Random:
     """A policy that samples the action space. It can also be called as `policy(key, obs)`.
 
@@ -103,15 +119,47 @@ def random_policy(env: Env, *, legal: bool | None = None) -> _Random:
     return _LegalRandom(env, in_turns) if legal or (in_turns and legal is None) else _Random(env)
 
 
-def as_policy(policy: Any) -> Policy:
-    """Check a policy's signature, and turn a plain function into a `Policy`."""
+def as_policy(policy: Any, env: Env | None = None, *, obs: Obs = None) -> Policy:
+    """Check a policy's signature, and turn a plain function into a `Policy`.
+
+    Given the `env` that it will play on, or else the shapes of one world's `obs`, whatever a
+    function reads besides its arguments becomes weights, with the values that they have now.
+    """
+    if isinstance(policy, _Current):
+        if is_traced(policy) or (env is None and obs is None):
+            return policy
+        policy = policy.policy
+    policy = _checked(policy)
+    function = policy._joined() if isinstance(policy, _Split) else policy
+    if not isinstance(function, _Function) or not may_change(function.function):
+        return policy
+    if env is not None:
+        obs = _first_obs.eval_shape(env)
+    if obs is None:
+        return policy
+    return _Current(policy, capture(_action_of, policy, _key.eval_shape(), obs))
+
+
+@jax.jit
+def _key() -> Array:
+    return jax.random.wrap_key_data(np.zeros(2, np.uint32), impl="threefry2x32")
+
+
+@jax.jit
+def _first_obs(env: Env) -> Obs:
+    return as_arrays(env.observe(as_arrays(env.reset(jax.random.key(0)))))
+
+
+def _checked(policy: Any) -> Policy:
     if isinstance(policy, Policy):
         _check_signature(policy.act, f"{type(policy).__name__}.act", "key", "obs", "memory")
-        if isinstance(policy, _Random | _Split):
+        if isinstance(policy, _Function | _Random | _Split):
             return policy
         if any(map(_is_mixed, jax.tree.leaves(policy, is_leaf=lambda part: part is not policy))):
             return _Split.of(policy)
-        return jax.tree.map(lambda leaf: _as_weight(policy, leaf), policy)
+        leaves, structure = jax.tree.flatten(policy)
+        weights = [_as_weight(policy, leaf) for leaf in leaves]
+        return policy if all(map(operator.is_, weights, leaves)) else structure.unflatten(weights)
     if not callable(policy) or isinstance(policy, type):
         raise TypeError(
             "policy must be a function policy(key, obs) -> action or an instance of jvec.Policy, "

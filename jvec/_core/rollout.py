@@ -1,10 +1,12 @@
 """`rollout`: a scan over time, for every world of a batch."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jvec._core import backends, limits, restarts
@@ -12,6 +14,7 @@ from jvec._core.arguments import MAX_COUNT, as_count, is_traced
 from jvec._core.backends import Backend
 from jvec._core.batch import check_owner, conform_state, over_batch, raise_if_invalid
 from jvec._core.chunks import in_chunks
+from jvec._core.closures import Captured, capture, holds_tracers, may_change
 from jvec._core.devices import (
     Devices,
     Layout,
@@ -34,6 +37,8 @@ from jvec.typing import PyTree
 
 Record = Callable[[Step], Any]
 """What `record=` takes."""
+Shared = tuple[Env, Any, Captured]
+"""What all worlds share: the environment, any policy, and what `record` reads."""
 Carry = tuple[State, restarts.PrefetchedResets | None]
 
 
@@ -53,13 +58,15 @@ def rollout(
     """Run `length` steps with auto-reset. Return the last state and `[time, *batch, ...]` steps.
 
     `record(step)` sees one world's step, and its results are stacked in place of the steps; what
-    it drops is never computed. Like a policy function, define it once: a new function recompiles.
+    it drops is never computed. Like a policy function, define it once: a new function recompiles,
+    though new values in the arrays that it reads do not.
     `devices`, a list or a `Mesh`, share the worlds, and each runs `chunk_size` of them at a time;
     neither changes the results. Nor does `lazy_reset`, which is for costly resets: it gathers the
     worlds that need one. `checked` is as in `jvec.step`. `backend` is "auto", "kernel" or "xla";
     `jvec.explain` says what "auto" chooses.
     """
-    env, policy, state = prepare(env), as_policy(policy), check_owner(env, state)
+    env, state = prepare(env), check_owner(env, state)
+    policy = as_policy(policy, env)
     if record is not None and not callable(record):
         raise TypeError(f"record must be a function of one Step, got {record!r:.200}")
     if not isinstance(lazy_reset, bool):
@@ -67,20 +74,21 @@ def rollout(
     is_split = devices is not None or chunk_size is not None or lazy_reset
     if is_split and jax.export.is_symbolic_dim(state.t.size):
         raise TypeError("devices, chunk_size and lazy_reset need a batch size that is not symbolic")
+    shared = env, policy, _capture_record(record, env, policy, state)
     if devices is None:
         layout = layout_of(state.t)
     else:
         layout = choose_layout(devices, state.batch_shape)
-        (env, policy), state = place(layout, (env, policy), state)
+        shared, state = place(layout, shared, state)
     if chunk_size is not None:
         chunk_size = as_count("chunk_size", chunk_size)
-    is_outermost = not is_traced((env, policy, state))
+    is_outermost = not is_traced((shared, state))
     length, backend = as_count("length", length, maximum=MAX_COUNT), backends.resolve(backend)
     in_use = limits.devices_in_use(layout and layout.mesh, state.t)
     plan = _Plan(
         length, record, layout, chunk_size, checked, lazy_reset, backend, is_outermost, in_use
     )
-    state, trajectory, audit = _rollout(env, policy, state, plan)
+    state, trajectory, audit = _rollout(shared, state, plan)
     if checked:
         raise_if_invalid(env, *audit)
     return state, trajectory
@@ -100,12 +108,27 @@ class _Plan(NamedTuple):
     devices: limits.Devices
 
 
-@functools.partial(jax.jit, static_argnums=3)
-def _rollout(env: Env, policy: Policy, state: State, plan: _Plan) -> tuple[State, Any, Any]:
-    def on_device(shared: tuple[Env, Policy], state: State) -> tuple[State, Any]:
+def _capture_record(record: Record | None, env: Env, policy: Policy, state: State) -> Captured:
+    if record is None or (inspect.isfunction(record) and not may_change(record)):
+        return Captured()
+    if is_traced((env, policy, state)) and holds_tracers(record):
+        return Captured.uncached()  # it lasts for one trace, so finding its shapes would not pay
+    return capture(record, _first_step.eval_shape(env, policy, state))
+
+
+@jax.jit
+def _first_step(env: Env, policy: Policy, state: State) -> Step:
+    world = backends.one_world(conform_state(env, state), state.t.ndim)
+    step = jax.eval_shape(Player().play, env, policy, world)[1]
+    return jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), step)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _rollout(shared: Shared, state: State, plan: _Plan) -> tuple[State, Any, Any]:
+    def on_device(shared: Shared, state: State) -> tuple[State, Any]:
         steps = Steps(plan.record, plan.checked)
-        choice = steps.choose(plan.backend, *shared, backends.one_world(state, state.t.ndim))
-        scan = functools.partial(_scan, *shared, plan, steps, choice)
+        choice = steps.choose(plan.backend, shared, backends.one_world(state, state.t.ndim))
+        scan = functools.partial(_scan, shared, plan, steps, choice)
         plain = in_chunks(scan, state, plan.chunk_size)
         if choice.whole is None:
             return plain
@@ -115,12 +138,12 @@ def _rollout(env: Env, policy: Policy, state: State, plan: _Plan) -> tuple[State
         (state, _), series = choice.whole.instead_of(((plain[0], prefetched), plain[1]), *arguments)
         return state, series
 
-    state = vary_like(conform_state(env, state), env, policy)
+    state = vary_like(conform_state(shared[0], state), shared)
     if plan.layout is None:
-        state, (trajectory, audit) = on_device((env, policy), state)
+        state, (trajectory, audit) = on_device(shared, state)
     else:
         state, (trajectory, audit) = spread(
-            on_device, plan.layout, (env, policy), state, state.batch_shape
+            on_device, plan.layout, shared, state, state.batch_shape
         )
     limits.check_fits(
         trajectory,
@@ -136,17 +159,15 @@ class Steps:
     """What the back ends share of a rollout: how a step is played, and what is kept of it."""
 
     def __init__(self, record: Record | None = None, checked: bool = False) -> None:
-        def keep(t: Array, step: Step, invalid: Array) -> tuple[Any, Any]:
-            kept = step if record is None else as_arrays(record(step))
+        def keep(captured: Captured, t: Array, step: Step, invalid: Array) -> tuple[Any, Any]:
+            kept = step if record is None else as_arrays(captured.call(record, step))
             return kept, (invalid, t) if checked else None
 
         self.player, self.keep = Player(), backends.traced_once(keep)
 
-    def advance(
-        self, env: Env, policy: Policy, carry: Carry, choice: Choice = XLA
-    ) -> tuple[Carry, Any]:
+    def advance(self, shared: Shared, carry: Carry, choice: Choice = XLA) -> tuple[Carry, Any]:
         """One step of a batch. Unless they are prefetched, resets are lazy."""
-        state, prefetched = carry
+        (env, policy, captured), (state, prefetched) = shared, carry
 
         def restart(state: State, done: Array) -> State:
             nonlocal prefetched
@@ -160,23 +181,24 @@ class Steps:
             return state
 
         state, step, invalid = self.player.play(env, policy, state, restart, choice)
-        return (state, prefetched), over_batch(self.keep, state.t.ndim)(step.t, step, invalid)
+        keep = over_batch(functools.partial(self.keep, captured), state.t.ndim)
+        return (state, prefetched), keep(step.t, step, invalid)
 
-    def choose(self, backend: Backend, env: Env, policy: Policy | None, state: State) -> Choice:
+    def choose(self, backend: Backend, shared: Shared, state: State) -> Choice:
         """The kernels for worlds like `state`."""
 
-        def play_world(shared: tuple[Env, Policy], _: None, carry: Carry) -> tuple[Carry, Any]:
-            return self.advance(*shared, carry)
+        def play_world(shared: Shared, _: None, carry: Carry) -> tuple[Carry, Any]:
+            return self.advance(shared, carry)
 
         def whole() -> Kernel:
             prefetched = jax.eval_shape(restarts.PrefetchedResets.stale, state)
-            return Kernel(play_world, "scan", (env, policy), carry=(state, prefetched))
+            return Kernel(play_world, "scan", shared, carry=(state, prefetched))
 
-        return self.player.choose(backend, env, state, policy, whole, restarts=True)
+        return self.player.choose(backend, shared[0], state, shared[1], whole, restarts=True)
 
 
 def _scan(
-    env: Env, policy: Policy, plan: _Plan, steps: Steps, choice: Choice, state: State
+    shared: Shared, plan: _Plan, steps: Steps, choice: Choice, state: State
 ) -> tuple[State, Any]:
     count = state.t.size
     is_padded = state.t.ndim == 1 and isinstance(count, int) and count != padded_size(count)
@@ -185,7 +207,7 @@ def _scan(
         return jax.tree.map(lambda x: x[:count], tree) if is_padded else tree
 
     def step_batch(carry: Carry) -> tuple[Carry, Any]:
-        carry, kept = steps.advance(env, policy, carry, choice)
+        carry, kept = steps.advance(shared, carry, choice)
         return carry, trim(kept)  # here, so that the trajectory is never copied
 
     if is_padded:

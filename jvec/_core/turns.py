@@ -1,4 +1,4 @@
-"""Whose turn it is, and which moves are legal in a game with turns."""
+"""Whose turn it is in a game, which moves are legal, and what a seat may see."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from jax import Array
 
 from jvec._core import checks
 from jvec._core.env import Env, as_arrays, name_of
-from jvec.typing import Action, PyTree, World
+from jvec.typing import Action, Obs, PyTree, World
 
 
 def takes_turns(env: Env) -> bool:
@@ -27,6 +27,16 @@ def who_acts(env: Env, world: World, alive: PyTree) -> PyTree:
     fix = "Return booleans shaped like the reward."
     acting = checks.conform(name_of(env), "acting(world)", alive, acting, fix)
     return jax.tree.map(jnp.logical_and, alive, acting)
+
+
+def seat_view(env: Env, obs: Obs, seat: Array) -> Obs:
+    """`[seat, ...]` observations of a game for two, with that of `seat` in both rows.
+
+    A policy chooses for both seats at once, but must not be shown its opponent's cards.
+    """
+    if env.fully_observed:
+        return obs
+    return jax.tree.map(lambda x: jnp.stack([jnp.where(seat == 0, x[0], x[1])] * 2), obs)
 
 
 def replace_illegal(masks: PyTree, action: Action, acting: PyTree) -> tuple[Action, Array]:

@@ -1,5 +1,6 @@
 """A game for two as a task for one, against a fixed policy or a pool of them."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import jax
@@ -7,14 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jvec import Box, Discrete, Env, Policy, parameter, random
+from jvec import Box, Discrete, Env, parameter, random
 from jvec.extend import (
     Space,
     agents_of,
     as_arrays,
     as_policy,
     call_step,
-    check_action,
     is_cut_off,
     is_traced,
     name_of,
@@ -26,12 +26,13 @@ from jvec.extend import (
 )
 from jvec.typing import Action, Memory, Obs, PyTree
 from jvec.wrappers._base import Wrapper
+from jvec.wrappers._opponents import Opponents, identify
 
 
 class Seated(NamedTuple):
     inner: Any
     seat: Array
-    opponent: Array  # its place in the pool
+    opponent: Array  # its id
     memory: Memory  # the opponent's
     t: Array  # inner steps taken
     terminated: Array  # [seat]
@@ -44,12 +45,17 @@ class Versus(Wrapper):
     `opponent` is a policy for the whole game, or a list of policies that differ only in their
     weights. Each episode draws one of those, in proportion to `weights`, and draws the agent's
     `seat` if that is None. Other weights never recompile. `memory` is the opponent's at the start.
+
+    After `replace(opponent=...)`, games that are under way finish against their old opponents.
+    A game whose opponent is in neither the pool nor the one before it is truncated.
     """
 
     opponent: Any
     seat: int | None = parameter(None, at_least=0, at_most=1, static=True)
     weights: Any = parameter(None, at_least=0)
     memory: Any = None
+    _ids: Any = dataclasses.field(default=None, kw_only=True, repr=False)
+    _former: Any = dataclasses.field(default=None, kw_only=True, repr=False)  # `Opponents`
 
     def __post_init__(self) -> None:
         if getattr(agents := agents_of(self.env), "shape", None) != (2,):
@@ -62,6 +68,9 @@ class Versus(Wrapper):
         if len({jax.tree.structure(policy) for policy in pool}) != 1:
             raise ValueError("Versus needs one opponent, or several that differ only in weights")
         object.__setattr__(self, "opponent", pool)
+        if not is_traced(self._ids):  # a copy inside a compiled step keeps them
+            object.__setattr__(self, "_ids", identify(pool, self.env, self.memory))
+        object.__setattr__(self, "_former", self._former or self._pool)
         if self.weights is not None:
             weights = (
                 jnp.asarray(self.weights) if is_traced(self.weights) else np.array(self.weights)
@@ -83,6 +92,11 @@ class Versus(Wrapper):
     def observation_space(self) -> Any:
         return jax.tree.map(_one_seat, self.env.observation_space)
 
+    def replace(self, **changes: Any) -> Any:
+        if "opponent" in changes:
+            changes |= {"_ids": None, "_former": self._pool}
+        return super().replace(**changes)
+
     def inner(self, world: Seated) -> tuple[Env, Any]:
         return self.env, world.inner
 
@@ -92,7 +106,7 @@ class Versus(Wrapper):
         world = Seated(
             inner=super().reset(reset_key),
             seat=random.randint(seat_key, (), 0, 2) if self.seat is None else jnp.int32(self.seat),
-            opponent=random.categorical(pool_key, jnp.log(weights)),
+            opponent=jnp.asarray(self._ids)[random.categorical(pool_key, jnp.log(weights))],
             memory=as_arrays(self.memory),
             t=jnp.int32(0),
             terminated=jnp.zeros(2, bool),
@@ -118,7 +132,18 @@ class Versus(Wrapper):
         return _of_seat(who_acts(self.env, world.inner, ~world.terminated), world.seat)
 
     def truncated(self, world: Seated) -> Array:
-        return is_cut_off(self.env, world.inner, world.t)
+        is_known = self._pool.matches(world.opponent).any()
+        is_known |= self._former.matches(world.opponent).any()
+        return is_cut_off(self.env, world.inner, world.t) | ~is_known
+
+    @property
+    def _pool(self) -> Opponents:
+        return Opponents(self.opponent, self._ids)
+
+    def _as_it_reads_now(self) -> Env:
+        pool = tuple(as_policy(policy, self.env) for policy in self.opponent)
+        is_same = all(new is old for new, old in zip(pool, self.opponent, strict=True))
+        return self if is_same else Env.replace(self, opponent=pool)
 
     def _has_acting_hook(self) -> bool:
         return self.env._has_acting_hook()
@@ -143,16 +168,12 @@ class Versus(Wrapper):
 
     def _play(self, key: Array, world: Seated, action: Action) -> Seated:
         """One inner step."""
-
-        def choose(policy: Policy) -> tuple[Action, Memory]:
-            seen = policy.perceive(self.env, world.inner, as_arrays(self.env.observe(world.inner)))
-            chosen, memory, _ = policy.act(policy_key, seen, world.memory)
-            return check_action(self.env, chosen, name="the opponent's action"), as_arrays(memory)
-
         policy_key, step_key = random.split(key)
-        # The whole pool chooses: gathering weights for each world would cost more.
-        choices = jax.tree.map(lambda *xs: jnp.stack(xs), *map(choose, self.opponent))
-        theirs, memory = jax.tree.map(lambda x: x[world.opponent], choices)
+        turn = world.opponent, self.env, policy_key, world.inner, 1 - world.seat, world.memory
+        choice = self._pool.choose(*turn)
+        some_left = (jnp.asarray(self._former.ids)[:, None] != self._ids).all(1).any()
+        former = jax.lax.cond(some_left, lambda: self._former.choose(*turn), lambda: choice)
+        theirs, memory = select(self._pool.matches(world.opponent).any(), choice, former)
         own = jax.tree.map(lambda x: jnp.stack([x, x]), action)
         joint, alive = select(jnp.arange(2) == world.seat, own, theirs), ~world.terminated
         joint, invalid, _ = usable_action(self.env, world.inner, joint, alive)

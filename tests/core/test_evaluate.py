@@ -166,3 +166,11 @@ def test_compare_is_paired():
     comparison = jvec.compare(env, constant(jnp.full(3, 1e-3)), constant(jnp.zeros(3)), range(50))
     np.testing.assert_allclose(comparison.difference.interval, 0.045, rtol=1e-3)
     assert comparison.policy.interval[0] < comparison.baseline.mean
+
+
+def test_levels_of_weight_0_are_padding():
+    env = jvec.wrappers.Levels(Counter(), parameters={"max_steps": [1, 9, 3]}, weights=[1, 0, 2])
+    result = jvec.evaluate(env, constant(0))
+    assert (result.seeds.tolist(), result.returns.tolist()) == ([0, 2], [1, 3])
+    with pytest.raises(TypeError, match="pass levels="):
+        jax.jit(lambda env: jvec.evaluate(env, constant(0)))(env)

@@ -139,21 +139,110 @@ def test_forks_have_futures_of_their_own():
         jvec.fork(state, jax.random.split(jax.random.key(0)), 2)
 
 
+def wilson(wins, count):
+    return pytest.approx(stats.binomtest(wins, count).proportion_ci(method="wilson"))
+
+
+class Cards(jvec.Env):
+    """Each seat sees its own card, and is paid its guess times the other's, for three steps."""
+
+    max_steps: int | None = 3
+
+    @property
+    def action_space(self):
+        return jvec.Box(-9, 9, (2,))
+
+    def reset(self, key):
+        return 2.0 * jvec.random.bernoulli(key, shape=(2,)) - 1
+
+    def step(self, key, world, action):
+        return world, action * world[::-1], False
+
+    def observe(self, world):
+        return world
+
+
+class Echo(Cards):
+    """Each seat is paid the other's action."""
+
+    def step(self, key, world, action):
+        return world, action[::-1], False
+
+
+def still(key, obs):
+    return 0.0
+
+
+def peek(key, obs):
+    return obs[::-1]
+
+
+def test_a_seat_sees_only_its_own_card():
+    match = jvec.evaluate(Cards(), peek, range(200), versus=peek)
+    cards = jvec.reset(Cards(), jax.vmap(jax.random.key)(jnp.arange(200))).world
+    expected = np.stack([3 * cards.prod(1)] * 2, 1)  # it can only guess that they are equal
+    assert_same((match.returns, match.opponent_returns), (expected, expected))
+    assert match.summary().draws.interval == wilson(200, 200)  # each deal is a sample
+
+    env = wrappers.Versus(Echo(), peek, seat=0)
+    state = jvec.reset(env, 0, 16)
+    assert_same(jvec.step(env, state, np.zeros(16))[1].reward, state.world.inner[:, 1])
+
+
+class Says(jvec.Policy):
+    number: float
+
+    def act(self, key, obs, memory):
+        return jnp.full(2, self.number), memory, None
+
+
+def test_a_new_pool_takes_effect_with_the_next_episode():
+    def heard(env, state, length):
+        state, traj = jvec.rollout(env, still, state, length)
+        return state, np.asarray(traj.reward).T.tolist(), traj
+
+    first = wrappers.Versus(Echo(), [Says(1.0), Says(2.0)])
+    state, begun, _ = heard(first, jvec.reset(first, 0, 8), 1)
+    assert {x for (x,) in begun} == {1, 2}
+
+    second = first.replace(opponent=[Says(2.0), Says(3.0)])
+    _, rewards, _ = heard(second, state, 3)
+    assert [x[:2] for x in rewards] == [2 * x for x in begun]
+    assert {x[2] for x in rewards} == {2, 3}
+
+    # Opponent 1 is now in neither pool, and nobody takes over its games.
+    _, rewards, traj = heard(second.replace(opponent=[Says(3.0), Says(4.0)]), state, 3)
+    assert traj.truncated[0].tolist() == [x == [1] for x in begun]
+    assert [x[0] for x in rewards] == [2 * (x == [2]) for x in begun]
+
+    stored = state.replace(world=state.world._replace(opponent=jnp.arange(8) % 2))  # as released
+    assert [x[0] for x in heard(first, stored, 3)[1]] == [1, 2] * 4
+
+
+def test_an_opponent_function_changes_between_episodes():
+    env = wrappers.Versus(Echo(), constant(np.ones(2)))
+    state, _ = jvec.step(env, jvec.reset(env, 0), 0.0)
+    other = wrappers.Versus(Echo(), constant(np.full(2, 2.0)))
+    state, step = jvec.step(other, state, 0.0)
+    assert (step.reward, step.truncated, jvec.step(other, state, 0.0)[1].reward) == (0, True, 2)
+
+
 def test_a_match_swaps_the_seats():
     """Counting up from 0 and down from 8, whoever starts fills a row first."""
     match = jvec.evaluate(GAME, LOWEST, range(40), versus=HIGHEST)
     assert (match.returns == np.array([1, -1])).all()
     summary = match.summary()
     assert (summary.wins.rate, summary.draws.rate, summary.score.rate) == (0.5, 0, 0.5)
-    assert summary.draws.interval == pytest.approx(
-        stats.binomtest(0, 40).proportion_ci(method="wilson")
-    )
+    assert summary.draws.interval == wilson(0, 1)
     assert "same two games" in str(summary)
 
     mirror = jvec.evaluate(GAME, LOWEST, range(40), versus=LOWEST, random_moves=4)
     assert_same(mirror.returns[:, 0], -mirror.returns[:, 1])  # one opening for both games
     assert len(set(mirror.games[0].lengths.tolist())) > 1
     assert mirror.summary().caveats == ()
+    opened = jvec.evaluate(GAME, LOWEST, range(40), versus=LOWEST, random_moves=1).summary()
+    assert (opened.count, opened.samples) == (40, 9)
+    assert "9 distinct openings" in str(opened)
     broken = mirror.replace(games=(mirror.games[0].replace(returns=np.full((40, 2), np.nan)),) * 2)
     assert np.isnan(broken.summary().wins.rate)
     with pytest.raises(ValueError, match="two alike agents"):
@@ -164,7 +253,7 @@ def test_versus_plays_the_other_seat_from_a_pool():
     env = wrappers.Versus(GAME, [LOWEST, HIGHEST], weights=[1, 3])
     assert (env.action_space, env.observation_space.shape) == (jvec.Discrete(9), (3, 3, 3))
     state = jvec.reset(env, 0, 512)
-    seat, opponent = np.asarray(state.world.seat), np.asarray(state.world.opponent)
+    seat, opponent = np.asarray(state.world.seat), np.asarray(state.world.opponent == env._ids[1])
     assert (seat.mean(), opponent.mean()) == pytest.approx((0.5, 0.75), abs=0.06)
     opened = jvec.observe(env, state)[..., 1].reshape(512, 9)
     assert (opened == (seat[:, None] & (np.arange(9) == 8 * opponent[:, None]))).all()
