@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import numpy as np
@@ -23,10 +23,35 @@ from jvec._core.arguments import MAX_COUNT, as_count
 from jvec._core.backends import Backend
 from jvec._core.evaluation import MAX_SEEDS
 from jvec.interop.host import HostEnv
-from jvec.learn._protocol import initial_memory, play_seeds
+from jvec.learn._protocol import (
+    POLICY_NAMES,
+    against_random,
+    initial_memory,
+    is_game_for_two,
+    play_seeds,
+    score_one_way,
+)
 from jvec.learn._runs.config import describe, differences, env_label, innermost_env
 from jvec.learn._runs.metrics import number
+from jvec.learn._runs.scoring import count_choosing_seeds, reward_wrappers, without_shaping
 from jvec.typing import PyTree
+
+
+class _Player(NamedTuple):
+    folder: Path
+    learner: Any
+    state: PyTree
+    greedy: bool
+
+    def policy(self) -> jvec.Policy:
+        return self.learner.policy(self.state, greedy=self.greedy)
+
+    def score(self, seeds: Sequence[int], options: Any) -> jvec.Evaluation:
+        return score_one_way(self.learner, self.state, seeds, greedy=self.greedy, **options)
+
+    def __str__(self) -> str:
+        against = " against random play, from both seats" * is_game_for_two(self.learner.env)
+        return f"{self.folder} played with {POLICY_NAMES[self.greedy]} actions{against}"
 
 
 def evaluate(
@@ -35,6 +60,7 @@ def evaluate(
     seeds: Annotated[str, tyro.conf.arg(metavar="COUNT|FILE")] = "100",
     against: Annotated[str | None, tyro.conf.arg(metavar="PATH|random")] = None,
     explore: bool = False,
+    greedy: bool = False,
     group: str | None = None,
     step_cap: int | None = None,
     num_envs: int | None = None,
@@ -52,9 +78,11 @@ def evaluate(
 
     Args:
         runs: The folders of runs, or checkpoints in them.
-        seeds: How many seeds, counting from 0, or a file that lists them.
+        seeds: How many seeds, or a file that lists them. A count starts from 0, or with --best
+            after the seeds that chose the weights.
         against: A second run, or random legal play, to compare with on the same seeds.
-        explore: Draw actions as in training, instead of taking the best.
+        explore: Sample actions as in training, whichever way the run reports.
+        greedy: Take the most likely actions, whichever way the run reports.
         group: Score one group of agents, instead of all.
         step_cap: Steps after which an episode is given up; 10,000 if there is no time limit.
         num_envs: Worlds that play at a time.
@@ -73,7 +101,6 @@ def evaluate(
         "num_envs": num_envs,
         "backend": backend,
     }
-    chosen = _choose_seeds(seeds)
     if step_cap is not None:
         as_count("--step-cap", step_cap, maximum=MAX_COUNT)
     if not runs:
@@ -82,40 +109,51 @@ def evaluate(
         raise ValueError("--versus plays head to head, so it takes neither --against nor --group")
     if random_moves and versus is None:
         raise ValueError("--random-moves is for a match; add --versus")
-    other = against or versus
-    changes, reports = parse_pairs(env_options), []
-    opened = [_open(run, best, changes) for run in runs]
-    rival = None if other in (None, "random") else _open(Path(other or ""), best, changes)
-    for learner, _ in opened if rival else ():
-        _check_pairing(learner, rival, other)
+    changes, other = parse_pairs(env_options), against or versus
+    folders = [*runs, *([] if other in (None, "random") else [Path(other or "")])]
+    chosen = _choose_seeds(seeds, max(count_choosing_seeds(x, best) for x in folders))
+    players = [
+        _Player(x, *_open(x, best, changes), choose_greedy(x, best, greedy, explore))
+        for x in folders
+    ]
+    rival = players.pop() if len(folders) > len(runs) else None
+    for player in players if rival else ():
+        _check_pairing(player, rival)
+    notes = []
+    if against and rival and any(_differ_in_rewards(x, rival) for x in players):
+        *players, rival = _on_own_rewards([*players, rival])
+        notes = ["their wrappers pay differently, so the rewards are the environment's own"]
 
-    for run, (learner, state) in zip(runs, opened, strict=True):
-        frames = int(state.updates) * learner.frames_per_update
-        report = {"run": str(run), "env": env_label(describe(learner)), "frames": frames}
-        report["seeds"], label = list(chosen), f"{run}: " * (len(runs) > 1)
+    reports = []
+    for player in players:
+        frames = int(player.state.updates) * player.learner.frames_per_update
+        report = {"run": str(player.folder), "env": env_label(describe(player.learner))}
+        report |= {"frames": frames, "seeds": list(chosen), "policy": POLICY_NAMES[player.greedy]}
         if versus is not None:
-            opening = {"random_moves": random_moves}
-            match = _play_match((learner, state), rival, chosen, not explore, options | opening)
-            reports.append(report | {"versus": versus} | _describe_match(match))
-            if not json:
-                print(f"{label}{match.summary()}")
-            continue
-        result = learn.evaluate(learner, state, chosen, greedy=not explore, **options)
-        baseline = None
-        if rival is not None:
-            baseline = learn.evaluate(*rival, chosen, greedy=not explore, **options)
-        elif against is not None:
-            baseline = _play_at_random(learner.env, chosen, options)
-        if not json:
-            print(label + _as_text(result, baseline, group))
-            continue
-        report |= _describe(result, group)
-        if baseline is not None:
-            report["baseline"] = _describe(baseline, group)
-            report["difference"] = _statistics(result.compare(baseline, group=group).difference)
-        reports.append(report)
+            match = _play_match(player, rival, chosen, options | {"random_moves": random_moves})
+            report |= {"versus": versus} | _describe_match(match)
+            lines = [match.summary(), f"{player.folder} played with {report['policy']} actions"]
+        else:
+            result, baseline = player.score(chosen, options), None
+            report |= _describe(result, group)
+            if against is not None:
+                baseline = _play_baseline(player, rival, chosen, options)
+                report["baseline"] = _describe(baseline, group)
+                report["difference"] = _statistics(result.compare(baseline, group=group).difference)
+            lines = [_as_text(result, baseline, group), *filter(None, (player, rival)), *notes]
+        if json:
+            reports.append(report)
+        else:
+            print(f"{player.folder}: " * (len(runs) > 1) + "\n".join(map(str, lines)))
     if json:
         print(jsonlib.dumps(reports if len(runs) > 1 else reports[0], allow_nan=False))
+
+
+def choose_greedy(folder: Path, best: bool, greedy: bool, explore: bool) -> bool:
+    """By the flags, or else as the run reports."""
+    if greedy and explore:
+        raise ValueError("choose one of --greedy and --explore")
+    return greedy or (not explore and learn.is_greedy_better(folder, best=best))
 
 
 def _open(folder: Path, best: bool, changes: dict[str, Any]) -> tuple[Any, PyTree]:
@@ -127,29 +165,37 @@ def _open(folder: Path, best: bool, changes: dict[str, Any]) -> tuple[Any, PyTre
         return learn.open_run(folder, changed, weights_only=True, best=best)
 
 
-def _play_at_random(env: jvec.Env, seeds: Sequence[int], options: Any) -> jvec.Evaluation:
+def _play_baseline(
+    own: _Player, rival: _Player | None, seeds: Sequence[int], options: Any
+) -> jvec.Evaluation:
+    """Without a rival, it is random play."""
+    env = own.learner.env
+    if rival is not None:
+        return rival.score(seeds, options)
     if isinstance(env, HostEnv):
         return env.evaluate(jvec.random_policy(env), seeds, **options)
     policy = jvec.random_policy(env, legal=True)  # the learner obeys the mask too
+    if is_game_for_two(env):
+        return against_random(own.learner, policy, seeds, **options)
     return jvec.evaluate(env, policy, seeds, **options)
 
 
-def _play_match(own: Any, rival: Any, seeds: Sequence[int], greedy: bool, options: Any) -> Any:
-    """`own` and `rival` are each a learner and its state. Without a rival, it is random play."""
-    (learner, state), memory = own, None
-    if isinstance(learner.env, HostEnv):
+def _play_match(own: _Player, rival: _Player | None, seeds: Sequence[int], options: Any) -> Any:
+    """Without a rival, it is against random play."""
+    if isinstance(own.learner.env, HostEnv):
         raise ValueError("--versus needs a game for two, and a host simulator has one agent")
-    versus: jvec.Policy = jvec.random_policy(learner.env, legal=True)
-    if rival is not None:
-        versus, memory = rival[0].policy(rival[1], greedy=greedy), initial_memory(rival[0])
-    policy = learner.policy(state, greedy=greedy)
-    return play_seeds(learner, policy, seeds, versus=versus, versus_memory=memory, **options)
+    versus = rival.policy() if rival else jvec.random_policy(own.learner.env, legal=True)
+    memory = initial_memory(rival.learner) if rival else None
+    return play_seeds(
+        own.learner, own.policy(), seeds, versus=versus, versus_memory=memory, **options
+    )
 
 
 def _describe_match(match: jvec.Match) -> dict[str, Any]:
     summary = match.summary()
     rates = {name: getattr(summary, name) for name in ("wins", "draws", "losses", "score")}
     return {
+        "samples": summary.samples,
         "returns": _numbers(match.returns),
         "opponent_returns": _numbers(match.opponent_returns),
         **{k: {"rate": number(x.rate), "interval": _numbers(x.interval)} for k, x in rates.items()},
@@ -166,22 +212,49 @@ def _as_text(result: jvec.Evaluation, baseline: jvec.Evaluation | None, group: s
     return str(result.summary(group=group)) + f"\nmean info at the end: {means}" * bool(means)
 
 
-def _choose_seeds(text: str) -> Sequence[int]:
+def _choose_seeds(text: str, used: int) -> Sequence[int]:
+    """The first `used` seeds chose the best weights, which would score too well on them."""
     if re.fullmatch("[-+]?[0-9]+", text):
-        return range(as_count("--seeds", int(text), maximum=MAX_SEEDS))
+        return range(used, used + as_count("--seeds", int(text), maximum=MAX_SEEDS))
     if not Path(text).exists():
         raise FileNotFoundError(f"--seeds takes a count or a file, and there is no file {text!r}")
-    return read_seeds(Path(text))
+    seeds = read_seeds(Path(text))
+    if any(0 <= seed < used for seed in seeds):
+        warnings.warn(f"{text} has seeds below {used}, which chose the best weights", stacklevel=2)
+    return seeds
 
 
-def _check_pairing(learner: Any, rival: Any, folder: str | None) -> None:
+def _check_pairing(own: _Player, rival: Any) -> None:
     """Wrappers may differ, but seeds pair only within one environment."""
-    theirs, ours = (innermost_env(describe(each)) for each in (rival[0], learner))
+    theirs, ours = (innermost_env(describe(each.learner)) for each in (rival, own))
     for name, there, here in differences(theirs, ours, "env"):
         raise ValueError(
-            f"a paired comparison needs one environment, but in {folder} {name} is {there!r}, "
-            f"not {here!r}"
+            f"a paired comparison needs one environment, but in {rival.folder} {name} is "
+            f"{there!r}, not {here!r}"
         )
+
+
+def _differ_in_rewards(*players: _Player) -> bool:
+    def rewards(player: _Player) -> list[Any]:
+        layers = map(describe, reward_wrappers(player.learner.env))
+        return [layer | {"options": layer["options"] | {"env": None}} for layer in layers]
+
+    return any(rewards(player) != rewards(players[0]) for player in players)
+
+
+def _on_own_rewards(players: list[_Player]) -> list[_Player]:
+    """Without the wrappers that only shape rewards. Any other that may change them is refused."""
+    players = [
+        x._replace(learner=dataclasses.replace(x.learner, env=without_shaping(x.learner.env)))
+        for x in players
+    ]
+    if _differ_in_rewards(*players):
+        names = {type(layer).__name__ for x in players for layer in reward_wrappers(x.learner.env)}
+        raise ValueError(
+            f"a paired comparison needs the same rewards, but the runs differ in "
+            f"{' and '.join(sorted(names))}, which can change them; evaluate each run alone"
+        )
+    return players
 
 
 def _describe(result: jvec.Evaluation, group: str | None) -> dict[str, Any]:

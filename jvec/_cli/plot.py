@@ -37,7 +37,9 @@ def plot(
     for panel in figure.axes:
         panel.set_ylabel(panel.get_ylabel() if ylabel is None else ylabel)
     if title is not None:
-        (figure.axes[0].set_title if len(figure.axes) == 1 else figure.suptitle)(title)
+        (figure.axes[0].set_title if len(figure.axes) == 1 else figure.suptitle)(
+            title, parse_math=False
+        )
     with matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse the default Type 3 fonts
         figure.savefig(out, dpi=200)
     print(f"wrote {out}")

@@ -8,12 +8,13 @@ import tyro
 
 import jvec
 from jvec import learn
+from jvec._cli.evaluate import choose_greedy
 from jvec._cli.imports import Imports, in_working_folder
 from jvec._core.arguments import as_count
 from jvec._core.backends import Backend
 from jvec._core.registry import is_env_id, suggest_id
 from jvec.interop.host import HostEnv
-from jvec.learn._protocol import acting_env, initial_memory
+from jvec.learn._protocol import POLICY_NAMES, acting_env, initial_memory
 from jvec.learn._runs.folder import checkpoints
 
 
@@ -26,6 +27,7 @@ def render(
     seed: int = 0,
     fps: float = 20,
     explore: bool = False,
+    greedy: bool = False,
     backend: Backend = "auto",
     size: Annotated[str | None, tyro.conf.arg(metavar="WIDTH[xHEIGHT]")] = None,
     best: bool = False,
@@ -40,7 +42,8 @@ def render(
         length: Frames.
         seed: Sets the starts and the actions.
         fps: Frames a second.
-        explore: Draw a run's actions as in training, instead of taking the best.
+        explore: Sample a run's actions as in training, whichever way it reports.
+        greedy: Take its most likely actions, whichever way it reports.
         backend: What steps the environment.
         size: In pixels. By default, the size at which the environment draws itself.
         best: Take the weights that had the best evaluation, instead of the latest.
@@ -62,7 +65,9 @@ def render(
     elif folder.exists():
         learner, trained = learn.open_run(folder, weights_only=True, best=best)
         env, memory = acting_env(learner), initial_memory(learner)
-        policy, subject = learner.policy(trained, greedy=not explore), f"the policy of {folder}"
+        greedy = choose_greedy(folder, best, greedy, explore)
+        policy = learner.policy(trained, greedy=greedy)
+        subject = f"the policy of {folder}, with {POLICY_NAMES[greedy]} actions"
         out = out or folder / "policy.gif"
     else:
         raise ValueError(f"there is no run or environment {source!r}. {suggest_id(source)}")

@@ -51,8 +51,7 @@ def report(
     else:
         for env in dict.fromkeys(row["env"] for row in rows):
             _print_table([row for row in rows if row["env"] == env])
-        few = " With under 10 runs, they are too narrow." * any(row["runs"] < 10 for row in rows)
-        print(f"In brackets: 95% bootstrap intervals over training seeds.{few}")
+        print("In brackets: 95% intervals over training seeds.")
 
 
 def _as_cell(value: Any) -> Any:
@@ -73,6 +72,7 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
     table = Table("group", "runs", *_COLUMNS.values(), box=None, pad_edge=False)
     for row in rows:
         runs = f"{row['runs']}" + f" ({row['unfinished']} unfinished)" * bool(row["unfinished"])
+        runs += f", and {row['failed']} failed" * bool(row["failed"])
         table.add_row(*map(Text, (row["group"], runs, *(figure(row, x) for x in _COLUMNS))))
     baseline = next((row["baseline"] for row in rows if row["baseline"]), None)
     print(

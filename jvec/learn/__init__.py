@@ -11,6 +11,7 @@ from jvec.learn._runs.opening import open_run
 from jvec.learn._runs.plots import plot_runs
 from jvec.learn._runs.reports import report
 from jvec.learn._runs.results import read_runs
+from jvec.learn._runs.scoring import is_greedy_better
 from jvec.learn._runs.sweeps import sweep
 from jvec.learn._storage.checkpoints import load, save
 from jvec.learn._storage.manifest import CheckpointError
@@ -41,6 +42,7 @@ __all__ = [
     "curricula",
     "evaluate",
     "export",
+    "is_greedy_better",
     "list_algorithms",
     "load",
     "load_config",

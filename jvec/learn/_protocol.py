@@ -13,6 +13,8 @@ from jvec.typing import Memory, Metrics
 
 S = TypeVar("S")
 
+POLICY_NAMES = {True: "greedy", False: "sampled"}
+"""By the value of `greedy=`."""
 _REQUIRED = "env", "total_frames", "frames_per_update", "init", "update", "policy"
 
 
@@ -61,16 +63,36 @@ def evaluate(
     return play_seeds(algorithm, algorithm.policy(state, greedy=greedy), seeds, **options)
 
 
-def score(algorithm: Algorithm[S], state: S, seeds: Any, **options: Any) -> jvec.Evaluation:
-    """A run's evaluation. A game for two is played against random moves, from both seats.
+def score_one_way(
+    algorithm: Algorithm[S], state: S, seeds: Any, *, greedy: bool = True, **options: Any
+) -> jvec.Evaluation:
+    """`evaluate`, but a game for two is played against random moves, from both seats."""
+    if not is_game_for_two(algorithm.env):
+        return evaluate(algorithm, state, seeds, greedy=greedy, **options)
+    return against_random(algorithm, algorithm.policy(state, greedy=greedy), seeds, **options)
 
-    Against itself, a policy would score 0 however well it played.
-    """
-    env = algorithm.env
-    if not takes_turns(env) or getattr(agents_of(env), "shape", None) != (2,):
-        return evaluate(algorithm, state, seeds, **options)
-    rival = jvec.random_policy(env)
-    match: Any = play_seeds(algorithm, algorithm.policy(state), seeds, versus=rival, **options)
+
+def score(
+    algorithm: Algorithm[S], state: S, seeds: Any, **options: Any
+) -> dict[str, jvec.Evaluation]:
+    """A run's evaluation, both ways: where the best policy is random, greedy actions fail."""
+    return {
+        name: score_one_way(algorithm, state, seeds, greedy=greedy, **options)
+        for greedy, name in POLICY_NAMES.items()
+    }
+
+
+def is_game_for_two(env: jvec.Env) -> bool:
+    """In a zero-sum game the two seats' returns average to 0, so self-play cannot show progress."""
+    return takes_turns(env) and getattr(agents_of(env), "shape", None) == (2,)
+
+
+def against_random(
+    algorithm: Any, policy: jvec.Policy, seeds: Any, **options: Any
+) -> jvec.Evaluation:
+    """Its returns are `[seed, seat]`, and the rest is of the games in seat 0."""
+    rival = jvec.random_policy(algorithm.env)
+    match: Any = play_seeds(algorithm, policy, seeds, versus=rival, **options)
     first, second = match.games
     return first.replace(returns=match.returns, unfinished=first.unfinished | second.unfinished)
 

@@ -51,6 +51,7 @@ def run(
         resume: Go on from the latest checkpoint. Settings left as None stay as they were.
         overwrite: Replace the run that is in `folder`.
         eval_seeds: Evaluate on seeds 0 up to this number; 32 by default, and 0 for no evaluation.
+            Both greedy and sampled actions are tried, and the better are reported.
         eval_every: Frames between evaluations; by default a twentieth of the budget.
         checkpoint_every: Frames between checkpoints; by default there is one a minute. There is
             also one at the start, and one at the end, whatever ends the run.
@@ -154,9 +155,11 @@ class _Loop:
                         divergence.check_weights(self.learner, self.recorder.folder, self.state)
                         self.recorder.save(self.state)
                         saved, saved_time = update, time.monotonic()
-            except BaseException:  # Ctrl-C, a NaN loss, or an error of a simulator or the callback
+            except BaseException as error:  # Ctrl-C, NaN, or from a simulator or the callback
                 if not processes.are_several():  # the others would have to save too
                     self._save_what_is_good(saved)
+                if isinstance(error, FloatingPointError):
+                    self.recorder.fail(error)
                 raise
         return self.state
 
@@ -185,11 +188,12 @@ class _Loop:
         else:
             callback(self.state, row)
 
-    def _evaluate(self, state: PyTree) -> Evaluation:
+    def _evaluate(self, state: PyTree) -> dict[str, Evaluation]:
         with warnings.catch_warnings():  # young policies stall; the row has the count
             warnings.filterwarnings("ignore", ".* episodes are unfinished")
             seeds = range(self.settings.eval_seeds)
-            return processes.to_host(score(self.learner, state, seeds, devices=self.devices))
+            scores = score(self.learner, state, seeds, devices=self.devices)
+            return processes.to_host(scores)
 
     def _weights_of(self, state: PyTree) -> PyTree:
         self._pick_weights = self._pick_weights or weights_picker(self.learner, state)

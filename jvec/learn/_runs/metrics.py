@@ -19,6 +19,7 @@ from jvec.typing import Metrics, PyTree
 
 NAME = "metrics.jsonl"
 TIMINGS = "timings.jsonl"  # apart, so that equal runs have equal metrics
+FAILURE = "failure.jsonl"  # one row, with the cause, while the run stands diverged
 _MAX_AGENTS = 64  # in a group whose returns are logged one by one
 _START = b'{"update": '  # of every line
 
@@ -36,6 +37,14 @@ def read_metrics(folder: PathLike) -> list[Row]:
 
 def read_timings(folder: Path) -> list[Row]:
     return [row for row, _ in _scan(folder / TIMINGS)]
+
+
+def read_failure(folder: Path) -> str | None:
+    """Why the run diverged, if it did."""
+    try:
+        return last_row(folder / FAILURE).get("cause")
+    except (FileNotFoundError, ValueError):  # there is none, or it is another's file
+        return None
 
 
 def last_row(path: Path) -> Row:
@@ -97,10 +106,17 @@ def training_row(metrics: Metrics) -> Row:
     }
 
 
-def evaluation_row(result: jvec.Evaluation) -> Row:
+def evaluation_row(results: dict[str, jvec.Evaluation]) -> Row:
+    """Of the way to choose actions that scored more. A tie goes to the greedy one."""
+    means = {name: number(result.scores().mean()) for name, result in sorted(results.items())}
+    scored = {name: mean for name, mean in means.items() if mean is not None}
+    name = max(scored, key=scored.__getitem__, default=next(iter(means)))
+    result = results[name]
     low, high = result.summary().interval
     return {
         **_returns("eval_return", jax.tree.map(_mean_over_seeds, result.returns)),
+        "eval_policy": name,
+        **{f"eval_{each}_return": mean for each, mean in means.items()},
         "eval_low": number(low),
         "eval_high": number(high),
         "eval_length": number(np.mean(np.asarray(result.lengths))),

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jvec.extend import as_count
-from jvec.learn._runs.reports import interval
+from jvec.extend import as_count, mean_interval
 from jvec.learn._runs.results import Folders, Group, choose_metric, find_groups
 
 if TYPE_CHECKING:
@@ -32,27 +31,28 @@ def plot_runs(
     """Draw a metric against frames, and return the figure, for its `savefig`.
 
     Runs that differ only in their seeds share a curve: their mean, in a band that is its 95%
-    bootstrap interval. `runs` is the folders of runs or sweeps, or a dict from a label to those of
+    interval. `runs` is the folders of runs or sweeps, or a dict from a label to those of
     one curve. `labels` rename the curves, in order. `metric` is a key of `metrics.jsonl`: by
     default "eval_return", or "mean_return" if a run makes no evaluation. `smooth` averages each
     run over so many points. Each environment gets a panel of its own, unless `ax` is given.
     """
     groups, smooth = find_groups(runs), as_count("smooth", smooth)
     metric, names = choose_metric(groups, metric), list(dict.fromkeys(x.name for x in groups))
+    places = {name: index for index, name in enumerate(names)}
     if labels is not None and len(labels) != len(names):
         raise ValueError(f"got {len(labels)} labels for {len(names)} curves: {'; '.join(names)}")
     envs = list(dict.fromkeys(group.env for group in groups))
     axes: dict[str, Any] = dict.fromkeys(envs, ax) if ax is not None else _make_panels(envs)
     for group in groups:
         frames, values = _align(group, metric, smooth)
-        index, panel = names.index(group.name), axes[group.env]
+        index, panel = places[group.name], axes[group.env]
         colour, dashes = _COLOURS[index % len(_COLOURS)], _DASHES[index % len(_DASHES)]
         label = (labels or names)[index]
         if values.size:
             style = {"color": colour, "linestyle": dashes, "marker": "." * (len(frames) == 1)}
             panel.plot(frames, values.mean(1), label=label, linewidth=1.6, **style)
         if values.shape[1] > 1:
-            band = interval(np.mean, values, resamples=2000)
+            band = mean_interval(values)
             panel.fill_between(frames, *band, color=colour, alpha=0.18, linewidth=0)
     for panel in dict.fromkeys(axes.values()):
         _decorate(panel, ", ".join(env for env in envs if axes[env] is panel), metric)
@@ -67,7 +67,9 @@ def _align(group: Group, metric: str, smooth: int) -> tuple[np.ndarray, np.ndarr
         if not frames.size:
             warnings.warn(f"{run.folder} has no {metric}, so it is left out", stacklevel=3)
             continue
-        if not run.is_finished and len(group.runs) > 1:
+        if run.failure:
+            warnings.warn(f"{run.folder} failed, so its curve ends early", stacklevel=3)
+        elif not run.is_finished and len(group.runs) > 1:
             warnings.warn(f"{run.folder} is unfinished, so its curve ends early", stacklevel=3)
         curves.append((frames, _moving_mean(values, smooth)))
     if not curves:
@@ -102,11 +104,14 @@ def _make_panels(titles: list[str]) -> dict[str, Any]:
 def _decorate(panel: "Axes", title: str, metric: str) -> None:
     from matplotlib.ticker import EngFormatter
 
-    panel.set(title=title, xlabel="frames", ylabel=_LABELS.get(metric, metric))
+    panel.set_title(title, parse_math=False)  # or text between two $ would be a formula
+    panel.set_xlabel("frames")
+    panel.set_ylabel(_LABELS.get(metric, metric), parse_math=False)
     panel.xaxis.set_major_formatter(EngFormatter(sep=""))
     panel.spines[["top", "right"]].set_visible(False)
     panel.set_xlim(left=0)
     panel.grid(alpha=0.25, linewidth=0.6)
     lines = list({line.get_label(): line for line in panel.lines}.values())
     if lines:
-        panel.legend(handles=lines, fontsize="small", frameon=False)
+        for text in panel.legend(handles=lines, fontsize="small", frameon=False).get_texts():
+            text.set_parse_math(False)

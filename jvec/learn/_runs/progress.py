@@ -13,6 +13,7 @@ from jvec.learn._protocol import Algorithm, count_updates
 from jvec.learn._runs.metrics import Row
 
 LABELS = {"mean_return": "return", "eval_return": "evaluation"}
+_KEPT = *LABELS, "eval_policy"
 _SECONDS_BETWEEN_LINES = 30
 
 
@@ -30,14 +31,15 @@ def reporter(
     learner: Algorithm[Any], done: int, is_shown: bool, label: str = ""
 ) -> Iterator[Callable[[Row], None]]:
     """A function to call with each row of metrics, after `done` earlier updates."""
-    console, latest = Console(stderr=True), dict[str, float]()
+    console, latest = Console(stderr=True), dict[str, Any]()
     total, printed = count_updates(learner) * learner.frames_per_update, time.monotonic()
 
     def describe(row: Row) -> str:
-        latest.update({name: row[name] for name in LABELS if row.get(name) is not None})
+        latest.update({name: row[name] for name in _KEPT if row.get(name) is not None})
         shown = (name for name in LABELS if name in latest)
         returns = "".join(f", {LABELS[name]} {latest[name]:.4g}" for name in shown)
-        return f"{label}{row['frames']:,} of {total:,} frames{returns}"
+        way = f" ({latest['eval_policy']})" if "eval_policy" in latest else ""
+        return f"{label}{row['frames']:,} of {total:,} frames{returns}{way}"
 
     def print_line(row: Row) -> None:
         nonlocal printed

@@ -16,6 +16,7 @@ from jvec.learn._runs import folder as folders
 from jvec.learn._runs import metrics as metrics_file
 from jvec.learn._runs.metrics import Row
 from jvec.learn._runs.options_file import readable_options, write_toml
+from jvec.learn._runs.scoring import reward_wrappers
 from jvec.learn._runs.settings import Settings
 from jvec.learn._storage import checkpoints, files, processes
 from jvec.typing import Metrics, PyTree
@@ -29,8 +30,10 @@ class Recorder:
         self._config = folders.make_config(learner, dataclasses.asdict(settings))
         self._logs: dict[str, TextIO] = {}
         self._board: Any = None
-        self._best_return = -math.inf
+        self._config["reward_wrappers"] = [type(x).__name__ for x in reward_wrappers(learner.env)]
+        self._best: Row = {"eval_return": -math.inf}
         self._unsaved_best: PyTree = None
+        self._updates = 0  # logged so far
         self._started = time.monotonic()
 
     def begin(self, state: PyTree, overwrite: bool) -> None:
@@ -40,29 +43,36 @@ class Recorder:
     def open(self, updates: int, cleanup: contextlib.ExitStack) -> None:
         """Go on from the checkpoint at `updates`. What was logged after it is dropped."""
         if best := folders.best_checkpoint(self.folder):
-            self._best_return = checkpoints.load_config(best)["eval_return"]
+            self._best = {"eval_return": checkpoints.load_config(best)["eval_return"]}
+        if name := folders.read_config(self.folder)[1].get("eval_policy"):
+            self._config["eval_policy"] = name
+        self._updates = updates
         processes.on_first(lambda: self._open_files(updates, cleanup))
 
     def log(
         self,
         update: int,
         metrics: Metrics,
-        evaluation: Evaluation | None,
+        evaluations: dict[str, Evaluation] | None,
         get_weights: Callable[[], PyTree],
     ) -> Row:
         """The best weights wait in memory for the next checkpoint, as saving takes time."""
         counts = {"update": update, "frames": update * self.learner.frames_per_update}
         row = counts | metrics_file.training_row(metrics)
-        row |= {} if evaluation is None else metrics_file.evaluation_row(evaluation)
+        row |= {} if evaluations is None else metrics_file.evaluation_row(evaluations)
         timing = counts | {"seconds": round(time.monotonic() - self._started, 3)}
         for name, log in self._logs.items():
             log.write(json.dumps(row if name == metrics_file.NAME else timing) + "\n")
         if self._board is not None:
             for name, value in row.items():
-                if value is not None and name not in counts:
+                if not isinstance(value, str | None) and name not in counts:
                     self._board.add_scalar(name, value, row["frames"])
-        if row.get("eval_return") is not None and row["eval_return"] >= self._best_return:
-            self._best_return, self._unsaved_best = row["eval_return"], get_weights()
+        if row.get("eval_return") is not None:
+            self._config["eval_policy"] = row["eval_policy"]
+            if row["eval_return"] >= self._best["eval_return"]:
+                self._best = {name: row[name] for name in ("eval_return", "eval_policy")}
+                self._unsaved_best = get_weights()
+        self._updates = update
         return row
 
     def save(self, state: PyTree) -> None:
@@ -72,9 +82,21 @@ class Recorder:
 
     def save_best(self) -> None:
         if self._unsaved_best is not None:
-            config = self._config | {"eval_return": self._best_return}
-            folders.save_best(self.folder, config, self._unsaved_best)
+            folders.save_best(self.folder, self._config | self._best, self._unsaved_best)
             self._unsaved_best = None
+
+    def fail(self, error: FloatingPointError) -> None:
+        """Keep the best weights, and say that the run diverged, so that no report scores it."""
+        frames = self._updates * self.learner.frames_per_update
+        row = {"update": self._updates, "frames": frames, "cause": str(error)}
+
+        def write() -> None:
+            path = self.folder / metrics_file.FAILURE
+            with contextlib.suppress(FileExistsError), path.open("x", encoding="utf-8") as file:
+                file.write(json.dumps(row) + "\n")
+
+        processes.on_first(write)
+        self.save_best()
 
     def _open_files(self, updates: int, cleanup: contextlib.ExitStack) -> None:
         def append_to(name: str) -> None:
@@ -82,6 +104,8 @@ class Recorder:
             self._logs[name] = cleanup.enter_context(log)
 
         folders.clear_scratch(self.folder)
+        if metrics_file.read_failure(self.folder):
+            (self.folder / metrics_file.FAILURE).unlink()
         write_toml(self.folder / "options.toml", readable_options(self._config))
         metrics_file.rewind(self.folder / metrics_file.NAME, updates)
         append_to(metrics_file.NAME)

@@ -1,16 +1,17 @@
 """Statistics across training seeds, after Agarwal et al. (2021)."""
 
 import warnings
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
-from jvec.extend import suggest
+from jvec.extend import interquartile_mean, mean_interval, suggest
 from jvec.learn._runs.metrics import Row, number
 from jvec.learn._runs.results import Folders, Group, choose_metric, find_groups
 
-_RESAMPLES = 10_000
+Estimate = tuple[float, float, float]
+"""A value, and the ends of its 95% interval."""
+_UNKNOWN = np.nan, np.nan, np.nan
 
 
 def report(
@@ -18,65 +19,81 @@ def report(
 ) -> list[Row]:
     """A row of statistics for each group of runs that differ only in their seeds.
 
-    A run's score is its last value of `metric`, which is "eval_return" by default. `improvement`
-    is the chance that a run beats one of the `baseline` group, by default the environment's first.
-    Each figure has a 95% bootstrap interval. A dict of folders names the groups itself.
+    A run's score is its last value of `metric`, which is "eval_return" by default. A run that
+    diverged is `failed`, and has none. `improvement` is the chance that a run beats one of the
+    `baseline` group, by default the environment's first; a failed run loses. Each figure has a 95%
+    interval. A dict of folders names the groups itself.
     """
-    from scipy import stats  # slow to import
-
-    def interquartile_mean(x: np.ndarray, axis: int = -1) -> Any:
-        return stats.trim_mean(x, 0.25, axis)
-
     groups = find_groups(runs)
     metric, names = choose_metric(groups, metric), [group.name for group in groups]
     if baseline is not None and baseline not in names:
         raise ValueError(f"there is no group {baseline!r}. {suggest(baseline, names)}")
-    scores, rows = [_scores(group, metric) for group in groups], []
-    for group, own in zip(groups, scores, strict=True):
-        rivals = (
-            i for i, x in enumerate(groups) if x.env == group.env and baseline in (None, x.name)
-        )
-        rival = next(rivals, None)
-        has_rival = rival is not None and groups[rival] is not group
-        theirs = scores[rival] if rival is not None and has_rival else np.empty(0)
+    rivals: dict[str, tuple[Group, np.ndarray]] = {}
+    scored = [(group, _scores(group, metric)) for group in groups]
+    for group, scores in scored:
+        if baseline in (None, group.name):
+            rivals.setdefault(group.env, (group, scores))
+    rows = []
+    for group, scores in scored:
+        rival, theirs = rivals.get(group.env, (group, scores))
+        own = scores[np.isfinite(scores)]
         rows.append(
             {"env": group.env, "group": group.name, "metric": metric, "runs": len(own)}
-            | {"unfinished": sum(not run.is_finished for run in group.runs)}
-            | _estimate("mean", np.mean, own)
-            | _estimate("interquartile_mean", interquartile_mean, own)
-            | {"baseline": names[rival] if rival is not None and has_rival else None}
-            | _estimate("improvement", _chance_of_improvement, own, theirs)
+            | {"unfinished": sum(not (run.is_finished or run.failure) for run in group.runs)}
+            | {"failed": len(scores) - len(own)}
+            | _columns("mean", (own.mean(), *mean_interval(own)) if own.size else _UNKNOWN)
+            | _columns("interquartile_mean", _interquartile_mean(own))
+            | {"baseline": None if rival is group else rival.name}
+            | _columns("improvement", _UNKNOWN if rival is group else _improvement(scores, theirs))
             | {"scores": own.tolist()}
         )
     return rows
 
 
-def interval(statistic: Callable[..., Any], *samples: np.ndarray, resamples: int) -> Any:
-    """The 95% percentile bootstrap over the last axis. It is seeded, so that reports repeat."""
-    from scipy import stats
-
-    batch = max(1, 2**22 // int(np.prod([x.size for x in samples])))
-    options = {"n_resamples": resamples, "batch": batch, "method": "percentile", "axis": -1}
-    with warnings.catch_warnings(action="ignore", category=stats.DegenerateDataWarning):
-        result = stats.bootstrap(samples, statistic, rng=np.random.default_rng(0), **options)
-    return result.confidence_interval
-
-
 def _scores(group: Group, metric: str) -> np.ndarray:
-    curves = [run.curve(metric)[1] for run in group.runs]
-    for run, curve in zip(group.runs, curves, strict=True):
-        if not curve.size:
+    """Minus infinity for a run that failed."""
+    scores = []
+    for run in group.runs:
+        if run.failure:
+            scores.append(-np.inf)
+        elif (values := run.curve(metric)[1]).size:
+            scores.append(values[-1])
+        else:
             warnings.warn(f"{run.folder} has no {metric}, so it is left out", stacklevel=3)
-    return np.array([curve[-1] for curve in curves if curve.size])
+    return np.array(scores)
 
 
-def _estimate(name: str, statistic: Callable[..., Any], *samples: np.ndarray) -> Row:
-    fewest = min(map(len, samples))
-    value = statistic(*samples) if fewest else np.nan
-    low, high = interval(statistic, *samples, resamples=_RESAMPLES) if fewest > 1 else [np.nan] * 2
-    return {name: number(value), f"{name}_low": number(low), f"{name}_high": number(high)}
+def _columns(name: str, estimate: Estimate) -> Row:
+    return {name + end: number(x) for end, x in zip(("", "_low", "_high"), estimate, strict=True)}
 
 
-def _chance_of_improvement(ours: np.ndarray, theirs: np.ndarray, axis: int = -1) -> Any:
-    """Over all pairs, with a tie as half. SciPy puts the samples on the last axis."""
-    return (np.sign(ours[..., :, None] - theirs[..., None, :]).mean((-2, -1)) + 1) / 2
+def _interquartile_mean(scores: np.ndarray) -> Estimate:
+    """With Yuen's interval, which is Student's for the scores clipped to their middle half."""
+    if not scores.size:
+        return _UNKNOWN
+    from scipy import special  # slow to import
+
+    count, cut, middle = len(scores), len(scores) // 4, interquartile_mean(scores)
+    if (kept := count - 2 * cut) < 2:
+        return middle, np.nan, np.nan
+    clipped = scores.clip(*np.sort(scores)[[cut, -1 - cut]])
+    error = np.sqrt(clipped.var() * count / (kept * (kept - 1)))
+    reach = special.stdtrit(kept - 1, 0.975) * error
+    return middle, middle - reach, middle + reach
+
+
+def _improvement(ours: np.ndarray, theirs: np.ndarray) -> Estimate:
+    """Over all pairs, with a tie as half.
+
+    The interval is Newcombe's (2006) score interval, which keeps a width when one side always wins.
+    """
+    if not (ours.size and theirs.size):
+        return _UNKNOWN
+    beaten = sum(np.searchsorted(np.sort(theirs), ours, side) for side in ("left", "right"))
+    chance = np.mean(beaten) / (2 * theirs.size)
+    if min(ours.size, theirs.size) < 2:
+        return chance, np.nan, np.nan
+    p, others = np.linspace(0, 1, 10_001), (ours.size + theirs.size) / 2 - 1
+    variance = p * (1 - p) * (1 + others * ((1 - p) / (2 - p) + p / (1 + p)))
+    inside = p[(chance - p) ** 2 <= 1.96**2 * variance / (ours.size * theirs.size)]
+    return chance, inside.min(initial=chance), inside.max(initial=chance)

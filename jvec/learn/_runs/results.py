@@ -1,7 +1,9 @@
 """Finding runs, and grouping those that differ only in their seeds."""
 
+import collections
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 import re
@@ -17,6 +19,7 @@ from jvec.learn._runs.config import algorithm_name, class_of, env_label
 from jvec.learn._runs.folder import checkpoints, read_config
 from jvec.learn._runs.metrics import Row, read_metrics
 from jvec.learn._runs.options_file import readable
+from jvec.learn._runs.scoring import stored_reward_wrappers
 from jvec.learn._storage.files import PathLike
 
 Folders = PathLike | Iterable[PathLike]
@@ -45,6 +48,24 @@ class Run:
         budget = self.config["learner"]["options"].get("total_frames", 0) if self.config else 0
         return bool(self.rows) and self.rows[-1]["frames"] >= budget
 
+    @functools.cached_property
+    def failure(self) -> str | None:
+        """Why it has no score, if it diverged or its last evaluation was not finite."""
+        returns = [row["eval_return"] for row in self.rows if "eval_return" in row]
+        if returns and returns[-1] is None:
+            return metrics.read_failure(self.folder) or "its last evaluation is not finite"
+        return metrics.read_failure(self.folder)
+
+    @functools.cached_property
+    def rewards(self) -> str:
+        """The wrappers that change its rewards, with their options. Empty if there are none."""
+        layers = map(readable, stored_reward_wrappers(self.config) if self.config else ())
+        return " and ".join(
+            f"{layer.pop('class')}({', '.join(f'{k}={show(x)}' for k, x in _flatten(layer))})"
+            for layer in layers
+        )
+
+    @functools.cached_property
     def options(self) -> dict[str, Any]:
         """All that sets its results, but for the seed and the environment's name."""
         if self.config is None:
@@ -66,9 +87,10 @@ class Run:
 
 @dataclasses.dataclass
 class Group:
-    """Runs of one method on one environment."""
+    """Runs of one method on one environment, with the same rewards."""
 
     env: str
+    """It names the rewards too, if other runs on that environment have others."""
     name: str
     runs: list[Run]
 
@@ -79,11 +101,16 @@ def read_runs(folders: Folders) -> list[Row]:
     Beside the metrics it has `run`, `env`, `group`, `seed`, `seconds`, and the options that differ.
     """
     groups = find_groups(folders)
-    differing, rows = _differing([group.runs[0].options() for group in groups]), []
+    differing, rows = _differing([group.runs[0].options for group in groups]), []
     for group in groups:
         for run in group.runs:
-            about = {"run": str(run.folder), "env": run.env, "group": group.name, "seed": run.seed}
-            about |= {name: run.options().get(name) for name in differing if name not in about}
+            about = {
+                "run": str(run.folder),
+                "env": group.env,
+                "group": group.name,
+                "seed": run.seed,
+            }
+            about |= {name: run.options.get(name) for name in differing if name not in about}
             seconds = {}
             with contextlib.suppress(FileNotFoundError, ValueError):  # an older run has none
                 seconds = {x["update"]: x.get("seconds") for x in metrics.read_timings(run.folder)}
@@ -93,15 +120,16 @@ def read_runs(folders: Folders) -> list[Row]:
 
 def find_groups(folders: Folders | Mapping[str, Folders]) -> list[Group]:
     """A dict gives the groups their names. Otherwise each is named by what sets it apart."""
+    named = folders.items() if isinstance(folders, Mapping) else [("", folders)]
+    found = [(str(name), run) for name, own in named for run in _find_runs(own)]
+    tasks = collections.Counter(env for env, _ in {(run.env, run.rewards) for _, run in found})
     keyed: dict[tuple[str, str], list[Run]] = {}
+    for name, run in found:
+        is_marked = run.rewards and tasks[run.env] > 1
+        env = f"{run.env} under {run.rewards}" if is_marked else run.env
+        keyed.setdefault((env, name), []).append(run)
     if isinstance(folders, Mapping):
-        for name, own in folders.items():
-            for run in _find_runs(own):
-                keyed.setdefault((run.env, str(name)), []).append(run)
         return [Group(env, name, runs) for (env, name), runs in keyed.items()]
-    found = _find_runs(folders)
-    for run in found:
-        keyed.setdefault((run.env, ""), []).append(run)
     return [group for (env, _), runs in keyed.items() for group in _split(env, runs)]
 
 
@@ -115,25 +143,30 @@ def choose_metric(groups: list[Group], metric: str | None) -> str:
     known = dict.fromkeys(name for run in runs for row in run.rows for name in row)
     if known and metric not in known:
         raise ValueError(f"the runs have no metric {metric!r}. {suggest(metric, known)}")
-    if not any(run.curve(metric).size for run in runs):
+    if any(isinstance(row.get(metric), str) for run in runs for row in run.rows):
+        raise ValueError(f"{metric} is a name, not a number")
+    if not any(run.curve(metric).size or run.failure for run in runs):
         raise ValueError(f"the run in {runs[0].folder} has no value of {metric} yet")
     return metric
 
 
 def _split(env: str, runs: list[Run]) -> Iterator[Group]:
-    options = [run.options() for run in runs]
-    differing, groups = _differing(options), dict[str, list[Run]]()
-    for run, own in zip(runs, options, strict=True):
-        # Two algorithms differ in many options, which need not be spelt out.
-        kin = [x for x in options if x.get("algorithm") == own.get("algorithm")]
-        words = [f"{name}={show(own.get(name))}" for name in _differing(kin) if name != "run"]
-        if "run" in own or "algorithm" in differing or not words:
+    kinds: dict[str | None, list[dict[str, Any]]] = {}
+    for run in runs:
+        kinds.setdefault(run.options.get("algorithm"), []).append(run.options)
+    # Two algorithms differ in many options, which need not be spelt out.
+    differing = {algorithm: _differing(options) for algorithm, options in kinds.items()}
+    groups: dict[str, dict[int | None, Run]] = {}
+    for run in runs:
+        own = run.options
+        words = [f"{x}={show(own.get(x))}" for x in differing[own.get("algorithm")] if x != "run"]
+        if "run" in own or len(kinds) > 1 or not words:
             words.insert(0, own.get("algorithm") or own["run"])
         name = ",".join(words)
-        if twin := next((x for x in groups.get(name, []) if x.seed == run.seed), None):
+        if twin := groups.get(name, {}).get(run.seed):
             name = f"{name} ({run.folder}, a repeat of {twin.folder})"  # not a second sample
-        groups.setdefault(name, []).append(run)
-    return (Group(env, name, members) for name, members in groups.items())
+        groups.setdefault(name, {})[run.seed] = run
+    return (Group(env, name, [*members.values()]) for name, members in groups.items())
 
 
 def show(value: Any) -> str:
