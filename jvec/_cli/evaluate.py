@@ -127,7 +127,8 @@ def evaluate(
     reports = []
     for player in players:
         frames = int(player.state.updates) * player.learner.frames_per_update
-        report = {"run": str(player.folder), "env": env_label(describe(player.learner))}
+        report: dict[str, Any] = {"run": str(player.folder)}
+        report["env"] = env_label(describe(player.learner))
         report |= {"frames": frames, "seeds": list(chosen), "policy": POLICY_NAMES[player.greedy]}
         if versus is not None:
             match = _play_match(player, rival, chosen, options | {"random_moves": random_moves})

@@ -142,9 +142,10 @@ class _Seated(Policy):
             own_key = keys[i ^ self.seat] if i < 2 else keys[2]  # a seat's noise stays with it
             action, memories[i], _ = policy.act(own_key, seen[i], memories[i])
             actions.append(check_action(self.env, action, name="the policy's action"))
-        action, is_opening = select(jnp.arange(2) == self.seat, *actions[:2]), False
+        action = select(jnp.arange(2) == self.seat, *actions[:2])
+        is_opening = memory.t < self.random_moves
         if len(actions) > 2:
-            action = select(is_opening := memory.t < self.random_moves, actions[2], action)
+            action = select(is_opening, actions[2], action)
         digest = _digest(memory.moves[1], action, acting)
         moves = jnp.stack([jnp.where(is_opening, digest, memory.moves[0]), digest])
         return action, Table(memory.t + 1, moves, tuple(memories)), None
@@ -155,7 +156,7 @@ def _digest(so_far: Array, action: Action, acting: Array | None) -> Array:
     for leaf in jax.tree.leaves(action):
         numbers = leaf.reshape(2, -1).astype(jnp.float32)
         words = jnp.where(True if acting is None else acting[:, None], numbers, 0).view(jnp.uint32)
-        places = np.arange(1, 2 * words.size, 2, np.uint32).reshape(words.shape)
+        places = np.arange(1, 2 * words.size, 2, dtype=np.uint32).reshape(words.shape)
         so_far += ((words ^ words >> 16) * places).sum(dtype=jnp.uint32) + 1
         so_far = (so_far ^ so_far >> 15) * np.uint32(0x9E3779B1)
     return so_far
@@ -177,7 +178,7 @@ def play_match(
     policies = tuple(as_policy(rival, env) for rival in rivals)
     if as_count("random_moves", random_moves, minimum=0, maximum=MAX_COUNT):
         policies += (random_policy(env, legal=True),)
-    table: Any = Table(np.int32(0), np.zeros(2, np.uint32), (*memories, None))  # type: ignore[arg-type]
+    table = Table(jnp.int32(0), jnp.zeros(2, np.uint32), (*memories, None))
     games, moves = zip(
         *(play(_Seated(env, policies, jnp.int32(seat), random_moves), table) for seat in (0, 1)),
         strict=True,

@@ -159,7 +159,8 @@ def _checked(policy: Any) -> Policy:
             return _Split.of(policy)
         leaves, structure = jax.tree.flatten(policy)
         weights = [_as_weight(policy, leaf) for leaf in leaves]
-        return policy if all(map(operator.is_, weights, leaves)) else structure.unflatten(weights)
+        is_same = all(map(operator.is_, weights, leaves))
+        return policy if is_same else jax.tree.unflatten(structure, weights)
     if not callable(policy) or isinstance(policy, type):
         raise TypeError(
             "policy must be a function policy(key, obs) -> action or an instance of jvec.Policy, "

@@ -51,7 +51,7 @@ def identify(policies: tuple[Policy, ...], env: Env, memory: Memory) -> Array:
         leaves = [jax.random.key_data(x) if is_key(x) else x for x in jax.tree.leaves(policy)]
         numbers = xp.concatenate([xp.asarray(x, np.float32).ravel() for x in [0, *leaves]])
         words = numbers.view(np.uint32)
-        places = np.arange(1, 2 * len(words), 2, np.uint32) * np.uint32(0x9E3779B1)
+        places = np.arange(1, 2 * len(words), 2, dtype=np.uint32) * np.uint32(0x9E3779B1)
         ids.append(((words ^ words >> 15) * places).sum(dtype=np.uint32) ^ np.uint32(program))
     return (xp.stack(ids) % _LEAST_ID + _LEAST_ID).astype(np.int32)
 
