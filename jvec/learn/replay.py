@@ -75,7 +75,7 @@ class Transitions(NamedTuple):
     obs: Obs
     action: Action
     reward: Reward
-    """The discounted sum over the steps taken."""
+    """The discounted sum over the steps taken. Like `discount`, it is at least float32."""
     next_obs: Obs
     """The true successor of the last of them, before any reset."""
     discount: Reward
@@ -183,7 +183,8 @@ def set_priorities(
         raise ValueError("this buffer has no priorities; make it with prioritized=True")
     if errors.shape != index.shape:
         raise ValueError(f"errors must have the shape of index, {index.shape}, got {errors.shape}")
-    priority = (jnp.maximum(abs(errors), _LEAST_PRIORITY) ** alpha).astype(jnp.float32)
+    sizes = abs(errors.astype(_sum_type(errors)))
+    priority = (jnp.maximum(sizes, _LEAST_PRIORITY) ** alpha).astype(jnp.float32)
     priority = jnp.where(jnp.isfinite(priority), priority, buffer.largest_priority)
     return buffer.replace(
         priorities=_sum_tree.update(buffer.priorities, index, priority),
@@ -222,12 +223,13 @@ def _sample(
     last = (first + (taken - 1) * math.prod(buffer.batch_shape)) % buffer.capacity
 
     def discounted(reward: Array) -> Array:
-        decay = jnp.asarray(gamma, reward.dtype) ** jnp.arange(n_steps, dtype=reward.dtype)
+        dtype = _sum_type(reward)
+        decay = jnp.asarray(gamma, dtype) ** jnp.arange(n_steps, dtype=dtype)
         decay = decay.reshape(n_steps, *[1] * reward.ndim)
-        return (decay * select(mask, reward[index], 0)).sum(0)
+        return (decay * select(mask, reward[index].astype(dtype), 0)).sum(0)
 
     def discount(terminated: Array, reward: Array) -> Array:
-        decay = jnp.asarray(gamma, reward.dtype) ** taken.astype(reward.dtype)
+        decay = jnp.asarray(gamma, _sum_type(reward)) ** taken.astype(_sum_type(reward))
         return jnp.where(terminated[last], 0, decay.reshape(size, *[1] * (reward.ndim - 1)))
 
     return Transitions(
@@ -265,21 +267,21 @@ def _sample_moves(
             span, ends = carry[1], steps.done[now]
             moves_left = span.moves_left - select(goes_on, acting[later], False)
             is_known = select(ends, True, moves_left == 0)
-            total = span.reward + span.decay * reward[now]
+            total = span.reward + span.decay * reward[now].astype(dtype)
             last = now.reshape(-1, *[1] * (reward.ndim - 1)) + 0 * moves_left
             is_open = select(goes_on, ~is_known, False)
-            after = _Span(is_open, is_known, moves_left, last, total, span.decay * gamma)
+            after = _Span(is_open, is_known, moves_left, last, total, span.decay * decay)
             return later, select(span.is_open, after, span)
 
-        moved = acting[first]
-        zeros, total = jnp.zeros(moved.shape, jnp.int32), jnp.zeros(moved.shape, reward.dtype)
+        moved, dtype = acting[first], _sum_type(reward)
+        decay = jnp.asarray(gamma, dtype)
+        zeros, total = jnp.zeros(moved.shape, jnp.int32), jnp.zeros(moved.shape, dtype)
         start = _Span(moved, zeros > 0, zeros + n_steps, zeros, total, total + 1)
         span = jax.lax.while_loop(lambda c: c[1].is_open.any(), extend, (first, start))[1]
         at = span.last, *jnp.indices(moved.shape, sparse=True)[1:]
         discount = jnp.where(terminated[at], 0, span.decay)
         return span.reward, jax.tree.map(lambda x: x[at], next_obs), discount, span.is_known
 
-    gamma = jnp.asarray(gamma, jnp.float32)
     seen = jax.tree.map(lambda _: None, steps.reward) if steps.next_obs is None else steps.next_obs
     spans = jax.tree.map(follow, steps.reward, steps.acting, steps.terminated, seen)
     reward, next_obs, discount, alive = (
@@ -321,6 +323,11 @@ def _follow(buffer: Buffer, first: Array, length: int) -> tuple[Array, Array]:
     return index, time < jnp.where(goes_on, length, time[1:]).min(0)
 
 
+def _sum_type(x: Array) -> Any:
+    """At least float32: an integer cannot hold a discount, and in bfloat16 0.999 is 1."""
+    return jnp.promote_types(x.dtype, jnp.float32)
+
+
 def _take(tree: PyTree, index: Array) -> PyTree:
     return jax.tree.map(lambda x: x.at[index].get(mode="promise_in_bounds"), tree)
 
@@ -340,4 +347,8 @@ def _check_draw(buffer: Buffer, size: int, name: str, length: int) -> tuple[int,
     if not is_traced(buffer.filled) and not buffer.filled:
         raise ValueError("the replay buffer is empty; add a trajectory first")
     rows = buffer.capacity // math.prod(buffer.batch_shape)
-    return as_count("size", size, maximum=MAX_COUNT), as_count(name, length, maximum=rows)
+    size, length = as_count("size", size, maximum=MAX_COUNT), as_count(name, length, maximum=rows)
+    frame_bytes = count_bytes(buffer.steps) // buffer.capacity
+    needed = size * (length * frame_bytes if name == "length" else frame_bytes + 8 * length)
+    check_bytes(needed, f"A draw of {size:,} samples", f"Lower size or {name}.")
+    return size, length

@@ -71,6 +71,23 @@ def test_sequences_stop_there_too(seed, adds):
         assert obs.tolist() == [*traj.obs[times, world], *[0] * (ROWS - len(times))]
 
 
+@pytest.mark.parametrize("dtype", [jnp.int32, jnp.bfloat16])
+@pytest.mark.parametrize("has_turns", [False, True])
+def test_narrow_rewards_are_summed_in_float32(dtype, has_turns):
+    never, t = np.zeros((4, WORLDS), bool), np.arange(4, dtype=np.int32).repeat(WORLDS)
+    traj = history(0, 4).replace(done=never, terminated=never, t=t.reshape(4, -1))
+    traj = traj.replace(reward=jnp.ones(never.shape, dtype), episode=0 * traj.episode)
+    traj = traj.replace(acting=~never if has_turns else None)
+    drawn = replay.sample(filled(traj), 0, 50, n_steps=3, gamma=0.999)
+    is_first = drawn.obs < 10
+    assert drawn.reward[is_first][0] == pytest.approx(2.997001)
+    assert drawn.discount[is_first][0] == pytest.approx(0.997003)
+
+    returns = jvec.trajectories.discounted_returns(traj, gamma=0.999)
+    advantages, _ = jvec.trajectories.gae(traj, *[0 * traj.reward] * 2, gamma=0.999, lam=1)
+    assert returns[1, 0] == advantages[1, 0] == pytest.approx(2.997001)
+
+
 def test_a_restart_that_ends_no_episode_is_not_crossed():
     piece = history(0, LENGTH).replace(done=np.zeros((LENGTH, WORLDS), bool))
     piece = piece.replace(t=np.int32([[0] * 3, [1] * 3]), episode=0 * piece.episode)
@@ -114,6 +131,7 @@ TRAJ = history(0, LENGTH)
     ("mistake", "error", "message"),
     [
         (lambda: replay.init(TRAJ, 10**14), MemoryError, "A replay buffer of .* needs"),
+        (lambda: replay.sample_sequences(filled(TRAJ), 0, 2**31 - 1, 7), MemoryError, "A draw"),
         (lambda: replay.init(TRAJ.obs, 9), TypeError, "must be a jvec.Step"),
         (lambda: replay.init(TRAJ.replace(t=None), 9), ValueError, r"needs traj\.t"),
         (lambda: replay.add(replay.init(TRAJ, 3), TRAJ), ValueError, "6 frames do not fit"),
