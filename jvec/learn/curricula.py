@@ -15,6 +15,7 @@ from jax import Array
 import jvec
 from jvec import parameter
 from jvec.extend import any_agent, as_keys, name_of, prepare_fields, select, suggest
+from jvec.trajectories._stats import mean_where
 from jvec.typing import Metrics, PyTree
 from jvec.wrappers import Levels, Randomize
 
@@ -149,14 +150,13 @@ class LevelReplay(Curriculum):
         rows = jnp.stack([_per_world(terms, traj), _per_world(counted, traj)], -1)
         partial, totals = jax.lax.scan(add, state.partial, (rows, traj.done))
         scores = (totals[..., 0] / jnp.maximum(totals[..., 1], 1)).ravel()
-        ended = traj.done.ravel()
+        ended = (traj.done & any_agent(traj.alive, traj.done.ndim)).ravel()
         clock = state.episodes + jnp.cumsum(ended, dtype=jnp.uint32)
         results = traj.info["level_seed"].ravel(), jnp.where(ended, scores, -jnp.inf), clock
         state = self._store(state.replace(partial=partial, episodes=clock[-1]), *results)
 
         is_stored = state.scores > -jnp.inf
-        size = is_stored.sum(dtype=jnp.float32)
-        mean_score = jnp.where(is_stored, state.scores, 0).sum() / jnp.maximum(size, 1)
+        size, mean_score = is_stored.sum(dtype=jnp.float32), mean_where(is_stored, state.scores)
         return self._draw(state), {"levels": size, "mean_score": mean_score}
 
     def _store(self, state: LevelBuffer, *results: Array) -> LevelBuffer:

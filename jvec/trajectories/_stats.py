@@ -111,15 +111,20 @@ def episode_stats(traj: Step) -> EpisodeStats:
 
 
 def episode_info(traj: Step) -> dict[str, Array]:
-    """The mean of each number in `info` at the last steps of episodes; 0 if none ended."""
+    """The mean of each number in `info` at the last steps of episodes; NaN if none ended."""
     check_step(traj, "alive", needs_time=False)
     ended = traj.done & any_agent(traj.alive, traj.done.ndim)
 
     def mean(x: Array) -> Array:
-        x = x.astype(jnp.float32).reshape(*ended.shape, -1).mean(-1)
-        return jnp.where(ended, x, 0).sum() / jnp.maximum(ended.sum(dtype=jnp.float32), 1)
+        return mean_where(ended, x.astype(jnp.float32).reshape(*ended.shape, -1).mean(-1))
 
     return jax.tree.map(mean, numeric_info(traj.info, ended.ndim))
+
+
+def mean_where(mask: Array, x: Array) -> Array:
+    """NaN if `mask` is all false; or infinity if `jax.debug_nans` would take that for a fault."""
+    count, missing = mask.sum(dtype=jnp.float32), np.inf if jax.debug_nans.value else np.nan
+    return jnp.where(count > 0, jnp.where(mask, x, 0).sum() / jnp.maximum(count, 1), missing)
 
 
 @jax.jit

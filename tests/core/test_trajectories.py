@@ -189,6 +189,13 @@ def test_no_episode_ended():
     assert str(sum(found)) == "2 episodes: mean return 10, mean length 10, 100% truncated"
 
 
+def test_the_info_of_no_episode_is_nan():
+    traj = play(Counter(), 3, 2)
+    traj = traj.replace(info={"steps": traj.next_obs})
+    assert tools.episode_info(traj) == {"steps": 3}
+    assert np.isnan(tools.episode_info(index(traj, slice(2)))["steps"])
+
+
 def test_a_waiting_world_ends_once():
     env, steps = Counter(), []
     state = jvec.reset(env, 0)

@@ -9,7 +9,7 @@ import jvec
 from jvec import learn
 from jvec.wrappers import FrameStack, TransformObservation
 
-from helpers import Counter
+from helpers import Counter, Walk
 
 SMALL = {"num_envs": 16, "rollout_length": 12, "epochs": 2, "minibatches": 1, "hidden": (8,)}
 
@@ -121,7 +121,7 @@ def test_other_stacks_are_not_taken_for_images():
 
 
 def test_an_update_in_which_no_episode_ends_raises_no_false_alarm():
-    learner = learn.PPO(Counter(max_steps=99), **SMALL)
+    learner = learn.PPO(Walk(max_steps=99, fence=99.0), **SMALL)
     with jax.debug_nans(True):
         episodes = learner.update(learner.init(0))[1]["episodes"]
         assert (str(episodes), (episodes + episodes).count) == ("0 episodes", 0)
