@@ -110,6 +110,21 @@ def test_new_weights_and_lengths_do_not_recompile(tallies):
     assert not compiles
 
 
+def test_a_function_plays_with_the_weights_that_it_reads_today(tallies):
+    def policy(key, obs):
+        return weights["choice"][0]
+
+    def play_both_ways():
+        tallies.reset(0)
+        return tallies.rollout(policy, 1).reward[0, 0], tallies.evaluate(policy, [4, 2]).returns[0]
+
+    weights = {"choice": np.int32([0])}
+    assert play_both_ways() == (0.5, 2)
+    weights["choice"], compiles = np.int32([1]), count_compiles()
+    assert play_both_ways() == (1.5, 6)
+    assert not compiles
+
+
 @pytest.mark.filterwarnings("ignore:(Pool|PureTally)")
 @given(seeds=st.lists(st.integers(0, 99), min_size=13, max_size=13), choices=st.integers(3, 4))
 def test_an_evaluation_is_the_cores(tallies, seeds, choices):
@@ -261,6 +276,8 @@ def altered(**attributes):
         ({"factory": altered(action_space=gymnasium.spaces.Text(3))}, TypeError, "Text"),
         ({"factory": lambda _, g=(x for x in ()): g, "workers": 1}, TypeError, "cannot be sent"),
         ({"num_envs": 0}, ValueError, "num_envs must be at least 1"),
+        ({"num_envs": 10**9}, ValueError, "num_envs must be at most 65,536"),
+        ({"num_envs": 2**16, "workers": 2**16}, MemoryError, "65,536 workers needs"),
         ({"workers": -1}, ValueError, "workers must be at least 0"),
         ({"timeout": float("nan")}, ValueError, "timeout must be positive"),
         ({"start_timeout": "9"}, TypeError, "start_timeout must be a number"),

@@ -6,6 +6,7 @@ import signal
 from pathlib import Path
 
 import gymnasium
+import jax
 import numpy as np
 import psutil
 import pytest
@@ -64,7 +65,6 @@ CHOICE, FORCE = gymnasium.spaces.Discrete(1), gymnasium.spaces.Box(-1, 1, (2,))
     ("cls", "options"),
     [(learn.PPO, FRESH | {"recurrent": "gru", "memory_size": 2}), (learn.DQN, REPLAYED)],
 )
-@pytest.mark.thorough
 def test_a_pool_teaches_what_the_same_pure_environment_does(cls, options):
     """With one action there is no noise. Episodes span the rollouts, and are truncated."""
     with Pool(lambda _: Ramp(CHOICE), 2) as pool:
@@ -83,7 +83,8 @@ def test_a_pool_teaches_what_the_same_pure_environment_does(cls, options):
 )
 def test_a_run_on_a_pool_evaluates_and_resumes(cls, options, space, tmp_path):
     with Pool(lambda _: Ramp(space), 2) as pool, Pool(lambda _: Ramp(space), 3) as other:
-        learner = cls(HostEnv.of(pool, other), **options, num_envs=2)
+        env = HostEnv.of(pool, other) if cls is learn.PQN else pool
+        learner = cls(env, **options, num_envs=2)
         learn.run(learner, tmp_path, stop_at=16, eval_seeds=3)
         learn.run(learner, tmp_path, resume=True)
     rows = learn.read_metrics(tmp_path)
@@ -91,6 +92,31 @@ def test_a_run_on_a_pool_evaluates_and_resumes(cls, options, space, tmp_path):
     assert {(row["mean_return"], row["eval_return"]) for row in rows} == {(6, 6)}
     with pytest.raises(ValueError, match=r"uses Pool.*open_run\(folder, learner\)"):
         learn.open_run(tmp_path)
+
+
+def test_a_users_own_evaluations_leave_the_training_episodes_alone():
+    def factory(index):
+        made.append(index)
+        return Ramp(CHOICE)
+
+    made = []
+    with Pool(factory, 2) as pool:
+        learner = learn.PQN(pool, **FRESH)
+        state, _ = learner.update(learner.init(0))
+        assert learner.evaluate(state, range(3)).returns.tolist() == [6] * 3
+        assert pool.evaluate(learner.policy(state), [0]).returns.tolist() == [6]
+        assert learner.collect(state)[1].t[:, 0].tolist() == [1, 2, 0, 1]
+        spare = pool._spare
+    assert (made, spare.is_closed) == ([0, 1, 2, 3], True)
+
+
+def test_a_factory_that_has_no_more_simulators_is_told_what_to_do():
+    with Pool([Ramp(CHOICE)].__getitem__, 1) as pool:
+        env = HostEnv.of(pool)
+        env.rollout(pool.random_policy(), jax.random.key(0), 1, 1)
+        with pytest.raises(SimulatorError, match=r"HostEnv.of\(pool, eval_pool\).*IndexError"):
+            env.evaluate(pool.random_policy(), [0])
+        assert pool.rollout(pool.random_policy(), 1).t.tolist() == [[1]]
 
 
 def test_the_commands_and_a_worker_that_dies(tmp_path, monkeypatch, capsys):

@@ -59,7 +59,7 @@ class HostEnv(Env):
 
     @classmethod
     def of(cls, pool: Pool, eval_pool: Pool | None = None) -> "HostEnv":
-        """Train on `pool`. Without an `eval_pool`, an evaluation restarts the training episodes."""
+        """Train on `pool`. Evaluate on `eval_pool`, or else on more simulators from its factory."""
         pools = {"train": pool} | ({} if eval_pool is None else {"evaluate": eval_pool})
         for each in pools.values():
             if not isinstance(each, Pool):
@@ -128,8 +128,13 @@ class HostEnv(Env):
         if position != (_as_bytes(key), pool.position):
             pool.reset(key, memory=memory)
         traj, key = pool.rollout(policy, length), jax.random.fold_in(key, 1)
-        simulators.position = _as_bytes(key), pool.position
+        simulators.position, pool._is_training = (_as_bytes(key), pool.position), True
         return key, traj
+
+    def abandon(self, mask: Array) -> None:
+        """Restart the worlds where `mask` is true, which `rollout` left in mid-episode."""
+        if (chosen := np.asarray(mask)).any():
+            self.simulators.pools["train"]._reset_where(chosen)
 
     def evaluate(
         self,
@@ -160,7 +165,7 @@ class HostEnv(Env):
         **options: Any,
     ) -> None:
         """`Pool.save_video` from a reset with `key`. A pool of the user's shows all its worlds."""
-        pool = self.simulators.pool("render", num_envs)
+        pool = self.simulators.pool("render", num_envs)._free_pool()
         pool.reset(key, memory=memory)
         pool.save_video(policy, path, **options)
 

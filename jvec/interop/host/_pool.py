@@ -1,5 +1,6 @@
 """`Pool`: Gymnasium environments behind jvec's policies, trajectories and evaluations."""
 
+import functools
 import inspect
 import math
 import numbers
@@ -22,6 +23,7 @@ from jvec.extend import (
     as_keys,
     as_policy,
     as_seeds,
+    check_bytes,
     require,
     tile,
 )
@@ -31,7 +33,11 @@ from jvec.interop.host._chunk import leaves_of, row_type
 from jvec.interop.host._evaluate import play_seeds
 from jvec.interop.host._rollout import Run
 from jvec.interop.host._worker_group import WorkerGroup
+from jvec.interop.host._workers import SimulatorError
 from jvec.typing import Memory
+
+_MAX_WORLDS = 2**16
+_WORKER_BYTES = 2**25  # an interpreter with NumPy and Gymnasium takes more
 
 
 class Pool:
@@ -64,8 +70,15 @@ class Pool:
         _check_function("factory", factory, "the world's index, as in lambda i: gymnasium.make(id)")
         if info is not None:
             _check_function("info", info, "the info dict of a simulator's step")
-        self.num_envs, workers = as_count("num_envs", num_envs), as_count("workers", workers, 0)
+        self.num_envs = count = as_count("num_envs", num_envs, maximum=_MAX_WORLDS)
+        workers = min(as_count("workers", workers, 0), count)
+        check_bytes(workers * _WORKER_BYTES, f"A pool of {workers:,} workers", "Use fewer.")
         self._run: Run | None = None
+        self._is_training = False  # the episodes under way are a learner's
+        self._spare: Pool | None = None
+        self._open_spare = functools.partial(
+            Pool, lambda i: factory(count + i), count, workers, timeout, start_timeout=start_timeout
+        )
         self._group = group = WorkerGroup(
             _as_seconds("timeout", timeout), _as_seconds("start_timeout", start_timeout)
         )
@@ -99,7 +112,7 @@ class Pool:
                 self._group.send(worker, "reset", {world: seeds[world] for world in worker.worlds})
             self._group.gather()
             self._group.note_family()  # many simulators start their engine on the first reset
-            self._run = Run(self._group, actor, streams)
+            self._run, self._is_training = Run(self._group, actor, streams), False
         return jax.device_put(actor.observe())
 
     def rollout(self, policy: PolicyLike, length: int, *, record: Record | None = None) -> Any:
@@ -107,7 +120,7 @@ class Pool:
 
         `policy` and `record` are as in `jvec.rollout`.
         """
-        policy, length = as_policy(policy), as_count("length", length)
+        policy, length = as_policy(policy, obs=self._obs_like), as_count("length", length)
         if record is not None:
             _check_function("record", record, "one Step")
         with self._group.at_work():
@@ -121,9 +134,12 @@ class Pool:
         """Play one episode from `reset(seed=s)` for each seed, and report them in the order given.
 
         The arguments are as in `jvec.evaluate`. This ends the episodes that were under way, so
-        the next `rollout` needs a `reset`.
+        the next `rollout` needs a `reset`. If those are a learner's, they go on instead: a second
+        set of simulators, with the indices from `num_envs` on, plays the seeds.
         """
-        policy, (seeds, keys) = as_policy(policy), as_seeds(seeds)
+        if (free := self._free_pool()) is not self:
+            return free.evaluate(policy, seeds, memory=memory, step_cap=step_cap)
+        policy, (seeds, keys) = as_policy(policy, obs=self._obs_like), as_seeds(seeds)
         cap = self._default_step_cap if step_cap is None else as_count("step_cap", step_cap)
         actor = self._actor(memory)
         streams = actor.streams_of(keys)
@@ -178,7 +194,11 @@ class Pool:
 
     def close(self) -> None:
         """Close every simulator and end the workers. Closing again does nothing."""
-        self._group.close()
+        try:
+            self._group.close()
+        finally:
+            if self._spare is not None:
+                self._spare.close()
 
     def __enter__(self) -> Self:
         return self
@@ -187,13 +207,38 @@ class Pool:
         if error is None:
             self.close()
         else:
-            self._group.abandon(hurry=not isinstance(error, Exception))
+            for pool in filter(None, (self, self._spare)):
+                pool._group.abandon(hurry=not isinstance(error, Exception))
+
+    def _free_pool(self) -> "Pool":
+        """One whose episodes may be ended: this one, unless a learner is playing them."""
+        if not self._is_training or self.is_closed:
+            return self
+        if self._spare is None or self._spare.is_closed:
+            try:
+                self._spare = self._open_spare()
+            except SimulatorError as error:
+                raise SimulatorError(
+                    "so that the training episodes go on, an evaluation needs simulators of its "
+                    f"own, but the factory failed for the indices {self.num_envs} to "
+                    f"{2 * self.num_envs - 1}. Make it take them, or use HostEnv.of(pool, "
+                    f"eval_pool). Counting from {self.num_envs}, {error}"
+                ) from error
+        return self._spare
+
+    def _reset_where(self, mask: np.ndarray) -> None:
+        with self._group.at_work():
+            if self._run is not None:
+                self._run.restart(mask)
 
     def _prepare(self, worlds: list[Any]) -> None:
         """Lay out the shared memory, from each world's two spaces and time limit."""
         observation_spaces, action_spaces, time_limits = zip(*worlds, strict=True)
         self.observation_space = _common_space("observation_space", observation_spaces)
         self.action_space = _common_space("action_space", action_spaces)
+        self._obs_like = jax.tree.map(
+            lambda space: jax.ShapeDtypeStruct(space.shape, space.dtype), self.observation_space
+        )
         self._default_step_cap = DEFAULT_STEP_CAP if None in time_limits else math.inf
         box = require("gymnasium.spaces", "gymnasium").Box
         are_choices = tuple(not isinstance(leaf, box) for _, leaf in leaves_of(action_spaces[0]))

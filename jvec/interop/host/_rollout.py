@@ -27,6 +27,7 @@ class Run:
         self._t: Any = np.zeros(len(streams), np.int32)
         self._episode: Any = np.zeros(len(streams), np.int32)
         self._return = np.zeros_like(actor.columns.reward)
+        self._next_streams: Any = streams  # of each world's next episode, from its first step
         self._first_info: Any = None
         self.steps = 0
 
@@ -37,6 +38,19 @@ class Run:
             step = self._step()
             series.append(step if record is None else _record(record, step))
         return series.stacked()
+
+    def restart(self, mask: np.ndarray) -> None:
+        """Begin the next episode in these worlds, each of which has stepped in its present one."""
+        for worker in self._group.workers:
+            self._group.send(worker, "reset", {x: None for x in worker.worlds if mask[x]})
+        self._group.gather()
+        self._begin_episodes(mask)
+
+    def _begin_episodes(self, mask: np.ndarray) -> None:
+        self._t, self._return = np.where(mask, 0, self._t), np.where(mask, 0, self._return)
+        self._episode = self._episode + mask
+        moves_on = mask | (self._t == _MAX_T)  # as in the core, so that no key repeats
+        self._streams = np.where(moves_on[:, None], self._next_streams, self._streams)
 
     def _step(self) -> Step:
         columns: Any = self._actor.columns  # NumPy's arrays stand in for JAX's until stacked
@@ -51,10 +65,9 @@ class Run:
             leaf[done] = final[done]
 
         t, episode, episode_return = self._t, self._episode, self._return + reward
-        self._t = np.where(done, 0, t + (t < _MAX_T))
-        self._episode, self._return = episode + done, np.where(done, 0, episode_return)
-        moves_on = done | (self._t == _MAX_T)  # as in the core, so that no key repeats
-        self._streams = np.where(moves_on[:, None], decision.next_streams, self._streams)
+        self._t, self._return = t + (t < _MAX_T), episode_return
+        self._next_streams = decision.next_streams
+        self._begin_episodes(done)
         return Step(
             obs=obs,
             action=decision.action,
