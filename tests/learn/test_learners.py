@@ -62,11 +62,24 @@ def test_devices_share_the_worlds_and_learn_the_same(recurrent):
     assert_same(learned(shared), learned(learner.update(learner.update(alone)[0])[0]), 1e-4)
 
 
-def test_the_learning_rate_falls_to_zero_at_the_end_of_the_budget():
-    spent = WALKER.init(0).replace(updates=jnp.int32(WALKER.num_updates))
-    assert_same(WALKER.update(spent)[0].params, spent.params, 0)
-    with pytest.raises(ValueError, match="reaches zero after 0 more"):
-        WALKER.train(spent, 1)
+def test_an_update_past_an_annealed_budget_is_refused_and_under_jit_gives_nan():
+    spent, _ = WALKER.update(WALKER.init(0).replace(updates=jnp.int32(WALKER.num_updates - 1)))
+    assert all(np.isfinite(x).all() for x in jax.tree.leaves(spent.params))
+    for go_on in (WALKER.update, lambda state: WALKER.train(state, 1)):
+        with pytest.raises(ValueError, match="reaches zero after 0 more"):
+            go_on(spent)
+    state, metrics = jax.jit(WALKER.update)(spent)
+    assert all(np.isnan(x).all() for x in jax.tree.leaves((state.params, metrics["loss"])))
+
+
+def test_the_rate_falls_in_a_line():
+    def step_size(updates):
+        before = learner.init(0).replace(updates=jnp.int32(updates))
+        moves = jax.tree.map(jnp.subtract, learner.update(before)[0].params, before.params)
+        return max(abs(np.asarray(x)).max() for x in jax.tree.leaves(moves))
+
+    learner = WALKER.replace(learning_rate=1e-4)
+    assert step_size(3) == pytest.approx(step_size(0) / 4, 0.02)
 
 
 def test_a_policy_plays_any_batch_within_the_bounds_and_explores_only_if_asked():
@@ -162,6 +175,8 @@ def test_every_preset_names_an_environment_and_gives_way_to_options():
         (lambda: learn.make("CartPole-v1", activation="rleu"), ValueError, "activation.*relu"),
         (lambda: learn.make("CartPole-v1", hidden=(8, 0)), ValueError, "hidden"),
         (lambda: WALKER.replace(recurrent="gru", minibatches=3).init(0), ValueError, "divide 4"),
+        (lambda: WALKER.replace(hidden=(1,) * 10**4), ValueError, "layers in hidden .* 256"),
+        (lambda: WALKER.replace(num_envs=10**30).init(0), ValueError, "num_envs must be at most"),
         (lambda: WALKER.replace(network="conv").init(0), ValueError, "height, width, depth"),
         (lambda: learn.PQN(Walk()).init(0), ValueError, "needs Discrete actions"),
         (lambda: learn.PPO("CartPole-v1").init(0), TypeError, "jvec.make"),
@@ -174,3 +189,19 @@ def test_every_preset_names_an_environment_and_gives_way_to_options():
 def test_mistakes_are_named(mistake, error, message):
     with pytest.raises(error, match=message):
         mistake()
+
+
+@pytest.mark.parametrize(
+    ("id", "algorithm", "options"),
+    [
+        ("CartPole-v1", "ppo", {"recurrent": "gru", "memory_size": 999, "rollout_length": 10**6}),
+        ("MinAtar/Breakout-v1", "pqn", {"channels": (10**4,), "hidden": (), "num_envs": 10**5}),
+        ("CartPole-v1", "dqn", {"n_steps": 10**4, "batch_size": 10**7, "hidden": ()}),
+        ("Go9x9-v0", "alphazero", {"simulations": 10**4, "num_envs": 10**5, "rollout_length": 1}),
+        ("TicTacToe-v0", "alphazero", {"batch_size": 2**31 - 1}),
+    ],
+)
+def test_an_update_that_cannot_fit_is_refused(id, algorithm, options):
+    learner = learn.make(id, algorithm, **options)
+    with pytest.raises(MemoryError, match=r"An update of .* needs"):
+        jax.eval_shape(lambda: learner.update(learner.init(0)))

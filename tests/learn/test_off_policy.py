@@ -190,17 +190,24 @@ def test_a_buffer_too_large_is_refused_and_the_old_run_is_whole(tmp_path):
 
 def test_a_nan_stops_a_run_during_its_warm_up(tmp_path):
     learner = LEARNERS["sac"]().replace(env=Walk(scale=np.inf))
-    with pytest.raises(FloatingPointError, match="stopped at update 1 "):
+    with pytest.raises(FloatingPointError, match=r"stopped at update 1 .* an infinite scale"):
         learn.run(learner, tmp_path, eval_seeds=0)
     assert learn.open_run(tmp_path, learner)[1].updates == 0
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_devices_share_the_worlds_and_learn_the_same(tmp_path):
     learner, settings = LEARNERS["sac"](), {"eval_seeds": 0, "progress": False}
     shared = learn.run(learner, tmp_path / "shared", devices=jax.devices()[:2], **settings)
     assert [shard.data.shape for shard in shared.worlds.t.addressable_shards] == [(2,), (2,)]
     assert_same(shared.params, learn.run(learner, tmp_path / "alone", **settings).params, 1e-4)
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_a_warm_up_that_outlasts_the_budget_is_refused(name):
+    learner = LEARNERS[name]().replace(warmup_frames=97)
+    with pytest.raises(ValueError, match="warmup_frames=97 outlasts total_frames=96"):
+        jax.eval_shape(lambda: learner.update(learner.init(0)))
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ def test_an_optimiser_and_its_schedule_set_the_steps(tmp_path):
     "optimizer", [optax.adamw, optax.lbfgs(), optax.MultiSteps(optax.sgd(1), 2)]
 )
 def test_any_optimiser_fits_an_off_policy_learner(optimizer):
-    learner = learn.DQN(ENV, **SMALL, hidden=(), optimizer=optimizer)
+    learner = learn.DQN(ENV, **SMALL, hidden=(), optimizer=optimizer, warmup_frames=0)
     before = jax.eval_shape(learner.init, 0)
     after, _ = jax.eval_shape(learner.train, before)
     assert jax.tree.map(np.shape, after.optimiser) == jax.tree.map(np.shape, before.optimiser)

@@ -146,7 +146,7 @@ def test_the_dead_teach_nothing(ghost):
     assert all(np.isfinite(x).all() for x in jax.tree.leaves((losses, haunted.params)))
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_a_rollout_in_which_a_whole_group_is_dead_gives_no_nan():
     learner = learn.PPO(Haunted(ghost=1e6), rollout_length=1, **SMALL)
     (before, _), (state, metrics) = after(learner, 3), after(learner, 4)

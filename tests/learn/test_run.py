@@ -100,14 +100,16 @@ def assert_resumes(unbroken):
 
 def test_a_run_is_the_learners_updates_and_compiles_each_program_once(unbroken):
     folder, last, programs = unbroken
-    assert [programs.count(f"jit({name})") for name in ("_init", "_update", "_evaluate")] == [1] * 3
+    counts = [programs.count(f"jit({name})") for name in ("_init", "_update", "_evaluate")]
+    assert counts == [1, 1, 2]  # a run evaluates greedy and sampled actions
     state, rows = LEARNER.init(3), learn.read_metrics(folder)
     assert [(row["update"], row["frames"]) for row in rows] == [(n, 16 * n) for n in range(1, 7)]
     for row in rows:
         state, metrics = LEARNER.update(state)
         assert row["loss"] == metrics["loss"]
         if "eval_return" in row:
-            exact = LEARNER.evaluate(state, range(5)).summary()
+            exact = LEARNER.evaluate(state, range(5), greedy=row["eval_policy"] == "greedy")
+            exact = exact.summary()
             logged = row["eval_return"], (row["eval_low"], row["eval_high"])
             assert logged == (exact.mean, exact.interval)
     assert [row["update"] for row in rows if "eval_return" in row] == [5]
@@ -202,8 +204,8 @@ def test_ctrl_c_while_orbax_writes(tmp_path, assert_resumes, caplog):
 @pytest.mark.parametrize(
     ("changes", "message", "good"),
     [
-        ({"env": Drift(bad_reward=7)}, r"update 2 \(32 frames\): the loss is nan, .* a reward", 1),
-        ({"env": Drift(bad_obs=9)}, "update 3 .* gave an observation that is NaN", 2),
+        ({"env": Drift(bad_reward=7)}, r"update 2 \(32 frames\): every episode .* a reward", 1),
+        ({"env": Drift(bad_obs=9)}, "update 4 .* 4 of the last 4 .* an observation that is NaN", 4),
         ({"learning_rate": 1e30}, "update 2 .* diverged; lower learning_rate", 1),
         ({"learning_rate": np.inf}, "update 1 .* weights .* not finite", 0),
     ],

@@ -51,8 +51,30 @@ def test_the_search_finds_a_win_a_block_and_no_illegal_move():
     for id, cause in [("Pendulum-v1", "Discrete action"), ("MPE/simple_spread_v4", "take turns")]:
         with pytest.raises(ValueError, match=cause):
             model.replace(env=jvec.make(id)).check()
-    with pytest.raises(ValueError, match="other player's cards"):
-        learn.make("KuhnPoker-v0", "alphazero")
+
+
+class Blinkered(jvec.envs.CartPole):
+    def observe(self, world):
+        return super().observe(world)[::2]
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        jvec.make("KuhnPoker-v0"),
+        jvec.make("MemoryChain-v0"),
+        jvec.make("Taxi-v4", fickle_passenger=True),
+        jvec.wrappers.TransformObservation(jvec.make("CartPole-v1"), jnp.sign),
+        Blinkered(),
+    ],
+    ids=lambda env: type(env).__name__,
+)
+def test_alphazero_never_searches_a_world_with_a_secret(env):
+    learner = learn.AlphaZero(env, hidden=())
+    state = jax.eval_shape(learner.init, 0)  # which is all that opening a stored run needs
+    for search_it in (learner.update, lambda state: learn.evaluate(learner, state, [0])):
+        with pytest.raises(ValueError, match="does not say that its agents see all"):
+            jax.eval_shape(search_it, state)
 
 
 def test_self_play_and_a_match_from_the_command_line(tmp_path, capsys):

@@ -12,16 +12,27 @@ from flax import struct
 from jax import Array
 
 import jvec
-from jvec import parameter, search, trajectories
-from jvec.extend import MAX_COUNT, Devices, Node, as_keys, as_shape, name_of, require
+from jvec import parameter, search
+from jvec.extend import (
+    MAX_COUNT,
+    Devices,
+    Node,
+    as_keys,
+    check_bytes,
+    count_bytes,
+    name_of,
+    require,
+)
 from jvec.interop.host import HostEnv
 from jvec.learn import replay
 from jvec.learn._protocol import checked, count_updates
-from jvec.learn.algorithms import optimizers
-from jvec.learn.algorithms.base import MAX_WIDTH
-from jvec.learn.networks.layers import ActionHead, Torso, ValueHead
+from jvec.learn.algorithms import blow_ups, budget, optimizers
+from jvec.learn.algorithms.base import summarise
+from jvec.learn.networks.layers import ActionHead, Torso, ValueHead, as_layers, count_activations
 from jvec.typing import Action, Memory, Metrics, Obs, Params, PyTree, World
 from jvec.wrappers import AugmentObservation
+
+_EDGE_BYTES = 24  # mctx keeps six numbers for each action of each node
 
 
 class AlphaZeroState(struct.PyTreeNode):
@@ -46,13 +57,13 @@ class Found(NamedTuple):
 class AlphaZero(Node):
     """For one agent, or for a zero-sum game of perfect information in which two take turns.
 
-    It needs the extra `mctx`.
+    The environment must be `fully_observed`. It needs the extra `mctx`.
     """
 
     env: jvec.Env
     _: dataclasses.KW_ONLY
     total_frames: int = parameter(1_000_000, at_least=1, static=True)
-    num_envs: int = parameter(256, at_least=1, static=True)
+    num_envs: int = parameter(256, at_least=1, at_most=MAX_COUNT, static=True)
     rollout_length: int = parameter(16, at_least=1, at_most=MAX_COUNT, static=True)
     simulations: int = parameter(16, at_least=1, at_most=10_000, static=True)
     """Positions that a search visits for each move in training."""
@@ -72,7 +83,7 @@ class AlphaZero(Node):
 
     def __post_init__(self) -> None:
         for name in ("hidden", "channels"):
-            object.__setattr__(self, name, as_shape(name, getattr(self, name), maximum=MAX_WIDTH))
+            object.__setattr__(self, name, as_layers(name, getattr(self, name)))
 
     @property
     def frames_per_update(self) -> int:
@@ -89,8 +100,6 @@ class AlphaZero(Node):
         require("mctx", "mctx")
         if isinstance(self.env, HostEnv):
             raise ValueError("AlphaZero searches copies of a world, which a host simulator lacks")
-        if not getattr(self.env, "unwrapped", self.env).fully_observed:
-            raise ValueError(f"a search of {name_of(self.env)} would see the other player's cards")
         self._model().check()
         if self.buffer_size < self.frames_per_update:
             raise ValueError(
@@ -107,7 +116,9 @@ class AlphaZero(Node):
         """Play one rollout, and take the gradient steps."""
         if devices is not None:
             raise ValueError("AlphaZero trains on one device, so leave out devices")
-        return _update(checked(self), state)
+        result = _update(checked(self), state)
+        budget.check_left(state.updates, 1, count_updates(self))
+        return result
 
     def policy(self, state: AlphaZeroState, *, greedy: bool = True) -> jvec.Policy:
         """It searches `play_simulations` positions. Unless `greedy`, it adds the Gumbel noise."""
@@ -181,6 +192,7 @@ class Searching(jvec.Policy):
         root, positions = model.root(self.params, worlds), model.positions(worlds)
         weights, value = jax.nn.softmax(root.prior_logits), root.value
         if self.simulations:
+            _check_fully_observed(model.env)
             result = require("mctx", "mctx").gumbel_muzero_policy(
                 self.params,
                 search_key,
@@ -214,6 +226,34 @@ class Searching(jvec.Policy):
         return logits.argmax(-1).astype(jnp.int32)
 
 
+def _check_fully_observed(env: jvec.Env) -> None:
+    """It is not in `AlphaZero.check`, so that a stored run opens on any environment."""
+    if not env.fully_observed:
+        raise ValueError(
+            f"AlphaZero's search reads the whole world, and {name_of(env)} does not say that its "
+            "agents see all of it. If they do, write `fully_observed = True` in its class; if "
+            "not, use another algorithm"
+        )
+
+
+def _check_fits(learner: AlphaZero, state: AlphaZeroState) -> None:
+    """Two states, every world's search tree, and a batch with its activations."""
+    model, worlds = learner._model(), learner.num_envs
+    network: Any = model.network
+    positions = jax.eval_shape(model.positions, state.worlds.world)
+    obs = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), positions.obs)
+    inputs = jax.eval_shape(network._encode, obs)
+    activations = 4 * count_activations(inputs, learner.hidden, learner.channels)
+    nodes = count_bytes(state.worlds.world) + worlds * network.actions * _EDGE_BYTES
+    trees = (learner.simulations + 1) * nodes + worlds * activations
+    batch = learner.batch_size * (count_bytes(inputs) + 2 * activations)
+    check_bytes(
+        2 * count_bytes(state) + trees + batch,
+        f"An update of {learner.frames_per_update:,} frames",
+        "Lower hidden, channels, num_envs, simulations, buffer_size or batch_size.",
+    )
+
+
 @jax.jit
 def _init(learner: AlphaZero, key: Array) -> AlphaZeroState:
     weights_key, worlds_key, key = jax.random.split(key, 3)
@@ -221,22 +261,33 @@ def _init(learner: AlphaZero, key: Array) -> AlphaZeroState:
     network: Any = model.network
     obs = jax.tree.map(lambda x: x[0], model.positions(worlds.world).obs)
     params = network.init(weights_key, obs)
-    like = jax.eval_shape(_play, learner, params, worlds)[2]
+    like = _stored(jax.eval_shape(_play, learner.replace(simulations=0), params, worlds)[1])
     buffer, optimiser = replay.init(like, learner.buffer_size), learner._optimiser().init(params)
-    return AlphaZeroState(params, optimiser, worlds, buffer, key, jnp.zeros((), jnp.int32))
+    state = AlphaZeroState(params, optimiser, worlds, buffer, key, jnp.zeros((), jnp.int32))
+    check_bytes(count_bytes(state), "The learner's state", "Lower hidden or num_envs.")
+    return state
 
 
 @jax.jit
-def _play(learner: AlphaZero, params: Params, worlds: jvec.State) -> tuple[Any, ...]:
-    """The next worlds, the rollout, and its steps as the buffer stores them."""
+def _play(learner: AlphaZero, params: Params, worlds: jvec.State) -> tuple[jvec.State, jvec.Step]:
+    """The next worlds, and the rollout, with targets in place of the searches' values."""
+
+    def record(step: jvec.Step) -> jvec.Step:
+        kept = step.replace(obs=None, next_obs=None, info=None)
+        return blow_ups.mark(step, kept, learner.env.action_space)
+
     model = learner._model()
     policy = Searching(model, params, learner.random_move_chance, learner.simulations, False)
-    worlds, traj = jvec.rollout(learner.env, policy, worlds, learner.rollout_length)
+    worlds, traj = jvec.rollout(learner.env, policy, worlds, learner.rollout_length, record=record)
     after = model.positions(worlds.world)
     targets = _value_targets(learner, traj, after.player, model.judge(params, after)[1])
-    unstored = "obs", "next_obs", "action", "episode_return", "info", "acting", "alive"
-    stored = traj.replace(extras=traj.extras._replace(value=targets), **dict.fromkeys(unstored))
-    return worlds, traj, stored
+    traj = traj.replace(extras=traj.extras._replace(value=targets))
+    traj, has_blown_up = blow_ups.leave_out(traj)
+    return blow_ups.abandon(worlds, has_blown_up), traj
+
+
+def _stored(traj: jvec.Step) -> jvec.Step:
+    return traj.replace(**dict.fromkeys(("action", "episode_return", "info", "acting", "alive")))
 
 
 def _value_targets(
@@ -265,8 +316,11 @@ def _value_targets(
 
 @jax.jit
 def _update(learner: AlphaZero, state: AlphaZeroState) -> tuple[AlphaZeroState, Metrics]:
-    worlds, traj, stored = _play(learner, state.params, state.worlds)
-    buffer, model = replay.add(state.buffer, stored), learner._model()
+    _check_fits(learner, state)
+    worlds, traj = _play(learner, state.params, state.worlds)
+    traj, blown_up = blow_ups.count(traj)
+    blown_up["search"] = blown_up.pop("action")  # NaN from the network would be in the loss too
+    buffer, model = replay.add(state.buffer, _stored(traj)), learner._model()
     optimiser = learner._optimiser(state.updates.astype(jnp.float32))
 
     def gradient_step(weights: Any, key: Array) -> tuple[Any, Metrics]:
@@ -275,7 +329,8 @@ def _update(learner: AlphaZero, state: AlphaZeroState) -> tuple[AlphaZeroState, 
         def loss(params: Params) -> tuple[Array, Metrics]:
             logits, value = model.judge(params, found.position)
             policy_loss = optax.softmax_cross_entropy(logits, found.weights).mean()
-            value_loss = optax.l2_loss(value, found.value).mean()
+            is_kept = found.weights.any(-1)  # a step that was left out has no weights
+            value_loss = (is_kept * optax.l2_loss(value, found.value)).mean()
             total = policy_loss + 2 * value_loss
             return total, {"loss": total, "policy_loss": policy_loss, "value_loss": value_loss}
 
@@ -284,6 +339,6 @@ def _update(learner: AlphaZero, state: AlphaZeroState) -> tuple[AlphaZeroState, 
 
     keys = jvec.random.split(state.key, 1 + learner.gradient_steps)
     weights, metrics = jax.lax.scan(gradient_step, [state.params, state.optimiser], keys[1:])
-    summary = {"mean_reward": traj.reward.mean(), "episodes": trajectories.episode_stats(traj)}
+    metrics = jax.tree.map(jnp.mean, metrics) | summarise(traj) | {"blown_up": blown_up}
     after = AlphaZeroState(weights[0], weights[1], worlds, buffer, keys[0], state.updates + 1)
-    return after, jax.tree.map(jnp.mean, metrics) | summary
+    return budget.spoil_if_past(after, metrics, count_updates(learner))

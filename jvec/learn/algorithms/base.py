@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import Any, Self
 
 import jax
@@ -21,7 +22,6 @@ from jvec.extend import (
     as_count,
     as_keys,
     as_mesh,
-    as_shape,
     check_backend,
     check_bytes,
     count_bytes,
@@ -32,16 +32,14 @@ from jvec.extend import (
 from jvec.interop.host import HostEnv, Pool
 from jvec.learn import curricula
 from jvec.learn._protocol import checked, count_updates, play_seeds
-from jvec.learn.algorithms import optimizers
+from jvec.learn.algorithms import blow_ups, budget, optimizers
 from jvec.learn.algorithms.policies import Exploring, OnHost, Trained
 from jvec.learn.networks import modules
 from jvec.learn.networks.groups import Group, Statistics, groups_of, keys_for
-from jvec.learn.networks.layers import ACTIVATIONS, Torso
+from jvec.learn.networks.layers import ACTIVATIONS, Torso, as_layers, count_activations
 from jvec.learn.networks.towers import Tower
 from jvec.typing import Memory, Metrics, Obs, Params, PyTree
 from jvec.wrappers import AugmentObservation
-
-MAX_WIDTH = 2**24  # of a layer
 
 
 class TrainState(struct.PyTreeNode):
@@ -71,7 +69,7 @@ class Learner(Node):
     _: dataclasses.KW_ONLY
     total_frames: int = parameter(1_000_000, at_least=1, static=True)
     """The budget, which is rounded up to whole updates."""
-    num_envs: int = parameter(64, at_least=1, static=True)
+    num_envs: int = parameter(64, at_least=1, at_most=MAX_COUNT, static=True)
     """Worlds."""
     rollout_length: int = parameter(128, at_least=1, at_most=MAX_COUNT, static=True)
     """Steps of each world between updates."""
@@ -109,7 +107,7 @@ class Learner(Node):
     def __post_init__(self) -> None:
         put, defaults = functools.partial(object.__setattr__, self), type(self)
         for name in ("hidden", "channels"):  # a list, as from a file, would not hash
-            put(name, as_shape(name, getattr(self, name), maximum=MAX_WIDTH))
+            put(name, as_layers(name, getattr(self, name)))
         if isinstance(self.env, Pool):
             if self.num_envs == defaults.num_envs:
                 put("num_envs", self.env.num_envs)
@@ -176,10 +174,17 @@ class Learner(Node):
     def update(
         self, state: TrainState, *, devices: Devices | None = None
     ) -> tuple[TrainState, Metrics]:
-        """`collect`, and then `learn`. Return the new state, and a dict of metrics."""
+        """`collect`, and then `learn`. Return the new state, and a dict of metrics.
+
+        Once `anneal` has taken the rate to zero it raises, or under `jit` gives NaN weights.
+        """
+        arguments = self._arrange(state, devices)
         if isinstance(self.env, HostEnv):
-            return self.learn(*self.collect(state), devices=devices)
-        return _update(*self._arrange(state, devices))
+            budget.check_left(state.updates, 1, self._most_updates)  # before the simulators move
+            return self.learn(*self.collect(state))
+        result = _update(*arguments)
+        budget.check_left(state.updates, 1, self._most_updates)
+        return result
 
     def collect(
         self, state: TrainState, *, devices: Devices | None = None
@@ -191,7 +196,9 @@ class Learner(Node):
         explorer, memory = _explorer_on_host(learner, state)
         sizes = self.num_envs, self.rollout_length
         worlds, traj = self.env.rollout(explorer, state.worlds, *sizes, memory=memory)
-        return state.replace(worlds=worlds), _finish_on_host(explorer, traj)
+        traj, has_blown_up = _finish_on_host(explorer, traj)
+        self.env.abandon(has_blown_up)
+        return state.replace(worlds=worlds), traj
 
     def learn(
         self, state: TrainState, traj: jvec.Step, *, devices: Devices | None = None
@@ -200,7 +207,9 @@ class Learner(Node):
         wanted = self.rollout_length, self.num_envs
         if not isinstance(traj, jvec.Step) or traj.extras is None or traj.done.shape != wanted:
             raise TypeError(f"traj must be what this learner's collect returns, {wanted} steps")
-        return _learn(*self._arrange(state, devices), traj)
+        result = _learn(*self._arrange(state, devices), traj)
+        budget.check_left(state.updates, 1, self._most_updates)
+        return result
 
     def value_errors(self, state: TrainState, traj: jvec.Step) -> PyTree:
         """How much better each step went than its value said, for what `collect` returned.
@@ -218,12 +227,7 @@ class Learner(Node):
             raise TypeError("host simulators cannot be scanned; loop over update, or use learn.run")
         arguments = self._arrange(state, devices)
         updates = self.num_updates if updates is None else as_count("updates", updates)
-        left = self.num_updates - (0 if is_traced(state.updates) else int(state.updates))
-        if self.anneal and not self._has_own_rate and updates > left:
-            raise ValueError(
-                f"{updates:,} updates were asked for, but the learning rate reaches zero after "
-                f"{max(left, 0):,} more; ask for fewer, or raise total_frames"
-            )
+        budget.check_left(state.updates, updates, self._most_updates)
         return _train(*arguments, updates)
 
     def policy(self, state: TrainState, *, greedy: bool = True) -> jvec.Policy:
@@ -285,9 +289,12 @@ class Learner(Node):
     def _errors(self, state: Any, traj: jvec.Step) -> PyTree:
         raise NotImplementedError
 
-    def _working_bytes(self, step_bytes: int, agents: int) -> int:
-        """What an update needs beside its states, from the size of one step of all worlds."""
+    def _working_bytes(self, input_bytes: int, activation_bytes: int, agents: int) -> int:
+        """What an update needs beside its states, from the sizes of one frame."""
         raise NotImplementedError
+
+    def _check_can_learn(self) -> None:
+        """Refuse options under which nothing is learned. A stored run with them still opens."""
 
     # What they share.
 
@@ -299,6 +306,13 @@ class Learner(Node):
             return modules.from_linen(Torso(hidden, channels, self.activation, self.layer_norm))
         inputs = group.blank_inputs if central else lambda: group.blank_inputs()["obs"]
         return modules.from_user(self.network, inputs)
+
+    def _activation_bytes(self, group: Group) -> int:
+        """Of the built-in network, for one agent's step."""
+        if not isinstance(self.network, str):
+            return 0
+        channels = () if self.network == "mlp" else self.channels
+        return 4 * count_activations(jax.eval_shape(group.blank_inputs), self.hidden, channels)
 
     def _groups(self) -> PyTree:
         convolves = self.frames_as_depth and self.network in ("auto", "conv")
@@ -337,6 +351,10 @@ class Learner(Node):
     def _has_own_rate(self) -> bool:
         return hasattr(self.optimizer, "update")
 
+    @property
+    def _most_updates(self) -> int | None:
+        return self.num_updates if self.anneal and not self._has_own_rate else None
+
     def _arrange(self, state: Any, devices: Devices | None) -> tuple[Self, Any, Mesh | None]:
         """Check the state, and put it where updates will leave it, so that they compile once."""
         if not isinstance(state, TrainState):
@@ -370,6 +388,14 @@ def mean_over_groups(groups: PyTree, metrics: PyTree) -> dict[str, Array]:
     return jax.tree.map(lambda *each: sum(each) / len(each), *structure.flatten_up_to(metrics))
 
 
+def summarise(traj: jvec.Step) -> Metrics:
+    """The metrics of a rollout whose `info` is a dict."""
+    paid = sum(reward.sum(dtype=jnp.float32) for reward in jax.tree.leaves(traj.reward))
+    acts = sum(alive.sum(dtype=jnp.float32) for alive in jax.tree.leaves(traj.alive))
+    summary = {"mean_reward": paid / acts, "episodes": trajectories.episode_stats(traj)}
+    return summary | ({"info": trajectories.episode_info(traj)} if traj.info else {})
+
+
 @jax.jit
 def _mask_of(env: jvec.Env) -> PyTree:
     return env.action_mask(env.reset(jax.random.key(0)))
@@ -396,19 +422,21 @@ def _init(learner: Learner, key: Array) -> TrainState:
 
 
 def _check_update(learner: Learner, state: TrainState, mesh: Mesh | None) -> None:
-    """Refuse another learner's state, and an update that cannot fit in memory."""
+    """Refuse another learner's state, and an update that cannot learn or fit in memory."""
+    learner._check_can_learn()
     fresh = _init.eval_shape(learner, state.key)
     if jax.tree.map(jnp.shape, (state.params, state.moments)) != jax.tree.map(
         jnp.shape, (fresh.params, fresh.moments)
     ):
         raise ValueError("the state's networks were made with other options than this learner's")
     groups = jax.tree.leaves(learner._groups())
-    step_bytes = learner.num_envs * sum(count_bytes(group.input_space) for group in groups)
-    agents = sum(int(np.prod(group.agents)) for group in groups)
+    inputs = count_bytes([(x.input_space, jax.eval_shape(x.initial_memory)) for x in groups])
+    activations = sum(math.prod(x.agents) * learner._activation_bytes(x) for x in groups)
+    agents = sum(math.prod(group.agents) for group in groups)
     check_bytes(
-        2 * count_bytes(state) + learner._working_bytes(step_bytes, agents),
+        2 * count_bytes(state) + learner._working_bytes(inputs, activations, agents),
         f"An update of {learner.frames_per_update:,} frames",
-        "Lower hidden, num_envs, rollout_length or any buffer_size.",
+        "Lower hidden, channels, num_envs, rollout_length, or any buffer_size or batch_size.",
         devices=None if mesh is None else list(mesh.devices.flat),
     )
 
@@ -420,15 +448,22 @@ def _roll_out(learner: Learner, state: TrainState, mesh: Mesh | None) -> Any:
         explorer,
         state.worlds,
         learner.rollout_length,
-        record=lambda step: learner._record(explorer, step),
+        record=functools.partial(_record, explorer),
         devices=mesh,
         backend=learner.backend,
     )
     traj = learner._finish(explorer, traj, jvec.observe(env, worlds), worlds.memory)
-    return state.replace(worlds=worlds), traj
+    traj, has_blown_up = blow_ups.leave_out(traj)
+    return state.replace(worlds=blow_ups.abandon(worlds, has_blown_up)), traj
+
+
+def _record(explorer: Exploring, step: jvec.Step) -> jvec.Step:
+    learner: Learner = explorer.learner
+    return blow_ups.mark(step, learner._record(explorer, step), learner.env.action_space)
 
 
 def _learn_from(learner: Learner, state: TrainState, mesh: Mesh | None, traj: jvec.Step) -> Any:
+    traj, blown_up = blow_ups.count(traj)
     if (curriculum := learner._curriculum) is None:
         state, metrics = learner._learn(state, traj, mesh)
     else:
@@ -436,13 +471,10 @@ def _learn_from(learner: Learner, state: TrainState, mesh: Mesh | None, traj: jv
         state, metrics = learner._learn(state, curriculum.select(state.curriculum, traj), mesh)
         state, metrics = state.replace(curriculum=teaching), metrics | {"curriculum": progress}
         traj = traj.replace(info={k: x for k, x in traj.info.items() if k not in curriculum.names})
-    paid = sum(reward.sum() for reward in jax.tree.leaves(traj.reward))
-    acts = sum(alive.sum(dtype=jnp.float32) for alive in jax.tree.leaves(traj.alive))
-    summary = {"mean_reward": paid / acts, "episodes": trajectories.episode_stats(traj)}
-    if traj.info:
-        summary["info"] = trajectories.episode_info(traj)
+    metrics |= summarise(traj) | {"blown_up": blown_up}
     state = state.replace(updates=state.updates + 1)
-    return state if mesh is None else place_worlds(state, mesh), metrics | summary
+    state, metrics = budget.spoil_if_past(state, metrics, learner._most_updates)
+    return state if mesh is None else place_worlds(state, mesh), metrics
 
 
 @jax.jit
@@ -481,11 +513,11 @@ def _explorer_on_host(learner: Learner, state: TrainState) -> tuple[OnHost, Memo
 
 
 @jax.jit
-def _finish_on_host(on_host: OnHost, traj: jvec.Step) -> jvec.Step:
+def _finish_on_host(on_host: OnHost, traj: jvec.Step) -> tuple[jvec.Step, Array]:
     """Record all steps in one call, which a pool would do in one for each."""
     explorer: Any = on_host.policy
     learner: Learner = explorer.learner
     traj = traj.replace(obs={"obs": traj.obs}, next_obs={"obs": traj.next_obs})
     after = jax.tree.map(lambda x: x[-1], (traj.next_obs, learner._next_memory(traj.extras)))
-    recorded = jax.vmap(jax.vmap(lambda step: learner._record(explorer, step)))(traj)
-    return learner._finish(explorer, recorded, *after)
+    recorded = jax.vmap(jax.vmap(functools.partial(_record, explorer)))(traj)
+    return blow_ups.leave_out(learner._finish(explorer, recorded, *after))

@@ -9,6 +9,7 @@ from jax import Array
 
 import jvec
 from jvec import parameter
+from jvec.extend import MAX_COUNT
 from jvec.learn.algorithms.off_policy import Lesson, Networks, OffPolicy, follow
 from jvec.learn.algorithms.optimizers import descend
 from jvec.learn.networks.distributions import Categorical, mean_of_parts, pick
@@ -25,7 +26,7 @@ class DQN(OffPolicy, kw_only=True):
     """
 
     hidden: tuple[int, ...] = parameter((128, 128), static=True)
-    batch_size: int = parameter(64, at_least=1, static=True)
+    batch_size: int = parameter(64, at_least=1, at_most=MAX_COUNT, static=True)
     tau: float = parameter(1.0, above=0, at_most=1)
     target_period: int = parameter(250, at_least=1, at_most=2**31 - 1, static=True)
     """Gradient steps between moves of the target network."""

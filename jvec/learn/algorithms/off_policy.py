@@ -68,7 +68,7 @@ class Lesson(NamedTuple):
 class OffPolicy(Learner, kw_only=True):
     """What `DQN`, `SAC` and `TD3` share."""
 
-    num_envs: int = parameter(16, at_least=1, static=True)
+    num_envs: int = parameter(16, at_least=1, at_most=MAX_COUNT, static=True)
     rollout_length: int = parameter(16, at_least=1, at_most=MAX_COUNT, static=True)
     learning_rate: float = parameter(3e-4, at_least=0)
     anneal: bool = parameter(False, static=True)
@@ -101,6 +101,14 @@ class OffPolicy(Learner, kw_only=True):
             raise ValueError(
                 f"buffer_size={self.buffer_size:,} must hold a rollout, and n_steps of each "
                 f"world: at least {least:,} frames"
+            )
+
+    def _check_can_learn(self) -> None:
+        if self._warmup_updates > self.num_updates:
+            raise ValueError(
+                f"warmup_frames={self.warmup_frames:,} outlasts total_frames="
+                f"{self.total_frames:,}, so no gradient step would be taken; lower the first, or "
+                "raise the second"
             )
 
     # What an algorithm defines.
@@ -163,11 +171,12 @@ class OffPolicy(Learner, kw_only=True):
         unstored: Any = dict.fromkeys(("truncated", "episode_return", "info", "extras"))
         return jvec.Step(**stored, **unstored, done=done, t=count, episode=count)
 
-    def _working_bytes(self, step_bytes: int, agents: int) -> int:
-        """A rollout and a batch, each with both observations, and the batch's activations."""
+    def _working_bytes(self, input_bytes: int, activation_bytes: int, agents: int) -> int:
+        """A rollout and a batch, each with both observations, the batch's activations, and the
+        index and rewards of each of its steps."""
         frames = self.frames_per_update + self.batch_size
-        activations = 8 * sum(self.hidden) * agents * self.batch_size
-        return 2 * step_bytes // self.num_envs * frames + activations
+        sample_bytes = 2 * activation_bytes + 4 * (1 + agents) * self.n_steps
+        return 2 * input_bytes * frames + sample_bytes * self.batch_size
 
     # Collecting.
 

@@ -12,17 +12,11 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 import jvec
 from jvec import parameter, trajectories
 from jvec.extend import numeric_info, select, takes_turns, worth_running
-from jvec.learn.algorithms.base import (
-    MAX_WIDTH,
-    Learner,
-    TrainState,
-    check_choice,
-    mean_over_groups,
-)
+from jvec.learn.algorithms.base import Learner, TrainState, check_choice, mean_over_groups
 from jvec.learn.algorithms.optimizers import descend
 from jvec.learn.algorithms.policies import Exploring
 from jvec.learn.networks.groups import Group, Statistics, per_group
-from jvec.learn.networks.layers import CELLS
+from jvec.learn.networks.layers import CELLS, MAX_WIDTH
 from jvec.learn.networks.towers import Tower
 from jvec.typing import Memory, Obs, Params, PyTree
 
@@ -127,12 +121,10 @@ class OnPolicy(Learner, kw_only=True):
             updates=jnp.zeros((), jnp.int32),
         )
 
-    def _working_bytes(self, step_bytes: int, agents: int) -> int:
+    def _working_bytes(self, input_bytes: int, activation_bytes: int, agents: int) -> int:
         """A rollout and its shuffled copy, and a minibatch's activations and their gradients."""
-        samples = agents * self.frames_per_update
-        widths = sum(self.hidden) if isinstance(self.network, str) else 0
-        activations = 4 * widths * samples // self.minibatches
-        return 2 * (step_bytes * self.rollout_length + samples * _SAMPLE_BYTES + activations)
+        frame_bytes = input_bytes + agents * _SAMPLE_BYTES + activation_bytes // self.minibatches
+        return 2 * frame_bytes * self.frames_per_update
 
     # Collecting.
 

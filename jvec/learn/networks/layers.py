@@ -1,10 +1,14 @@
 """The built-in torso and heads, each written for one agent's observation."""
 
+import math
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jvec.extend import as_count, as_shape
 from jvec.learn.networks.distributions import (
     Categorical,
     Deterministic,
@@ -13,12 +17,37 @@ from jvec.learn.networks.distributions import (
     SquashedGaussian,
 )
 from jvec.learn.networks.products import convolve, multiply
-from jvec.typing import Obs
+from jvec.typing import Obs, Shape
 
 ACTIVATIONS = {"relu": nn.relu, "swish": nn.swish, "tanh": nn.tanh}
 CELLS = {"gru": nn.GRUCell, "lstm": nn.OptimizedLSTMCell}
 
+MAX_WIDTH = 2**24  # of a layer
+
+_MAX_LAYERS = 256  # each is compiled on its own
 _LOG_STD_RANGE = -10, 2
+
+
+def as_layers(name: str, widths: Any) -> Shape:
+    """A width for each layer."""
+    widths = as_shape(name, widths, maximum=MAX_WIDTH)
+    as_count(f"the number of layers in {name}", len(widths), 0, _MAX_LAYERS)
+    return widths
+
+
+def count_activations(obs: Obs, hidden: Shape, channels: Shape) -> int:
+    """The numbers that the layers of a `Torso` give for one observation."""
+    count = sum(hidden)
+    for sides in (x.shape[:2] for x in jax.tree.leaves(obs) if x.ndim == 3):
+        for depth in channels:
+            sides = [(n - k) // step + 1 for n, k, step in zip(sides, *_window(sides), strict=True)]
+            count += math.prod(sides) * depth
+    return count
+
+
+def _window(sides: Shape) -> tuple[list[int], list[int]]:
+    """The size and the stride of a convolution over an image with these sides."""
+    return [min(3, side) for side in sides], [2 if side > 16 else 1 for side in sides]
 
 
 def _dense(features: int, gain: float, name: str) -> nn.Dense:
@@ -45,8 +74,7 @@ class Torso(nn.Module):
         for index, x in enumerate(jax.tree.leaves(obs)):
             for layer, channels in enumerate(self.channels if x.ndim == 3 else ()):
                 name = f"conv{index}_{layer}"
-                kernel = [min(3, side) for side in x.shape[:2]]
-                stride = [2 if side > 16 else 1 for side in x.shape[:2]]
+                kernel, stride = _window(x.shape[:2])
                 convolution = nn.Conv(
                     channels, kernel, stride, "VALID", conv_general_dilated=convolve, name=name
                 )
