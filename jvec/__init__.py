@@ -1,5 +1,8 @@
 """Reinforcement-learning environments as pure JAX functions."""
 
+from jvec import _safe_path  # noqa: F401  # before any import that it guards
+
+# isort: split
 import importlib
 from typing import TYPE_CHECKING, Any
 

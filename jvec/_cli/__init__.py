@@ -4,7 +4,7 @@ import csv
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from jvec._cli.bench import bench
 from jvec._cli.catalogue import catalogue
@@ -12,7 +12,7 @@ from jvec._cli.check import check
 from jvec._cli.evaluate import evaluate
 from jvec._cli.export import export
 from jvec._cli.flags import with_learner_flags
-from jvec._cli.imports import import_modules
+from jvec._cli.imports import import_modules, safe_children
 from jvec._cli.parsing import parse
 from jvec._cli.plot import plot
 from jvec._cli.render import render
@@ -34,23 +34,10 @@ _MISTAKES = (
 
 def main(arguments: Sequence[str] | None = None) -> None:
     try:
-        import_modules(arguments)
-        commands = {
-            "list": catalogue,
-            "train": with_learner_flags(train),
-            "sweep": with_learner_flags(sweep),
-            "eval": evaluate,
-            "report": report,
-            "render": render,
-            "plot": plot,
-            "export": export,
-            "check": check,
-            "bench": bench,
-        }
-        command = parse(commands, arguments)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), safe_children():
             warnings.showwarning = lambda text, *_, **__: _say(f"warning: {text}")
-            command()
+            import_modules(sys.argv[1:] if arguments is None else arguments)
+            parse(_commands(), arguments)()
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except _MISTAKES as error:
@@ -59,6 +46,21 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except KeyboardInterrupt as interrupt:
         _say(str(interrupt) or "interrupted")
         sys.exit(130)
+
+
+def _commands() -> dict[str, Callable[..., None]]:
+    return {
+        "list": catalogue,
+        "train": with_learner_flags(train),
+        "sweep": with_learner_flags(sweep),
+        "eval": evaluate,
+        "report": report,
+        "render": render,
+        "plot": plot,
+        "export": export,
+        "check": check,
+        "bench": bench,
+    }
 
 
 def _line(text: str) -> str:

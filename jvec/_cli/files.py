@@ -12,11 +12,10 @@ import jax
 
 from jvec._core.arguments import check_seed
 
-_LABEL = re.compile(r"^\W*seeds?\W*[:=]|^sep=.$", re.IGNORECASE)  # the second is Excel's
+_HEADING = re.compile(r'(?i)(?:^|(?<=[,;\t])) *"?seeds?"? *(?=[,;\t]|$)')
 _COMMENT = re.compile("#(?!N/A|[A-Z/0]+[!?]).*")  # but not a spreadsheet's error, such as #REF!
-_HEADINGS = ("seed", "seeds")
 _TOTAL = re.compile(
-    r"(grand |sub-?)?(totals?|sum|mean|average|avg|median|count)\W*$", re.IGNORECASE
+    r"(?i)((grand |sub-?)?totals?|all|overall|sum|mean|average|avg|median|count)\W*"
 )
 
 
@@ -45,82 +44,101 @@ def read_toml(path: Path) -> dict[str, Any]:
         ) from None
 
 
-def read_seeds(path: Path) -> list[int]:
-    """Integers in a row, a column or a list, or the `seed` column of a table."""
-    lines = [_LABEL.sub("", _COMMENT.sub("", line)) for line in read_text(path).split("\n")]
-    headings: list[str] = []
-    rows: dict[int, list[str]] = {}  # by line number
-    separator = None  # a table's, once its headings are found
-    for number, line in enumerate(lines, 1):
-        if not any(cells := _cells(line, separator)):
-            continue
-        if rows or _is_seed_heading(headings) or any(re.match(r"\W*\d", cell) for cell in cells):
-            rows[number] = cells
-        else:  # the last one counts. Words with only spaces between them are a title
-            headings = cells if _separator(line) != " " else [" ".join(cells)]
-            separator = (
-                _separator(line) if len(headings) > 1 and _is_seed_heading(headings) else None
-            )
-    if not rows:
-        raise ValueError(f"{path} has no seeds")
+def check_commas(text: str, where: str) -> None:
+    """Refuse a list that may be one number with a thousands separator, such as 1,024.
 
-    if separator:
-        found = _seed_column(path, headings, rows)
-    else:
-        _check_not_a_table(
-            path,
-            headings,
-            rows,
-            [lines[number - 1].strip() for number in rows],
-            "".join(lines).rstrip().endswith(("]", ")")),
+    64,128 and 256,256 are lists, but 1,500 and 16,384 may be either.
+    """
+    doubtful = re.findall(r"(?<![\w.])[0-9]+[, ]0[0-9]+(?![\w.])", text) + [
+        word
+        for word in re.findall(r"(?<!\S)[1-9][0-9]{0,2}(?:,[0-9]{3})+(?!\S)", text)
+        if word[1] == "," or int(word.replace(",", "")).bit_count() == 1
+    ]
+    if doubtful:
+        raise ValueError(
+            f"{where}: {doubtful[0]:.60} may be one number or several; write a number without "
+            "separators, and a list with a space after each comma"
         )
-        found = [(number, cell) for number, cells in rows.items() for cell in cells if cell]
-    seeds = [_as_seed(path, number, cell) for number, cell in found]
+
+
+def read_seeds(path: Path) -> list[int]:
+    """A plain list of integers, or the `seed` column of a CSV table."""
+    lines = read_text(path).split("\n")
+    top = next((i for i, line in enumerate(lines) if _HEADING.search(line)), -1)
+    try:
+        for number, line in enumerate(lines[: max(top, 0)], 1):  # a title may stand there
+            if re.search(r"(^|[,;\t])\W*\d+\W*([,;\t]|$)", _COMMENT.sub("", line)):
+                raise ValueError(f"line {number}: {line!r:.60} stands above the heading 'seed'")
+        is_table = top >= 0 and not _HEADING.fullmatch(lines[top].rstrip(",;\t "))
+        seeds = _read_table(lines, top) if is_table else _read_list(lines, top + 1)
+    except ValueError as error:
+        raise ValueError(f"{path}, {error}") from None
+    if not seeds:
+        raise ValueError(f"{path} has no seeds")
     _warn_of_repeats(path, seeds)
     return seeds
 
 
-def _separator(line: str) -> str:
-    return next((mark for mark in "\t;," if mark in line), " ")  # a comma may be decimal
+def _read_list(lines: list[str], start: int) -> list[int]:
+    """One seed on each line, or all of them in one row or in brackets."""
+    bare = (_COMMENT.sub("", line).strip(',;\t" ') for line in lines[start:])
+    rows = {number: line for number, line in enumerate(bare, start + 1) if line}
+    if len(rows) != 1 and not next(iter(rows.values()), "").startswith("["):
+        return [_as_seed(number, line) for number, line in rows.items()]
+    for number, line in rows.items():
+        check_commas(line.strip("[]"), f"line {number}")
+    return [_as_seed(n, x) for n, line in rows.items() for x in re.findall(r'[^][\s,;"]+', line)]
 
 
-def _cells(line: str, separator: str | None) -> list[str]:
-    line, separator = line.strip(" ").strip("[](){}"), separator or _separator(line)
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return [cell.strip().strip("\"'[]").strip() for cell in cells]
+def _read_table(lines: list[str], top: int) -> list[int]:
+    separator = next(mark for mark in "\t;," if mark in re.sub('".*?"', "", lines[top]) + ",")
+    reader = csv.reader(lines[top:], delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        (_, headings), *found = ((top + reader.line_num, [*map(str.strip, x)]) for x in reader)
+    except csv.Error as error:
+        raise ValueError(f"line {top + reader.line_num}: {error}") from None
+    rows = {number: row for number, row in found if any(row)}
+    columns = [index for index, name in enumerate(headings) if _HEADING.fullmatch(name)]
+    if len(columns) != 1:
+        raise ValueError(f"line {top + 1}: exactly one column must be headed 'seed'")
+    for number, row in rows.items():
+        if len(row) < len(headings) or any(row[len(headings) :]):
+            raise ValueError(f"line {number}: its cells do not match the headings")
+    seeds = [_as_seed(number, row[columns[0]]) for number, row in rows.items()]
+    if len(rows) > 1 and (total := _find_totals(rows, seeds)):
+        raise ValueError(
+            f"line {total}: this may be a row of totals; remove it, or keep only the seed column"
+        )
+    return seeds
 
 
-def _is_seed_heading(headings: list[str]) -> bool:
-    return sum(name.lower() in _HEADINGS for name in headings) == 1
+def _find_totals(rows: dict[int, list[str]], seeds: list[int]) -> int | None:
+    """The line of a row that is labelled so, or of a last row that is unlike those above it."""
+    for column in zip(*rows.values(), strict=False):
+        labelled = [n for n, cell in zip(rows, column, strict=True) if _TOTAL.fullmatch(cell)]
+        if 0 < len(labelled) < len(rows):
+            return labelled[0]
+        if all(column[:-1]) and not column[-1]:
+            return max(rows)
+    *above, last = seeds
+    is_sum = len(above) > 1 and last == sum(above)
+    return (
+        max(rows) if is_sum and last - above[-1] != above[-1] - above[-2] else None
+    )  # not 1, 2, 3
 
 
-def _seed_column(path: Path, headings: list[str], rows: dict[int, list[str]]) -> list[Any]:
-    column = next(i for i, name in enumerate(headings) if name.lower() in _HEADINGS)
-    for number, cells in rows.items():
-        if any(map(_TOTAL.match, cells)):
-            raise ValueError(f"{path}, line {number}: this looks like a row of totals; remove it")
-        if len(cells) <= column or any(cells[len(headings) :]):
-            raise ValueError(f"{path}, line {number}: its cells do not match the headings")
-    return [(number, cells[column]) for number, cells in rows.items()]
-
-
-def _check_not_a_table(
-    path: Path,
-    headings: list[str],
-    rows: dict[int, list[str]],
-    lines: list[str],
-    has_brackets: bool,
-) -> None:
-    """Several numbers on a line are seeds only in a lone row, or in a list that wraps."""
-    is_bracketed = len(lines) == 1 or has_brackets
-    goes_on = all(line.endswith(",") for line in lines[:-1]) and not lines[-1].endswith(",")
-    for (number, cells), line in zip(rows.items(), lines, strict=True):
-        is_list = (is_bracketed or goes_on) and len(headings) != len(cells)
-        if sum(map(bool, cells)) > 1 and not is_list:
-            raise ValueError(
-                f"{path}, line {number}: {line!r:.60} may be several seeds, one number or a row of "
-                "a table; put one plain integer on each line, or head their column 'seed'"
-            )
+def _as_seed(number: int, cell: str) -> int:
+    # 7.0 is how a table saves an integer, but 7.000 may be seven thousand.
+    if not (match := re.fullmatch(r"([-+]?[0-9]+)(\.00?)?", cell)):
+        raise ValueError(
+            f"line {number}: {cell!r:.60} is not a seed; put one plain integer on each line, or "
+            "head their column 'seed'"
+        )
+    try:
+        check_seed(seed := int(match[1]))
+    except ValueError as error:
+        raise ValueError(f"line {number}: {error}") from None
+    return seed
 
 
 def _warn_of_repeats(path: Path, seeds: list[int]) -> None:
@@ -133,18 +151,3 @@ def _warn_of_repeats(path: Path, seeds: list[int]) -> None:
             warnings.warn(message, stacklevel=3)
             return
         first[seed % period] = seed
-
-
-def _as_seed(path: Path, number: int, cell: str) -> int:
-    # 7.0 is how a table saves an integer. But 7.000 may be seven thousand, as may 7,000 in a row.
-    match = re.fullmatch(r"([-+]?[0-9]+)(\.00?)?", cell)
-    if not match or re.fullmatch("0[0-9][0-9]", cell):
-        raise ValueError(
-            f"{path}, line {number}: {cell!r:.60} is not a seed; write plain integers, "
-            "without thousands separators or leading zeros"
-        )
-    try:
-        check_seed(int(match[1]))
-    except ValueError as error:
-        raise ValueError(f"{path}, line {number}: {error}") from None
-    return int(match[1])

@@ -1,13 +1,16 @@
 """The options of `jvec train` and `jvec sweep`, from flags and from a TOML file."""
 
+import itertools
+import os
 import re
 import tomllib
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
 import tyro
 
-from jvec._cli.files import read_toml
+from jvec._cli.files import check_commas, read_toml
 from jvec._core.arguments import suggest
 
 _TEXTS = ("env", "out", "algorithm")
@@ -18,59 +21,92 @@ _WORDS = {"true": True, "false": False, "none": None}
 Name = Annotated[str | None, tyro.conf.DisallowNone]
 FileName = Annotated[Name, tyro.conf.arg(metavar="PATH")]
 Count = Annotated[Name, tyro.conf.arg(metavar="INT")]
-Pairs = Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME=VALUE ...")]
+Pairs = Annotated[
+    tuple[tuple[str, ...], ...],
+    tyro.conf.UseAppendAction,
+    tyro.conf.arg(metavar="NAME=VALUE ..."),
+]
+"""The words after each use of the flag."""
 
 
-def gather(
-    file: Path | None,
-    flags: dict[str, Any],
-    env_options: Pairs,
-    tables: tuple[str, ...] = ("env_options",),
+def read_options(file: Path, known: Collection[str]) -> dict[str, Any]:
+    return check_options(file, read_toml(file), known, ("env_options",))
+
+
+def with_flags(
+    options: dict[str, Any], flags: dict[str, Any], env_options: Pairs
 ) -> dict[str, Any]:
-    """Every option that was given, with `"env_options"` as a dict. Flags override the file."""
-    options = {} if file is None else _read(file, [*flags, *tables], tables)
+    """A file's options, overridden by the flags that were given. `"env_options"` is a dict."""
+    options = dict(options)
     for name, text in flags.items():
+        flag = f"--{name.replace('_', '-')}"
         if isinstance(text, tuple):  # 64 64, 64,64 or "[64, 64]"
-            words = " ".join(text).strip("[]()").replace(",", " ").split()
-            options[name] = tuple(map(_parse, words))
+            check_commas(words := " ".join(text).strip("[]()"), flag)
+            options[name] = tuple(map(_parse, words.replace(",", " ").split()))
         elif text is not None:
-            options[name] = text if name in _TEXTS else whole(_parse(str(text)))
+            options[name] = text if name in _TEXTS else parse_value(str(text))
     return options | {"env_options": options.get("env_options", {}) | parse_pairs(env_options)}
 
 
 def parse_pairs(pairs: Pairs) -> dict[str, Any]:
-    for pair in pairs:
+    texts = split_pairs(pairs, "--env-options", "NAME=VALUE, such as max_steps=200")
+    return {name: _parse(text) for name, text in texts.items()}
+
+
+def split_pairs(pairs: Pairs, flag: str, form: str) -> dict[str, str]:
+    for pair in (words := list(itertools.chain(*pairs))):
         if "=" not in pair:
-            raise ValueError(f"--env-options takes NAME=VALUE, such as max_steps=200; got {pair!r}")
-    return {name: _parse(text) for name, _, text in (pair.partition("=") for pair in pairs)}
+            raise ValueError(f"{flag} takes {form}; got {pair!r}")
+    return by_name(flag, (pair.partition("=")[::2] for pair in words))
 
 
-def parse_list(text: str) -> tuple[Any, ...]:
+def by_name(where: object, items: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """A name may have dashes for its underscores, and is given only once."""
+    found = {}
+    for key, value in items:
+        if (name := key.replace("-", "_")) in found:
+            raise ValueError(f"{where} gives {name} twice")
+        found[name] = value
+    return found
+
+
+def parse_value(text: str) -> Any:
+    """1.000 stays a float, which a count refuses, as it may mean a thousand."""
+    value = _parse(text)
+    return value if re.fullmatch(r"[1-9][0-9]{0,2}\.000", text) else whole(value)
+
+
+def parse_list(text: str, flag: str) -> tuple[Any, ...]:
     """Values between commas. Those in brackets are lists themselves, as in [64,64],[128]."""
+    for numbers in re.split(r"[\[\]]", text):
+        check_commas(numbers, flag)
     values = re.findall(r"\[[^\]]*\]|[^,\[\]\s][^,]*", text)
-    return tuple(whole(_parse(value.strip())) for value in values)
+    return tuple(parse_value(value.strip()) for value in values)
 
 
-def _read(file: Path, known: list[str], tables: tuple[str, ...]) -> dict[str, Any]:
-    options, document = dict[str, Any](), read_toml(file)
-    is_open = ":" in str(document.get("algorithm"))  # its options are checked once it is loaded
-    for key, value in document.items():
-        name = key.replace("-", "_")
+def check_options(
+    file: Path, document: dict[str, Any], known: Collection[str] | None, tables: tuple[str, ...]
+) -> dict[str, Any]:
+    """The options in a table of `file`. Any name will do if none are `known`."""
+    options = {}
+    if ":" in str(document.get("algorithm")):  # its options are checked once it is loaded
+        known = None
+    for name, value in by_name(file, document.items()).items():
         if isinstance(value, dict) and name not in tables:
             only = " and ".join(f"[{table}]" for table in tables)
             which = "tables are" if len(tables) > 1 else "table is"
-            raise ValueError(f"{file} has a table [{key}]. The only {which} {only}")
+            raise ValueError(f"{file} has a table [{name}]. The only {which} {only}")
         if name == "optimizer" and value == "none":  # as a run's own options.toml has it
             continue
-        if name not in known and not is_open:
-            raise ValueError(f"{file}: there is no option {key!r}. {suggest(name, known)}")
-        if name in options:
-            raise ValueError(f"{file} gives {name} twice")
+        if known is not None and name not in (names := [*known, *tables]):
+            raise ValueError(f"{file}: there is no option {name!r}. {suggest(name, names)}")
         kind, wanted = (dict, "a table") if name in tables else (str, "a string")
         if name in (*_TEXTS, *tables) and not isinstance(value, kind):
-            raise ValueError(f"{file}: {key} must be {wanted}, got {value!r:.80}")
+            raise ValueError(f"{file}: {name} must be {wanted}, got {value!r:.80}")
+        if name in tables:
+            value = by_name(f"[{name}] in {file}", value.items())
         options[name] = value if name in _TEXTS else whole(_from_toml(value))
-    return options
+    return options | ({"out": os.path.expanduser(options["out"])} if "out" in options else {})
 
 
 def _parse(text: str) -> Any:

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import inspect
 import io
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import tyro
 
 _METAVARS = {int: "INT", float: "FLOAT", str: "NAME", Path: "PATH"}
+_PATHS_AS_TEXT = ("against", "config", "out", "seeds", "source", "versus")
 
 
 def parse(commands: Mapping[str, Any], arguments: Sequence[str] | None) -> Callable[[], None]:
@@ -48,11 +50,21 @@ def redeclare(function: Callable[..., Any], parameters: list[inspect.Parameter])
 def _deferred(command: Any) -> Any:
     @functools.wraps(command)
     def bind(*arguments: Any, **options: Any) -> Callable[[], None]:
-        return functools.partial(command, *arguments, **options)
+        given = signature.bind(*arguments, **options)
+        given.arguments |= {name: _expand_home(name, x) for name, x in given.arguments.items()}
+        return functools.partial(command, *given.args, **given.kwargs)
 
-    return redeclare(
-        bind, list(map(_in_plain_words, inspect.signature(command).parameters.values()))
-    )
+    signature = inspect.signature(command)
+    return redeclare(bind, list(map(_in_plain_words, signature.parameters.values())))
+
+
+def _expand_home(name: str, value: Any) -> Any:
+    """A shell leaves the ~ of --out=~/runs as it is, and that of a quoted path."""
+    if isinstance(value, list):
+        return [_expand_home(name, item) for item in value]
+    if isinstance(value, Path):
+        return Path(os.path.expanduser(value))
+    return os.path.expanduser(value) if isinstance(value, str) and name in _PATHS_AS_TEXT else value
 
 
 def _in_plain_words(parameter: inspect.Parameter) -> inspect.Parameter:

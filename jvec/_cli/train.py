@@ -10,9 +10,9 @@ from typing import Any
 import jvec
 from jvec import learn
 from jvec._cli.env_options import change_env
-from jvec._cli.imports import Imports, in_working_folder
+from jvec._cli.imports import Imports, check_named_code, in_working_folder
 from jvec._cli.machine import choose_devices
-from jvec._cli.options import Count, FileName, Name, Pairs, gather
+from jvec._cli.options import Count, FileName, Name, Pairs, read_options, with_flags
 from jvec.extend import check_field_names
 from jvec.interop.host import HostEnv, SimulatorError
 from jvec.learn._own_code import load_named, source_of
@@ -86,7 +86,11 @@ def train(
     flags = {"env": env, "out": out, "algorithm": algorithm, **dataclasses.asdict(learner)}
     flags |= {"host": host or None, "workers": workers}
     flags |= zip(_SETTINGS, counts, strict=True)
-    options = gather(None if config is None else Path(config), flags, env_options)
+    written = {} if config is None else read_options(Path(config), flags)
+    if config is not None:
+        names = [written.get(name) for name in ("env", "algorithm") if flags[name] is None]
+        check_named_code(Path(config), names)
+    options = with_flags(written, flags, env_options)
     settings = {name: options.pop(name, None) for name in _SETTINGS}
     id, out = options.pop("env", None), options.pop("out", None)
     if id is None and not (resume and out):
@@ -190,7 +194,8 @@ def _outcome(learner: learn.Algorithm[Any], folder: Path, updates: int, imports:
     if row.get("eval_return") is None:
         return frames
     unfinished = f" ({row['eval_unfinished']:,} episodes unfinished)" * bool(row["eval_unfinished"])
-    return f"{frames}, evaluation return {row['eval_return']:.4g}{unfinished}"
+    way = f" with {row['eval_policy']} actions" if "eval_policy" in row else ""  # an older run
+    return f"{frames}, evaluation return {row['eval_return']:.4g}{way}{unfinished}"
 
 
 def _how_to_resume(folder: Path, imports: Imports) -> str:

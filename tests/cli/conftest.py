@@ -8,7 +8,7 @@ from jvec.learn._registry import ALGORITHMS
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
+def command(tmp_path, tmp_path_factory, monkeypatch, capsys):
     """Runs `jvec` in a scratch folder, as if in a new process. It returns what was printed."""
 
     def forget():
@@ -24,6 +24,7 @@ def command(tmp_path, monkeypatch, capsys):
 
     algorithms = set(ALGORITHMS)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.setattr(sys, "path", list(sys.path))
     yield run
     forget()

@@ -24,7 +24,6 @@ def test_json(capsys):
     assert huge["error"].startswith("out of memory")
 
 
-@pytest.mark.thorough
 def test_devices_and_chunks():
     flags = "--cpu-cores --devices 3 --chunk-size 2 --batch-sizes 7 12 --length 4 --json"
     command = [sys.executable, "-m", "jvec", "bench", "CartPole-v1", *flags.split()]

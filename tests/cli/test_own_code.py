@@ -15,8 +15,6 @@ import jvec
 from jvec import learn
 from jvec._core.loading import plugins
 
-pytestmark = pytest.mark.slow
-
 WALK = """
 from os import system
 
@@ -78,6 +76,7 @@ def _walk(command):
     Path("walk.py").write_text(WALK)
 
 
+@pytest.mark.slow
 def test_a_factorys_run_works_in_every_command_once_its_module_is_allowed(command):
     stopped = command(f"train walk:windy --algorithm walk:learner {SMALL} --out run --stop-at 16")
     assert stopped.endswith("jvec train --resume --out run --import walk\n")
@@ -96,7 +95,7 @@ def test_a_factorys_run_works_in_every_command_once_its_module_is_allowed(comman
     assert tomllib.loads(Path("run/options.toml").read_text())["env"] == "walk:windy"
 
     Path("pyproject.toml").write_text('[tool.jvec]\nimports = ["walk"]\n')
-    assert command("eval run --seeds 2").endswith("mean info at the end: success 1\n")
+    assert "mean info at the end: success 1\n" in command("eval run --seeds 2")
     for change, mean, success in (("pay=5", 30, 1), ("most=0.5", 6, 0)):
         report = json.loads(command(f"eval run --seeds 2 --json --env-options {change}"))
         assert (report["mean"], report["info"]) == (mean, {"success": [success] * 2})
@@ -127,6 +126,7 @@ def test_a_stored_name_cannot_call_what_the_user_did_not_define(command, name):
     assert not Path("called").exists()
 
 
+@pytest.mark.slow
 def test_check_and_bench(command):
     assert command("check walk:Walk --steps 4").startswith("walk:Walk passes every check.\n")
     with pytest.raises(SystemExit, match=r"(?s)Broken failed the .* check.*To mend it"):

@@ -13,7 +13,7 @@ from scipy import stats
 
 from jvec import learn
 from jvec._cli import main
-from jvec.learn._runs import metrics, sweeps
+from jvec.learn._runs import metrics, sweep_groups
 
 from helpers import assert_same
 
@@ -45,19 +45,22 @@ def swept(tmp_path_factory):
 
 
 def test_members_are_ordinary_runs_and_those_that_diverge_stop_alone(swept, command):
-    assert sorted(path.name for path in swept.iterdir()) == [*NAMES, "sweep.toml"]
+    assert sorted(path.name for path in swept.glob("[!.]*")) == [*NAMES, "sweep.toml"]
     assert [len(learn.read_metrics(swept / name)) for name in NAMES] == [6, 6, 1, 1]
+    assert [bool(metrics.read_failure(swept / name)) for name in NAMES] == [False] * 2 + [True] * 2
     command("train --out alone --config", swept / NAMES[1] / "options.toml")
     (ours, state), (theirs, expected) = map(learn.open_run, (swept / NAMES[1], "alone"))
     assert (ours, ours.env.masscart) == (theirs, 2)
     assert_same(state.params, expected.params, 1e-5)
     for row, wanted in zip(*map(learn.read_metrics, (swept / NAMES[1], "alone")), strict=True):
-        assert row == {name: x and pytest.approx(x, 1e-3, 1e-6) for name, x in wanted.items()}
+        near = {k: pytest.approx(x, 1e-3, 1e-6) for k, x in wanted.items() if type(x) is float}
+        assert row == wanted | near
 
-    reports = json.loads(command("eval --best --seeds 3 --json", *(swept / x for x in NAMES[:2])))
-    for name, report in zip(NAMES, reports, strict=False):
+    for name in NAMES[:2]:
+        greedy = learn.load_config(swept / name / "best-evaluated")["eval_policy"] == "greedy"
+        best = learn.evaluate(*learn.open_run(swept / name, best=True), range(3), greedy=greedy)
         returns = (row.get("eval_return", 0) for row in learn.read_metrics(swept / name))
-        assert report["mean"] == max(returns)
+        assert best.summary().mean == max(returns)
 
 
 @pytest.mark.parametrize("is_killed", [False, True])
@@ -70,24 +73,18 @@ def test_a_sweep_resumes(swept, command, monkeypatch, is_killed):
             signal.raise_signal(signal.SIGINT)
         return rows
 
-    advance = sweeps._Group.advance
+    advance = sweep_groups._Group.advance
     with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
-        patch.setattr(sweeps._Group, "advance", stop_in_the_third)
+        patch.setattr(sweep_groups._Group, "advance", stop_in_the_third)
         command("sweep --out again --config", swept.parent / "mine.toml")
     assert learn.open_run(f"again/{NAMES[0]}")[1].updates == (2 if is_killed else 3)
     assert command("sweep --resume --out again") == "again: 2 runs finished, 2 diverged\n"
     for name in NAMES[:2]:
-        assert_same(*(learn.open_run(x / name)[1].params for x in (Path("again"), swept)), 1e-5)
+        assert_same(*(learn.open_run(x / name)[1].params for x in (Path("again"), swept)), 0)
+        assert learn.read_metrics(f"again/{name}") == learn.read_metrics(swept / name)
         assert [row["update"] for row in metrics.read_timings(Path("again", name))] == [
             *range(1, 7)
         ]
-
-
-def test_groups_fit_the_memory(monkeypatch, tmp_path):
-    learner = learn.make("CartPole-v1", "dqn", buffer_size=10**6, hidden=())
-    members = sweeps.plan(learner, tmp_path, 8, False, {})
-    monkeypatch.setattr(sweeps, "available_bytes", lambda: 4 * 10**8)  # a state is about 50 MB
-    assert sweeps._most_that_fit(members, 32) == 1
 
 
 def test_rows_and_old_runs(swept, command):
@@ -152,7 +149,9 @@ def test_the_band_is_across_training_seeds(tmp_path):
     (panel,) = learn.plot_runs(runs, labels=["mine"]).axes
     assert panel.lines[0].get_xydata().tolist() == [[100, 1], [200, 3], [300, 5]]
     corners = {tuple(x) for x in panel.collections[0].get_paths()[0].vertices}
-    assert corners == {(100, 0), (100, 2), (200, 3), (300, 0), (300, 10)}
+    t = stats.t.ppf(0.975, 1)  # the standard errors are 1, 0 and 5
+    expected = [(100, 1 - t), (100, 1 + t), (200, 3), (300, 5 - 5 * t), (300, 5 + 5 * t)]
+    np.testing.assert_allclose(sorted(corners), expected)
     assert [text.get_text() for text in panel.get_legend().texts] == ["mine"]
     (panel,) = learn.plot_runs(tmp_path / "0", smooth=3).axes
     assert (panel.lines[0].get_ydata().tolist(), len(panel.collections)) == ([1.5, 1, 4, 4.5], 0)

@@ -1,3 +1,5 @@
+import errno
+import fcntl
 import json
 import shutil
 import subprocess
@@ -10,6 +12,7 @@ import pytest
 
 import jvec
 from jvec import learn
+from jvec.learn._storage import files as _files
 from jvec.learn._storage import manifest as _manifest
 
 from helpers import Counter, Walk, assert_same, count_compiles
@@ -161,6 +164,18 @@ def test_an_older_version_is_migrated(original, monkeypatch):
     monkeypatch.setitem(_manifest.MIGRATIONS, _manifest.VERSION, rename)
     monkeypatch.setattr(_manifest, "VERSION", _manifest.VERSION + 1)
     assert learn.load(original, {"weights": TREE["weights"], "count": 0})["count"] == 5
+
+
+@pytest.mark.filterwarnings("ignore:flock not supported")
+def test_a_mount_without_flock_has_one_writer_at_a_time(saved, monkeypatch):
+    def flock(*_):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+    learn.save(saved, TREE | {"step": 6}, overwrite=True)
+    with _files.locked(saved), pytest.raises(BlockingIOError, match="another process"):
+        learn.save(saved, TREE | {"step": 7}, overwrite=True)
+    assert learn.load(saved, TREE)["step"] == 6
 
 
 # Forks a writer for each copy of the checkpoint, and kills writer n at its nth rename or delete.

@@ -104,7 +104,7 @@ def stored(learner):
 
 
 def options(learner):
-    return Run(folder=Path(), rows=[], config=stored(learner)).options()
+    return Run(folder=Path(), rows=[], config=stored(learner)).options
 
 
 @pytest.mark.parametrize("name", MAKERS)

@@ -15,7 +15,6 @@ import filelock
 PathLike = str | os.PathLike[str]
 
 SCRATCH = ".jvec-partial-"
-_SECONDS_FOR_LOCK = 2.5  # without flock, filelock takes 2 s to find a leftover lock file unused
 
 
 @contextlib.contextmanager
@@ -82,19 +81,19 @@ def write_text(path: Path, text: str) -> None:
 
 
 @contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Be the only writer in `folder`, or raise.
+def locked(folder: Path, seconds: float = 0.3) -> Iterator[None]:
+    """Be the only writer in `folder`, or raise after so many seconds.
 
     The system frees the lock when its holder dies. On a mount without `flock` the lock is a file
     that names its holder, and only that holder's machine can tell that it has died.
     """
     path = folder / ".lock"
     try:
-        lock = filelock.FileLock(path).acquire(_SECONDS_FOR_LOCK)
+        lock = filelock.FileLock(path).acquire(seconds)
     except filelock.Timeout:
         raise BlockingIOError(
             f"another process is writing to {folder}; wait for it, or choose another folder. "
-            f"If it was killed on another machine, delete {path}"
+            f"If none is, as after a kill on another machine, delete {path}"
         ) from None
     with lock:
         yield
