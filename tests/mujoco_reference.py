@@ -5,6 +5,7 @@ import mujoco
 import numpy as np
 
 import jvec
+from jvec import physics
 
 from helpers import is_mujoco
 
@@ -25,6 +26,31 @@ def make_converged(id, **options):
     reference = gymnasium.make(id, **options).unwrapped
     converge(reference.model)
     return reference
+
+
+def scale_masses(model, factor):
+    """By one factor or one for each body, with all that MuJoCo derives from them."""
+    model.body_mass *= factor
+    model.body_inertia *= np.reshape(factor, (-1, 1))
+    mujoco.mj_setConst(model, mujoco.MjData(model))
+
+
+def load(text, folder):
+    """Our model and MuJoCo's."""
+    path = folder / "robot.xml"
+    path.write_text(text)
+    return physics.load(path), converge(mujoco.MjModel.from_xml_path(str(path)))
+
+
+def in_mujoco(reference, qpos, qvel, ctrl, substeps):
+    data = mujoco.MjData(reference)
+    data.qpos, data.qvel, data.ctrl = qpos, qvel, ctrl
+    if substeps:
+        mujoco.mj_step(reference, data, substeps)
+    else:
+        mujoco.mj_forward(reference, data)
+    mujoco.mj_rnePostConstraint(reference, data)
+    return data
 
 
 def touching_bodies(data):

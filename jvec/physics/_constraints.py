@@ -4,7 +4,7 @@ A row pushes with `weight * (target - acceleration)`, if that is positive. MuJoC
 `efc_D`, and the target `efc_aref`.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,9 +13,12 @@ from jax import Array
 from jvec.physics._collision import collide
 from jvec.physics._contacts import contacts_of
 from jvec.physics._description import Description
+from jvec.physics._invweight import Invweights
 from jvec.physics._kinematics import Pose
 from jvec.physics._model import Model
 from jvec.physics._spatial import clip, cross, dot, pick, spatial, sum_by
+
+_DEFAULT_SOLREF = 0.02, 1
 
 
 class Rows(NamedTuple):
@@ -35,9 +38,11 @@ def limited_dofs(d: Description) -> np.ndarray:
     return d.jnt_dofadr[d.jnt_limited]
 
 
-def make_rows(model: Model, pose: Pose, qpos: Array, qvel: Array, cvel: Array) -> Rows:
-    *limits, sign = _limit_rows(model.description, qpos, qvel)
-    *contacts, wrench = _contact_rows(model, pose, cvel)
+def make_rows(
+    model: Model, invweights: Invweights, pose: Pose, qpos: Array, qvel: Array, cvel: Array
+) -> Rows:
+    *limits, sign = _limit_rows(model.description, invweights.dof, qpos, qvel)
+    *contacts, wrench = _contact_rows(model, invweights.body, pose, cvel)
     weight, target = map(jnp.concatenate, zip(limits, contacts, strict=True))
     return Rows(weight, target, sign, wrench)
 
@@ -55,7 +60,9 @@ def row_forces(d: Description, rows: Rows, force: Array) -> tuple[Array, Array]:
     return on_dofs, sum_by(contacts_of(d).sides.T, contacts[:, None] * rows.wrench)
 
 
-def _limit_rows(d: Description, qpos: Array, qvel: Array) -> tuple[Array, Array, Array]:
+def _limit_rows(
+    d: Description, dof_invweight: Array, qpos: Array, qvel: Array
+) -> tuple[Array, Array, Array]:
     """One row serves both ends of a range, since only the nearer one can act."""
     joints, dofs = np.flatnonzero(d.jnt_limited), limited_dofs(d)
     (low, high), position = d.jnt_range[joints].T, pick(qpos, d.jnt_qposadr[joints])
@@ -63,19 +70,22 @@ def _limit_rows(d: Description, qpos: Array, qvel: Array) -> tuple[Array, Array,
     depth = d.jnt_margin[joints] - jnp.where(is_low, position - low, high - position)
     sign = jnp.where(is_low, 1.0, -1.0).astype(qpos.dtype)
     weight, push, damping = _soften(
-        d, depth, d.jnt_solref[joints], d.jnt_solimp[joints], d.dof_invweight0[dofs]
+        d, depth, d.jnt_solref[joints], d.jnt_solimp[joints], pick(dof_invweight, dofs)
     )
     return weight, push - damping * sign * pick(qvel, dofs), sign
 
 
-def _contact_rows(model: Model, pose: Pose, cvel: Array) -> tuple[Array, Array, Array]:
+def _contact_rows(
+    model: Model, body_invweight: Array, pose: Pose, cvel: Array
+) -> tuple[Array, Array, Array]:
     d, contacts = model.description, contacts_of(model.description)
     if not len(contacts.contact):
         return jnp.zeros(0), jnp.zeros(0), jnp.zeros((0, 6))
     frictions = pick(model.geom_friction, contacts.geoms.ravel()).reshape(2, -1)
     friction = jnp.maximum((frictions * contacts.counts).max(0), 1e-5)
     pyramid = 2 * friction**2 * (1 + friction**2) / d.impratio
-    invweight = contacts.invweight * jnp.where(contacts.has_friction, pyramid, 1)
+    invweight = sum_by(contacts.moving_bodies, body_invweight)
+    invweight *= jnp.where(contacts.has_friction, pyramid, 1)
 
     gaps, index = collide(d, pose), contacts.contact
     depth = contacts.margin - gaps.distance
@@ -85,11 +95,11 @@ def _contact_rows(model: Model, pose: Pose, cvel: Array) -> tuple[Array, Array, 
     direction = pick(gaps.normal, index) + lean
     wrench = spatial(cross(pick(gaps.point, index), direction), direction)
     speed = dot(wrench, sum_by(contacts.moving_sides, cvel))
-    return pick(weight, index), pick(push, index) - damping[index] * speed, wrench
+    return pick(weight * gaps.share, index), pick(push, index) - damping[index] * speed, wrench
 
 
 def _soften(
-    d: Description, depth: Array, solref: np.ndarray, solimp: np.ndarray, invweight: Any
+    d: Description, depth: Array, solref: np.ndarray, solimp: np.ndarray, invweight: Array
 ) -> tuple[Array, Array, np.ndarray]:
     """The weight, the target at rest, and how much the target falls for each unit of speed."""
     shallow, deep, midpoint = solimp[:, [0, 1, 3]].clip(1e-4, 0.9999).T
@@ -103,6 +113,8 @@ def _soften(
     impedance = shallow + (deep - shallow) * share
 
     # Positive numbers are a time constant and a damping ratio; negative ones are the gains.
+    # For one of each, MuJoCo takes its default.
+    solref = np.where((solref[:, :1] > 0) == (solref[:, 1:] > 0), solref, _DEFAULT_SOLREF)
     time, is_direct = solref[:, 0].clip(2 * d.timestep), solref[:, 0] <= 0
     spring = 1 / ((time * solref[:, 1]) ** 2).clip(1e-15)
     stiffness = np.where(is_direct, -solref[:, 0], spring) / deep**2

@@ -12,6 +12,7 @@ from jvec.physics._spatial import clip, cross, dot, normalize
 
 _X = np.array([1, 0, 0], np.float32)
 _SAMPLES = 16  # of a quarter turn, before bisection
+_CAP_SIDES = 16  # MuJoCo takes a cap for such a polygon
 
 
 class Shapes(NamedTuple):
@@ -42,6 +43,22 @@ def nearest_to_cylinder(segment: Shapes, cylinder: Shapes) -> tuple[Array, Array
     nearest = at(_zero_of(slope, -end, end))
     outward, distance = _outside(cylinder, nearest)
     return nearest - way * moved[:, None], outward, distance - moved
+
+
+def chord_on_cap(line: Shapes, cylinder: Shapes, rotation: Array) -> tuple[Array, Array]:
+    """`[2, pair, 3]`: the ends of the part of a segment over the cap. Also whether there is one."""
+    angles = 2 * np.pi / _CAP_SIDES * (np.arange(_CAP_SIDES)[:, None] + 0.5)
+
+    def towards_sides(vector: Array) -> Array:
+        x, y = dot(vector, rotation[..., 0]), dot(vector, rotation[..., 1])
+        return np.cos(angles) * x + np.sin(angles) * y
+
+    inradius = cylinder.radius * np.cos(np.pi / _CAP_SIDES)
+    room, rate = inradius - towards_sides(line.centre - cylinder.centre), towards_sides(line.axis)
+    reach = room / jnp.where(abs(rate) > 1e-9, rate, 1e-9)
+    low = jnp.where(rate < -1e-9, reach, -np.inf).max(0).clip(min=-line.half_length)
+    high = jnp.where(rate < -1e-9, np.inf, reach).min(0).clip(max=line.half_length)
+    return line.centre + line.axis * jnp.stack([low, high])[..., None], low <= high
 
 
 def _outside(cylinder: Shapes, point: Array) -> tuple[Array, Array]:

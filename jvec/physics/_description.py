@@ -8,9 +8,15 @@ from typing import Any
 
 import numpy as np
 
-FREE, SLIDE, HINGE = 0, 2, 3  # jnt_type
+FREE, BALL, SLIDE, HINGE = 0, 1, 2, 3  # jnt_type
 PLANE, SPHERE, CAPSULE, ELLIPSOID, CYLINDER, BOX = 0, 2, 3, 4, 5, 6  # geom_type
 EULER, RK4 = 0, 1  # integrator
+_KINDS: dict[type, tuple[str, str]] = {
+    float: ("iuf", "numbers"),
+    int: ("iu", "integers"),
+    bool: ("biu", "true and false"),
+    str: ("U", "strings"),
+}
 
 
 class Tables:
@@ -34,6 +40,17 @@ def rotation_matrices(quaternions: np.ndarray) -> np.ndarray:
 def _array(*shape: int | str, dtype: type = float) -> Any:
     """A field whose axes have these lengths. A name stands for a length that fields share."""
     return dataclasses.field(metadata={"shape": shape, "dtype": dtype})
+
+
+def _as_array(name: str, value: Any, dtype: type) -> np.ndarray:
+    kinds, wanted = _KINDS[dtype]
+    try:
+        array = np.array(value)
+    except ValueError:
+        raise ValueError(f"the rows of its {name} differ in length") from None
+    if array.size and array.dtype.kind not in kinds:
+        raise ValueError(f"its {name} must hold only {wanted}")
+    return array.astype(dtype)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -103,16 +120,14 @@ class Description(Tables):
 
     @classmethod
     def of(cls, values: dict[str, Any]) -> "Description":
-        """From arrays or nested lists, whose shapes are checked."""
+        """From arrays or nested lists, whose types and shapes are checked."""
         arrays: dict[str, np.ndarray] = {}
         lengths: dict[Any, int] = {}
         for field in dataclasses.fields(cls):
             if field.name not in values:
                 raise ValueError(f"it has no {field.name}")
-            array, axes = (
-                np.array(values[field.name], field.metadata["dtype"]),
-                field.metadata["shape"],
-            )
+            array = _as_array(field.name, values[field.name], field.metadata["dtype"])
+            axes = field.metadata["shape"]
             if axes and isinstance(axes[0], str) and array.ndim:
                 lengths.setdefault(axes[0], len(array))
             shape = tuple(lengths.get(axis, axis) for axis in axes)

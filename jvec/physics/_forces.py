@@ -45,7 +45,8 @@ def bias_forces(model: Model, cdof: Array, qvel: Array, inertias: Array, cvel: A
 
 def fluid_forces(model: Model, pose: Pose, centres: Array, cvel: Array) -> Array:
     """`[body, 6]`: drag on the box that has each body's inertia."""
-    d, has_mass = model.description, model.description.body_mass[:, None] > 1e-15
+    d = model.description
+    has_mass = (tree_of(d).moves.any(1) & (model.body_mass > 1e-15))[:, None]
     moments = model.body_inertia / jnp.where(has_mass, model.body_mass[:, None], 1)
     sides = jnp.sqrt(jnp.maximum(6 * (moments.sum(1, keepdims=True) - 2 * moments), 1e-15))
     second, third = jnp.roll(sides, 1, 1), jnp.roll(sides, 2, 1)

@@ -8,18 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from jvec.physics._description import (
-    BOX,
-    CAPSULE,
-    CYLINDER,
-    EULER,
-    FREE,
-    PLANE,
-    RK4,
-    SLIDE,
-    SPHERE,
-    Description,
-)
+from jvec.physics._description import BOX, EULER, PLANE, RK4, SLIDE, Description
+from jvec.physics._validation import condim_of, refuse, unsupported, validate
 
 # Fields of a compiled model that must be all zero, and the features that would set them.
 _ABSENT = {
@@ -60,8 +50,6 @@ _ABSENT = {
 _DEFAULT_OPTIONS = "cone", "noslip_iterations", "disableactuator", "fricmix", "solmix"
 # Flags that say how MuJoCo works its answer out, and not what the answer is.
 _HARMLESS_FLAGS = "AUTORESET ENERGY FWDINV ISLAND MIDPHASE SENSOR WARMSTART"
-_COLLIDERS = {*itertools.product((PLANE, SPHERE, CAPSULE), (SPHERE, CAPSULE))}
-_COLLIDERS |= {(SPHERE, CYLINDER), (CAPSULE, CYLINDER)}
 
 
 def read_mjcf(path: Path) -> Description:
@@ -77,8 +65,7 @@ def read_mjcf(path: Path) -> Description:
     if not m.nv:
         raise ValueError("it has no joint")
     pairs = [pair for pair in _candidate_pairs(m) if not _is_inert(mujoco, m, *pair)]
-    if features := dict.fromkeys(_unsupported(mujoco, m, pairs)):
-        raise ValueError(f"jvec.physics does not simulate {'; '.join(features)}")
+    refuse(_unsupported(mujoco, m, pairs))
 
     names = [field.name for field in dataclasses.fields(Description)]
     values = {name: getattr(x, name) for name in names for x in (m, m.opt) if hasattr(x, name)}
@@ -90,7 +77,8 @@ def read_mjcf(path: Path) -> Description:
     values["body_name"] = [m.body(body).name for body in range(m.nbody)]
     # Any other shape collides with nothing here. It is drawn as the box around it.
     values["geom_type"] = np.where((m.geom_type > BOX) | (m.geom_type == 1), BOX, m.geom_type)
-    return Description.of(values)
+    validate(description := Description.of(values))
+    return description
 
 
 def _candidate_pairs(m: Any) -> Iterator[tuple[int, int]]:
@@ -107,7 +95,7 @@ def _candidate_pairs(m: Any) -> Iterator[tuple[int, int]]:
 
 def _is_inert(mujoco: Any, m: Any, first: int, second: int) -> bool:
     """Whether a geom only slides along a fixed, frictionless plane, which then cannot move it."""
-    if m.geom_type[first] != PLANE or _condim(m, first, second) != 1:
+    if m.geom_type[first] != PLANE or condim_of(m, first, second) != 1:
         return False
     bodies = [m.geom_bodyid[second]]
     while bodies[-1]:
@@ -116,10 +104,6 @@ def _is_inert(mujoco: Any, m: Any, first: int, second: int) -> bool:
     mujoco.mj_kinematics(m, data)
     rises = data.xaxis[joints] @ data.geom_xmat[first, 2::3]
     return bool((m.jnt_type[joints] == SLIDE).all() and not rises.any())
-
-
-def _condim(m: Any, *geoms: int) -> int:
-    return int(max((m.geom_priority[geom], m.geom_condim[geom]) for geom in geoms)[1])
 
 
 def _unsupported(mujoco: Any, m: Any, pairs: list[tuple[int, int]]) -> Iterator[str]:
@@ -138,21 +122,8 @@ def _unsupported(mujoco: Any, m: Any, pairs: list[tuple[int, int]]) -> Iterator[
             if flag.upper() not in _HARMLESS_FLAGS.split():
                 yield f"a change to the flag {flag}"
 
-    is_free = m.jnt_type == FREE
-    conditions = {
-        "ball joints": m.jnt_type == mujoco.mjtJoint.mjJNT_BALL.value,
-        "a spring on a free joint": is_free & (m.jnt_stiffness != 0),
-        "a joint whose margin reaches both ends of its range": (
-            m.jnt_limited & (np.ptp(m.jnt_range, 1) < 2 * m.jnt_margin)
-        ),
-        "spatial tendons": m.wrap_type != mujoco.mjtWrap.mjWRAP_JOINT.value,
-        "actuators other than motors (gainprm)": m.actuator_gainprm[:, 0] != 1,
-        "a motor on a free joint": is_free[m.actuator_trnid[m.actuator_trntype == 0, 0]],
-    }
-    yield from (feature for feature, is_used in conditions.items() if is_used.any())
-    for pair in pairs:
-        types = tuple(m.geom_type[geom] for geom in pair)
-        if types not in _COLLIDERS:
-            yield "contacts of {} and {}".format(*(word(mujoco.mjtGeom(x)) for x in types))
-        if (condim := _condim(m, *pair)) > 3:
-            yield f"torsional or rolling friction (condim {condim})"
+    if (m.wrap_type != mujoco.mjtWrap.mjWRAP_JOINT.value).any():
+        yield "spatial tendons"
+    if (m.actuator_gainprm[:, 0] != 1).any():
+        yield "actuators other than motors (gainprm)"
+    yield from unsupported(m, pairs, m.actuator_trnid[m.actuator_trntype == 0, 0])

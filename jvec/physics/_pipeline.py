@@ -13,6 +13,7 @@ from jvec.physics import _forces, _integrators
 from jvec.physics._constraints import count_rows, make_rows
 from jvec.physics._data import Data, Evaluation, read_out
 from jvec.physics._inertia import body_inertias
+from jvec.physics._invweight import Invweights, invweights
 from jvec.physics._kinematics import body_motions, dof_motions, pose_of
 from jvec.physics._model import Model
 from jvec.physics._solver import System, accelerate
@@ -54,7 +55,9 @@ def _checked(model: Model, qpos: Any, qvel: Any, ctrl: Any) -> tuple[Model, Arra
 
 
 @jax.jit  # `forward` and `step` share the trace
-def _evaluate(model: Model, qpos: Array, qvel: Array, ctrl: Array, guess: Array) -> Evaluation:
+def _evaluate(
+    model: Model, weights: Invweights, qpos: Array, qvel: Array, ctrl: Array, guess: Array
+) -> Evaluation:
     d = model.description
     pose = pose_of(d, qpos)
     cdof, centres = dof_motions(d, pose), pose.positions(tree_of(d).inertias)
@@ -65,7 +68,7 @@ def _evaluate(model: Model, qpos: Array, qvel: Array, ctrl: Array, guess: Array)
     if d.density or d.viscosity:
         body_forces += _forces.fluid_forces(model, pose, centres, cvel)
 
-    rows = make_rows(model, pose, qpos, qvel, cvel)
+    rows = make_rows(model, weights, pose, qpos, qvel, cvel)
     system = System(cdof, inertias, dof_forces, body_forces, rows)
     return Evaluation(qpos, qvel, pose, system, *accelerate(d, system, guess))
 
@@ -76,17 +79,19 @@ _read_out = jax.jit(read_out)
 @sparse
 def _forward(model: Model, qpos: Array, qvel: Array, ctrl: Array) -> Data:
     guess = jnp.ones(count_rows(model.description), bool)
-    return _read_out(model, ctrl, _evaluate(model, qpos, qvel, ctrl, guess))
+    weights = invweights(model.description, model.body_mass, model.body_inertia)
+    return _read_out(model, ctrl, _evaluate(model, weights, qpos, qvel, ctrl, guess))
 
 
 @functools.partial(sparse, static_argnums=4)
 def _step(model: Model, qpos: Array, qvel: Array, ctrl: Array, substeps: int) -> Data:
     d = model.description
     stages = substeps * _integrators.count_stages(d)
+    weights = invweights(d, model.body_mass, model.body_inertia)
 
     def run_stage(stage: Array, carry: tuple[Any, ...]) -> tuple[Any, ...]:
         progress, guess, data = carry
-        found = _evaluate(model, progress.qpos, progress.qvel, ctrl, guess)
+        found = _evaluate(model, weights, progress.qpos, progress.qvel, ctrl, guess)
 
         def read() -> Data:
             return vary_like(_read_out(model, ctrl, found), data)

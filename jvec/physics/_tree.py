@@ -77,6 +77,17 @@ class Tree(Tables):
             roots[body] = roots[parent] if parent else body
         self.same_tree = roots == roots[:, None]  # [body, body]
 
+        # The links in the pose `qpos0`, in the world's frame.
+        rotation, position = [np.eye(3)], [np.zeros(3)]
+        for joint, parent in enumerate(self.joints.link):
+            position.append(position[parent] + rotation[parent] @ self.joints.position[joint])
+            rotation.append(rotation[parent] @ self.joints.rotation[joint])
+        self.rest = Fixed(np.zeros(len(rotation), int), np.array(rotation), np.array(position))
+        self.rest_axis = np.einsum("dij,dj->di", self.rest.rotation[self.dof_link], self.dof_axis)
+
+    def at_rest(self, frames: Fixed) -> Fixed:
+        return self.rest.child(frames.link, frames.rotation, frames.position)
+
 
 def _attach(d: Description) -> tuple[Fixed, Fixed]:
     joints, bodies = [], [Fixed(np.zeros(1, int), np.eye(3)[None], np.zeros((1, 3)))]

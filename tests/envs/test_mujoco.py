@@ -11,7 +11,6 @@ from pathlib import Path
 import gymnasium
 import jax
 import jax.numpy as jnp
-import mujoco
 import numpy as np
 import pytest
 from scipy import stats
@@ -19,7 +18,7 @@ from scipy import stats
 import jvec
 
 from helpers import assert_same, index
-from mujoco_reference import IDS, has_limit, make_converged, touching_bodies
+from mujoco_reference import IDS, has_limit, make_converged, scale_masses, touching_bodies
 
 WORLDS = 256
 EVERY_ID = pytest.mark.parametrize("id", IDS)
@@ -29,8 +28,6 @@ WITH_SELF_CONTACT = {"Hopper-v5", "Humanoid-v5", "HumanoidStandup-v5", "Pusher-v
 
 def reference_for(id, **options):
     reference = make_converged(id, **options)
-    # A departure: MuJoCo may add a second point where a finger lies along Pusher's cylinder.
-    reference.model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_MULTICCD.value
     reference.reset(seed=0)
     return reference
 
@@ -323,8 +320,7 @@ def test_randomized_physics_in_a_kernel():
     for i in range(5):
         drawn, reference = index(first.world.parameters, i), reference_for("Hopper-v5")
         model = reference.model
-        for array in model.body_mass, model.body_inertia, model.body_subtreemass:
-            array *= drawn["mass_scale"]
+        scale_masses(model, float(drawn["mass_scale"]))
         model.geom_friction *= drawn["friction_scale"]
         model.actuator_gear *= drawn["motor_scale"]
         model.opt.gravity[2] = -drawn["gravity"]

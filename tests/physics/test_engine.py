@@ -2,14 +2,13 @@
 
 import jax
 import jax.numpy as jnp
-import mujoco
 import numpy as np
 import pytest
 
 import jvec
 from jvec import physics
 
-from mujoco_reference import converge, has_limit, touching_bodies
+from mujoco_reference import has_limit, in_mujoco, load, scale_masses, touching_bodies
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -76,27 +75,10 @@ def random_robot(seed):
     <actuator>{motors}</actuator></mujoco>"""
 
 
-def load(text, folder):
-    path = folder / "robot.xml"
-    path.write_text(text)
-    return physics.load(path), converge(mujoco.MjModel.from_xml_path(str(path)))
-
-
 def random_states(model, count):
     rng = np.random.default_rng(0)
     qpos = model.qpos0 + rng.uniform(-0.3, 0.3, (count, model.nq))
     return qpos, rng.normal(size=(count, model.nv)), rng.normal(size=(count, model.nu))
-
-
-def in_mujoco(reference, qpos, qvel, ctrl, substeps):
-    data = mujoco.MjData(reference)
-    data.qpos, data.qvel, data.ctrl = qpos, qvel, ctrl
-    if substeps:
-        mujoco.mj_step(reference, data, substeps)
-    else:
-        mujoco.mj_forward(reference, data)
-    mujoco.mj_rnePostConstraint(reference, data)
-    return data
 
 
 def assert_equals_mujoco(got, expected):
@@ -107,35 +89,55 @@ def assert_equals_mujoco(got, expected):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_random_robots_step_as_in_mujoco(seed, tmp_path):
+    """As written, with other numbers, and with those saved."""
     model, reference = load(random_robot(seed), tmp_path)
     states = random_states(model, 64)
-    got = jax.vmap(lambda *state: physics.step(model, *state, 2))(*states)
+    step = jax.jit(jax.vmap(lambda *x: physics.step(*x, 2), (None, 0, 0, 0)))
     expected = [in_mujoco(reference, *state, 2) for state in zip(*states, strict=True)]
-    assert_equals_mujoco(got, expected)
+    assert_equals_mujoco(step(model, *states), expected)
     bodies = np.concatenate([touching_bodies(data) for data in expected])
     assert set(bodies.all(1)) == {False, True}
     assert any(map(has_limit, expected)) == reference.jnt_limited.any()
 
-
-def test_forward_with_changed_numbers_and_after_saving(tmp_path):
-    model, reference = load(random_robot(1), tmp_path)
     masses = np.linspace(0.5, 2, reference.nbody)
     model = model.scaled(mass=masses, friction=0.6, motors=np.array([2, 3]))
-    model = model.replace(gravity=np.array([1, 2, -3]))
-    physics.save(model, tmp_path / "robot.json")
-    reference.body_mass *= masses
-    reference.body_inertia *= masses[:, None]
-    reference.body_subtreemass = [
-        reference.body_mass[reference.body_rootid == body].sum() for body in range(len(masses))
-    ]  # only those of the roots are read
-    reference.geom_friction *= 0.6
+    model = model.replace(gravity=np.array([1.0, 2, -3]))
+    scale_masses(reference, masses)
+    reference.geom_friction[:, 0] *= 0.6
     reference.actuator_gear[:, 0] *= [2, 3]
     reference.opt.gravity = 1, 2, -3
+    expected = [in_mujoco(reference, *state, 2) for state in zip(*states, strict=True)]
+    assert_equals_mujoco(step(model, *states), expected)
 
-    states = random_states(model, 32)
-    got = jax.vmap(physics.forward, (None, 0, 0, 0))(physics.load(tmp_path / "robot.json"), *states)
-    expected = [in_mujoco(reference, *state, 0) for state in zip(*states, strict=True)]
-    assert_equals_mujoco(got, expected)
+    physics.save(model, tmp_path / "robot.json")
+    saved = physics.load(tmp_path / "robot.json").description
+    for name in ["body_mass", "body_inertia", "body_invweight0", "dof_invweight0", "geom_friction"]:
+        np.testing.assert_allclose(getattr(saved, name), getattr(reference, name), 1e-9, 1e-12)
+    np.testing.assert_array_equal(saved.actuator_gear, reference.actuator_gear)
+    np.testing.assert_array_equal(saved.gravity, reference.opt.gravity)
+
+
+ODD_BODIES = """<mujoco><worldbody><geom type="plane" size="5 5 1" solref="{0}"/>
+    <body pos="0 0 0.09">{1}<geom size="0.1" density="{2}" solref="0.03 0.5"/></body>
+    <body pos="1 0 0.09" simple="false">{1}<geom size="0.1" density="{2}" solref="-90 -4"/></body>
+    <body pos="2 0 0.09"><joint axis="0 1 0" range="1 9" solreflimit="{0}"/>
+        <geom size="0.1" pos="0.1 0 0" density="{2}"/></body>
+    </worldbody></mujoco>"""
+SLIDE = '<joint type="slide" armature="2" range="0.01 1"/>'
+
+
+@pytest.mark.parametrize("solref", ["0.04 -3", "-500 0.5"])
+def test_other_masses_and_a_solref_of_mixed_signs_act_as_in_a_recompiled_model(
+    solref, tmp_path, monkeypatch
+):
+    """MuJoCo weighs a "simple" body on a slide by a rule of its own."""
+    monkeypatch.chdir(tmp_path)  # MuJoCo writes a log of its warnings
+    model, _ = load(ODD_BODIES.format(solref, SLIDE, 1000), tmp_path)
+    heavy, reference = load(ODD_BODIES.format(solref, SLIDE, 1500), tmp_path)
+    assert reference.body_simple.tolist() == [1, 2, 0, 0]
+    model = model.replace(body_mass=heavy.body_mass, body_inertia=heavy.body_inertia)
+    got = physics.forward(model, model.qpos0, -np.ones(3)).qacc
+    np.testing.assert_allclose(got, in_mujoco(reference, model.qpos0, -1, [], 0).qacc, 1e-9)
 
 
 PILE = """<mujoco><option timestep="0.005"/><worldbody>
@@ -189,12 +191,11 @@ def test_the_gradient_of_a_rollout_on_the_ground():
 
 @pytest.mark.parametrize("shape", ["sphere", "capsule"])
 def test_a_cylinder_pushes_as_in_mujoco_at_any_depth(shape, tmp_path):
-    text = f"""<mujoco><option><flag multiccd="disable"/></option><worldbody>
+    text = f"""<mujoco><worldbody>
         <geom type="cylinder" size="0.3 0.2" condim="1"/>
         <body><freejoint/><geom type="{shape}" size="0.1 0.25" condim="1"/></body>
         </worldbody></mujoco>"""
-    model, _ = load(text.replace('<flag multiccd="disable"/>', ""), tmp_path)
-    reference = converge(mujoco.MjModel.from_xml_string(text))
+    model, reference = load(text, tmp_path)
     states = random_states(model, 300)
     states[0][:, :3] *= 1.3
     states[0][:, 3:] = np.random.default_rng(1).normal(size=(300, 4))

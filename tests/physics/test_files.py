@@ -2,12 +2,16 @@
 
 import json
 import sys
+from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 
 import jvec
 from jvec import physics
+
+from mujoco_reference import scale_masses
 
 ARM = """<mujoco>{top}<worldbody>{world}
     <body name="upper" {body}><joint name="a" {joint}/><geom name="g" size="0.1" {geom}/>
@@ -117,6 +121,83 @@ def test_saving_changes_nothing(load, tmp_path):
     for message, text in damaged.items():
         with pytest.raises(ValueError, match=f"c.json: .*({message})"):
             load(text, "c.json")
+
+
+HOPPER = Path(jvec.envs.__file__).parent / "mujoco" / "models" / "hopper.json"
+
+
+def edited(name, index, value):
+    """Hopper's file, with one entry changed. An index of None stands for the whole field."""
+    values = json.loads(HOPPER.read_text())
+    if index is None:
+        values[name] = value
+    else:
+        values[name][index] = value
+    return json.dumps(values)
+
+
+@pytest.mark.parametrize(
+    ("name", "index", "value", "message"),
+    [
+        ("jnt_type", 3, 1, "does not simulate ball joints"),
+        ("geom_type", 4, 6, "does not simulate contacts of plane and box"),
+        ("geom_condim", 0, 6, "does not simulate torsional or rolling friction"),
+        ("jnt_margin", 5, 1.0, "does not simulate a joint whose margin"),
+        ("dof_frictionloss", None, [1] * 6, "does not simulate the field 'dof_frictionloss'"),
+        ("integrator", None, 3, r"integrator must be one of \(0, 1\)"),
+        ("geom_condim", 1, 2, r"geom_condim\[1\] must be one of"),
+        ("geom_type", 1, 7, r"geom_type\[1\] must be one of"),
+        ("pairs", 2, [0, 5], r"pairs\[2\] must be from 0 to 4"),
+        ("pairs", 2, [1, 0], r"pairs\[2\] must have the lower"),
+        ("pairs", 2, [1, 1], r"pairs\[2\] must have a joint between"),
+        ("pairs", 2, [3, 1], "pairs must all differ"),
+        ("geom_bodyid", 1, -1, r"geom_bodyid\[1\] must be from 0 to 4"),
+        ("actuator_trnid", 0, [6, -1], r"actuator_trnid\[0\] must be from 0 to 5"),
+        ("body_parentid", 2, 3, r"body_parentid\[2\] must be an earlier body"),
+        ("jnt_bodyid", 0, 2, r"jnt_bodyid\[1\] must not fall"),
+        ("jnt_type", 0, 0, r"jnt_type\[0\] must be free only"),
+        ("jnt_qposadr", 3, 9, r"jnt_qposadr\[3\] must follow"),
+        ("dof_jntid", 3, 9, "dof_jntid must give"),
+        ("body_name", 2, "torso", "body_name must not repeat"),
+        ("body_mass", 2, -1, r"body_mass\[2\] must not be negative"),
+        ("body_mass", 2, 0, r"body_mass\[2\] must be positive"),
+        ("body_inertia", 2, [1, -1, 1], r"body_inertia\[2\] must not be negative"),
+        ("body_inertia", 2, [1, 1, 5], r"body_inertia\[2\] must have no moment above"),
+        ("body_quat", 2, [0] * 4, r"body_quat\[2\] must not be zero"),
+        ("jnt_axis", 2, [0, 2, 0], r"jnt_axis\[2\] must have length 1"),
+        ("jnt_range", 3, [1, -1], r"jnt_range\[3\] must rise"),
+        ("actuator_ctrlrange", 0, [1, -1], r"actuator_ctrlrange\[0\] must rise"),
+        ("geom_size", 1, [0.1, 0, 0], r"geom_size\[1\] must be positive"),
+        ("timestep", None, 0, "timestep must be positive"),
+        ("dof_damping", 3, np.nan, r"dof_damping\[3\] must be finite"),
+        ("dof_damping", 3, None, "dof_damping must hold only numbers"),
+        ("geom_bodyid", 1, 1.5, "geom_bodyid must hold only integers"),
+        ("jnt_limited", 1, "false", "jnt_limited must hold only true and false"),
+        ("body_pos", 1, [0], "the rows of its body_pos differ"),
+    ],
+)
+def test_json_is_refused_where_mjcf_would_be(name, index, value, message, load):
+    with pytest.raises(ValueError, match=f"a.json: .*{message}"):
+        load(edited(name, index, value), "a.json")
+
+
+def test_an_impossible_model_is_neither_loaded_from_mjcf_nor_saved(load, tmp_path):
+    with pytest.raises(ValueError, match=r"robot\.xml: its timestep must be positive"):
+        load(arm('<option timestep="-1"/>'))
+    (path := tmp_path / "a.json").write_text("precious")
+    with pytest.raises(ValueError, match=r"cannot save.*body_mass\[1\] must not be negative"):
+        physics.save(load(arm()).scaled(mass=-1), path)
+    assert path.read_text() == "precious"
+
+
+def test_the_softness_in_a_json_file_follows_its_masses(load):
+    """The first release saved other masses beside the old weights."""
+    reference = gymnasium.make("Hopper-v5").unwrapped.model
+    reference.body_mass[2] = 9
+    scale_masses(reference, 1)
+    d = load(edited("body_mass", 2, 9), "a.json").description
+    np.testing.assert_allclose(d.body_invweight0, reference.body_invweight0, 1e-12)
+    np.testing.assert_allclose(d.dof_invweight0, reference.dof_invweight0, 1e-12)
 
 
 def test_other_mistakes_are_named(load, tmp_path, monkeypatch):
