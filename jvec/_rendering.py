@@ -14,6 +14,7 @@ from jvec._core.backends import Backend
 from jvec._core.batch import check_owner, conform_state, over_batch
 from jvec._core.checks import describe_array
 from jvec._core.env import Env, name_of
+from jvec._core.limits import count_bytes
 from jvec._core.parameters import prepare
 from jvec._core.policy import Policy, PolicyLike, as_policy
 from jvec._core.state import State, select
@@ -61,6 +62,7 @@ def save_video(
     Each episode shows its first and last world. `size` is a width, or a width and a height.
     """
     env, file = _check(env, state), VideoFile(path, length, fps, size)
+    file.check_fits(render(env, state), count_bytes(state.world))
     worlds = _to_host(_film(env, as_policy(policy), state, file.length, backends.resolve(backend)))
     file.write(lambda t: _draw_batch(env, _pick(worlds, t), state.batch_shape))
 

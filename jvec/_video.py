@@ -11,11 +11,14 @@ import numpy as np
 from PIL import Image
 
 from jvec._core.arguments import as_count, as_shape
+from jvec._core.limits import check_bytes
 from jvec._core.loading import require
 from jvec.typing import Shape
 
 _MAX_SHEET = 1100  # pixels; a larger sheet of tiles is scaled down
 _MAX_SIDE = 8192
+# While one frame is made, and for each frame until the end. Pillow keeps all of a GIF's frames.
+_BYTES_PER_PIXEL = {".gif": (16, 1), ".mp4": (16, 0.01), ".png": (8, 0)}
 _GAP, _GAP_SHADE = 4, 200
 
 
@@ -60,18 +63,35 @@ class VideoFile:
         if self._kind == ".mp4":
             require("av", "mp4")
 
+    def check_fits(self, frame: np.ndarray, kept: int = 0) -> None:
+        """Refuse a film of frames like this one that cannot fit in memory.
+
+        The caller keeps `kept` further bytes for each frame.
+        """
+        width, height = self._shape_for(frame)
+        at_once, each = _BYTES_PER_PIXEL[self._kind]
+        needed = int(width * height * (at_once + each * self.length)) + kept * self.length
+        what = f"A film of {self.length:,} frames of {width:,} x {height:,} pixels"
+        other = ", or save an .mp4" * (self._kind == ".gif")
+        check_bytes(needed, what, f"Lower its length or size{other}.")
+
     def write(self, frame: Callable[[int], np.ndarray]) -> None:
         """`frame(t)` is uint8 `[height, width, 3]`. A failure leaves an existing file as it was."""
+        self.check_fits(frame(0))
 
         def picture(t: int) -> Image.Image:
-            image = Image.fromarray(frame(t))
-            if not self._size:
-                return image
-            height = max(2, round(self._size[0] * image.height / image.width))
-            return image.resize((*self._size, height)[:2], Image.Resampling.LANCZOS)  # type: ignore[arg-type]
+            pixels = frame(t)
+            return Image.fromarray(pixels).resize(self._shape_for(pixels), Image.Resampling.LANCZOS)
 
         encode = {".gif": self._as_gif, ".mp4": self._as_mp4, ".png": self._as_png}[self._kind]
         self._path.write_bytes(encode(picture))
+
+    def _shape_for(self, frame: np.ndarray) -> tuple[int, int]:
+        """The width and height at which it is saved."""
+        height, width = frame.shape[:2]
+        if len(self._size) == 1:
+            return self._size[0], max(2, round(self._size[0] * height / width))
+        return (self._size[0], self._size[1]) if self._size else (width, height)
 
     def _as_png(self, picture: Callable[[int], Image.Image]) -> bytes:
         picture(self.length - 1).save(file := io.BytesIO(), "PNG")

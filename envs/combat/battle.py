@@ -11,10 +11,13 @@ import numpy as np
 from jax import Array
 
 import jvec
+from jvec.envs._sizes import check_size
 from jvec.envs.combat._picture import draw
+from jvec.extend import MAX_COUNT
 
 _WAIT, _FORWARD, _BACK, _LEFT, _RIGHT, _TARGET = range(6)  # action _TARGET + j picks unit j
 _OWN = 6  # columns of the observation that describe the observer
+_BYTES_PER_PAIR = 150  # of units, at the peak of a step
 
 
 class World(NamedTuple):
@@ -40,9 +43,10 @@ class Battle(jvec.Env, kw_only=True):
     knight_damage: float = jvec.parameter(3.0, above=0)  # per step
     archer_damage: float = jvec.parameter(2.0, above=0)
     healing: float = jvec.parameter(2.0, above=0)
-    knight_range: int = jvec.parameter(1, at_least=1)  # squares; a diagonal counts as one
-    archer_range: int = jvec.parameter(3, at_least=1)
-    healer_range: int = jvec.parameter(2, at_least=1)
+    # Squares; a diagonal counts as one.
+    knight_range: int = jvec.parameter(1, at_least=1, at_most=MAX_COUNT)
+    archer_range: int = jvec.parameter(3, at_least=1, at_most=MAX_COUNT)
+    healer_range: int = jvec.parameter(2, at_least=1, at_most=MAX_COUNT)
     hesitation: float = jvec.parameter(0.1, at_least=0, at_most=1)  # chance a scripted unit waits
     injury_cost: float = jvec.parameter(0.25, at_least=0)  # for losing all of the team's health
     win_reward: float = jvec.parameter(1.0, at_least=0)
@@ -50,6 +54,7 @@ class Battle(jvec.Env, kw_only=True):
     def __post_init__(self) -> None:
         if self.num_knights == 0 and self.num_archers == 0:
             raise ValueError("Battle: num_knights and num_archers must not both be 0")
+        check_size(self, lambda: _BYTES_PER_PAIR * self._num_units**2)
 
     @property
     def action_space(self) -> dict[str, jvec.Discrete]:

@@ -8,6 +8,9 @@ from jax import Array
 
 import jvec
 from jvec.envs._canvas import BLUE, INK, MIST, ORANGE, Canvas
+from jvec.envs._sizes import check_size
+
+_BYTES_PER_CELL = 30  # at the peak of a step
 
 
 class World(NamedTuple):
@@ -26,6 +29,9 @@ class Catch(jvec.Env, kw_only=True):
 
     rows: int = jvec.parameter(10, at_least=2, static=True)
     columns: int = jvec.parameter(5, at_least=1, static=True)
+
+    def __post_init__(self) -> None:
+        check_size(self, lambda: _BYTES_PER_CELL * self.rows * self.columns)
 
     @property
     def action_space(self) -> jvec.Discrete:

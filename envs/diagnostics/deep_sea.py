@@ -8,6 +8,9 @@ from jax import Array
 
 import jvec
 from jvec.envs._canvas import BLUE, INK, ORANGE, PAPER, SKY, YELLOW, Canvas
+from jvec.envs._sizes import check_size
+
+_BYTES_PER_CELL = 60  # at the peak of a step
 
 
 class World(NamedTuple):
@@ -29,6 +32,9 @@ class DeepSea(jvec.Env, kw_only=True):
     unscaled_move_cost: float = jvec.parameter(0.01, at_least=0)  # of `size` moves to the right
     randomize_actions: bool = jvec.parameter(True, static=True)  # else 1 always goes right
     mapping_seed: int = jvec.parameter(42, at_least=0, at_most=2**32 - 1, static=True)
+
+    def __post_init__(self) -> None:
+        check_size(self, lambda: _BYTES_PER_CELL * self.size**2)
 
     @property
     def action_space(self) -> jvec.Discrete:

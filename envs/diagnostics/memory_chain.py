@@ -8,6 +8,10 @@ from jax import Array
 
 import jvec
 from jvec.envs._canvas import BLUE, GREY, INK, MIST, ORANGE, PAPER, Canvas
+from jvec.envs._sizes import check_size
+from jvec.extend import MAX_COUNT
+
+_BYTES_PER_BIT = 150  # at the peak of a step
 
 
 class World(NamedTuple):
@@ -23,8 +27,11 @@ class MemoryChain(jvec.Env, kw_only=True):
     observation is the share of time left, the query, and the bits as -1 or 1; what is hidden is 0.
     """
 
-    memory_length: int = jvec.parameter(5, at_least=1)
+    memory_length: int = jvec.parameter(5, at_least=1, at_most=MAX_COUNT)
     num_bits: int = jvec.parameter(1, at_least=1, static=True)
+
+    def __post_init__(self) -> None:
+        check_size(self, lambda: _BYTES_PER_BIT * self.num_bits)
 
     @property
     def action_space(self) -> jvec.Discrete:

@@ -15,6 +15,7 @@ import jvec
 from jvec.envs.gridworld._cells import OPEN, UNSEEN, WALL, heading, state_of
 from jvec.envs.gridworld._picture import draw
 from jvec.envs.gridworld._sight import sight
+from jvec.extend import MAX_COUNT
 from jvec.typing import World
 
 LEFT, RIGHT, FORWARD, PICKUP, DROP, TOGGLE, DONE = range(7)
@@ -34,8 +35,8 @@ class Gridworld(jvec.Env, kw_only=True):
     def __post_init__(self) -> None:
         self._require_odd("agent_view_size")
         if isinstance(self.max_steps, str) and self.max_steps == _BY_SIZE:
-            # A size of 0 should be refused under its own name, not as a limit of 0.
-            object.__setattr__(self, "max_steps", max(self._default_limit(), 1))
+            # An impossible size should be refused under its own name, not as an impossible limit.
+            object.__setattr__(self, "max_steps", min(max(self._default_limit(), 1), MAX_COUNT))
 
     def replace(self, **changes: Any) -> Any:
         """A copy with other parameters. A limit that was the default moves with the size."""

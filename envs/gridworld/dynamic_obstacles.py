@@ -8,6 +8,7 @@ import jvec
 from jvec.envs.gridworld._cells import BALL_KIND, BLUE, EMPTY, GOAL, code
 from jvec.envs.gridworld._gridworld import FORWARD, ahead_of
 from jvec.envs.gridworld._objects import MAX_SIZE, WithObjects, World, begin, place
+from jvec.extend import MAX_COUNT
 
 _DX, _DY = np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y], np.int32).T
 
@@ -17,7 +18,7 @@ class DynamicObstacles(WithObjects, kw_only=True):
 
     size: int = jvec.parameter(8, at_least=5, at_most=MAX_SIZE, static=True)
     see_through_walls: bool = jvec.parameter(True, static=True)
-    n_obstacles: int = jvec.parameter(4, at_least=0, static=True)
+    n_obstacles: int = jvec.parameter(4, at_least=0, at_most=MAX_COUNT, static=True)
     agent_start_pos: tuple[int, int] | None = jvec.parameter((1, 1), static=True)  # None: anywhere
 
     def __post_init__(self) -> None:

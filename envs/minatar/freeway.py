@@ -12,6 +12,7 @@ from jax import Array
 import jvec
 from jvec.envs._canvas import BLUE, GREEN, ORANGE, PAPER, PURPLE, RED, YELLOW
 from jvec.envs.minatar._game import DOWN, NOOP, SIZE, UP, Game, dot, screen
+from jvec.extend import MAX_COUNT
 
 _KERB, _CROSSING = SIZE - 1, 4  # the chicken's first row, and its column
 _ONES = np.uint32(0x11111111)
@@ -29,8 +30,10 @@ class Road(NamedTuple):
 class Freeway(Game, kw_only=True):
     """Hop a chicken across eight lanes of traffic. Every crossing pays 1."""
 
-    player_speed: int = jvec.parameter(3, at_least=1)  # steps from one hop to the next
-    duration: int = jvec.parameter(2501, at_least=1)  # steps until the game terminates
+    # Steps from one hop to the next.
+    player_speed: int = jvec.parameter(3, at_least=1, at_most=MAX_COUNT)
+    # Steps until the game terminates.
+    duration: int = jvec.parameter(2501, at_least=1, at_most=MAX_COUNT)
 
     _MOVES = (NOOP, UP, DOWN)
     _COLOURS = (YELLOW, PAPER, RED, ORANGE, GREEN, BLUE, PURPLE)  # chicken, car, trails by pace

@@ -9,6 +9,7 @@ from jax import Array, lax
 import jvec
 from jvec.envs._canvas import GREEN, PURPLE, RED, SKY, YELLOW
 from jvec.envs.minatar._game import FIRE, LEFT, NOOP, RIGHT, SIZE, Game, dot, screen
+from jvec.extend import MAX_COUNT
 
 _LAST = SIZE - 1
 _ROWS = np.arange(SIZE, dtype=np.int32)
@@ -32,9 +33,10 @@ class SpaceInvaders(Game, kw_only=True):
     """Shoot waves of aliens before they land or bomb the cannon. Every alien pays 1."""
 
     difficulty_ramping: bool = jvec.parameter(True, static=True)  # each wave marches faster
-    shot_cool_down: int = jvec.parameter(5, at_least=1)  # steps
-    enemy_move_interval: int = jvec.parameter(12, at_least=1)  # steps, in the first wave
-    enemy_shot_interval: int = jvec.parameter(10, at_least=1)  # steps
+    shot_cool_down: int = jvec.parameter(5, at_least=1, at_most=MAX_COUNT)  # steps
+    # Steps, in the first wave.
+    enemy_move_interval: int = jvec.parameter(12, at_least=1, at_most=MAX_COUNT)
+    enemy_shot_interval: int = jvec.parameter(10, at_least=1, at_most=MAX_COUNT)  # steps
 
     _MOVES = (NOOP, LEFT, RIGHT, FIRE)
     # cannon, alien, alien heading left, alien heading right, shot, bomb

@@ -31,6 +31,10 @@ class ChaseEnv(SolidParticleEnv, kw_only=True):
     obstacle_size: float = jvec.parameter(0.2, at_least=0)
 
     @property
+    def _num_pairs(self) -> int:
+        return self._num_agents * (self._num_agents + self.num_obstacles)
+
+    @property
     def _num_agents(self) -> int:
         return self.num_adversaries + self.num_good
 

@@ -8,6 +8,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 import jvec
+from jvec.envs._sizes import check_size
 from jvec.envs.mpe._arrays import norm, one_hot
 
 Space = jvec.Discrete | jvec.Box
@@ -16,6 +17,7 @@ Names = tuple[str, ...]
 
 _MOVES = 5  # stay, left, right, down, up
 _MANY_BODIES = 24
+_BYTES_PER_PAIR = 60  # at the peak of a step
 _LINEAR = 40.0  # beyond this, softplus(x) is x even in float64
 
 
@@ -47,6 +49,14 @@ class Scenario(jvec.Env, kw_only=True):
 
     max_steps: int | None = 25
     continuous_actions: bool = jvec.parameter(False, static=True)
+
+    def __post_init__(self) -> None:
+        check_size(self, lambda: _BYTES_PER_PAIR * self._num_pairs)
+
+    @property
+    def _num_pairs(self) -> int:
+        """Of an agent and a body, where parameters set their numbers."""
+        return 0
 
     @property
     def agent_names(self) -> Any:

@@ -22,6 +22,10 @@ class ShapeEnv(SolidParticleEnv, kw_only=True):
     agent_accel: float = 5.0
 
     @property
+    def _num_pairs(self) -> int:
+        return self.N**2
+
+    @property
     def agent_names(self) -> Names:
         return numbered("agent", self.N)
 

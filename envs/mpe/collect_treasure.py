@@ -23,6 +23,7 @@ from jvec.envs.mpe._physics import Groups, Names, ParticleEnv, grouped
 from jvec.envs.mpe._scene import Scene
 
 _NONE = -1  # the kind of a treasure that has been taken, and of an empty hand
+_MANY_BODIES = 64
 _TREASURE_RANGE = 0.95
 _PRIZE, _BUMP, _PER_DISTANCE = 5.0, 5.0, 0.1
 _COLOURS = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY)
@@ -48,6 +49,11 @@ class CollectTreasure(ParticleEnv, kw_only=True):
     deposit_mass: float = jvec.parameter(2.25, above=0)  # a collector's is 1
     agent_accel: float = 1.5  # at mass 1
     agent_max_speed: float = jvec.parameter(1.0, above=0)
+
+    @property
+    def _num_pairs(self) -> int:
+        agents = self.num_collectors + self.num_deposits
+        return agents * (agents + self.num_treasures)
 
     @property
     def agent_names(self) -> dict[str, Names]:
@@ -164,6 +170,8 @@ def _least(gaps: Array, counts: Array, otherwise: Array | float) -> Array:
 
 def _nearest_first(features: Array, gaps: Array) -> Array:
     """Sort each agent's `[agent, body, feature]` by `[agent, body]`; ties keep their order."""
+    if gaps.shape[1] > _MANY_BODIES:
+        return jnp.take_along_axis(features, gaps.argsort(1)[..., None], axis=1)
     # For so few bodies, counting rivals is less work than a sort.
     index, rival, own = np.arange(gaps.shape[1]), gaps[:, :, None], gaps[:, None]
     rank = jnp.where(index[:, None] < index, rival <= own, rival < own).sum(1)

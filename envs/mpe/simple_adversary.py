@@ -18,6 +18,10 @@ class SimpleAdversary(ParticleEnv, kw_only=True):
     agent_accel: float = 5.0
 
     @property
+    def _num_pairs(self) -> int:
+        return 2 * self.N**2
+
+    @property
     def agent_names(self) -> dict[str, Names]:
         return grouped(adversary=1, agent=self.N)
 

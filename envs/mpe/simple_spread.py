@@ -23,6 +23,10 @@ class SimpleSpread(SolidParticleEnv, kw_only=True):
     agent_accel: float = 5.0
 
     @property
+    def _num_pairs(self) -> int:
+        return 2 * self.N**2
+
+    @property
     def agent_names(self) -> Names:
         return numbered("agent", self.N)
 

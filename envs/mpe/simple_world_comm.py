@@ -37,6 +37,10 @@ class SimpleWorldComm(ChaseEnv, kw_only=True):
     forest_size: float = jvec.parameter(0.3, at_least=0)
 
     @property
+    def _num_pairs(self) -> int:
+        return self._num_agents * (self._num_agents + self._forests.stop)
+
+    @property
     def agent_names(self) -> dict[str, Names]:
         return grouped(leadadversary=1, adversary=self.num_adversaries - 1, agent=self.num_good)
 
@@ -72,7 +76,7 @@ class SimpleWorldComm(ChaseEnv, kw_only=True):
         inside = distances(position, landmarks[self._forests])
         inside = inside < self._sizes[:, None] + self.forest_size  # [agent, forest]
         in_the_open = ~inside.any(1)
-        sees = (inside[:, None] & inside).any(2)  # [agent, other]
+        sees = inside.astype(float) @ inside.T.astype(float) > 0  # [agent, other]: they share one
         sees |= (in_the_open[:, None] & in_the_open) | (np.arange(len(position)) == 0)[:, None]
 
         others = of_others(jnp.where(sees[..., None], offsets(position, position), 0))

@@ -4,6 +4,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 import jvec
+from jvec._core import limits
 
 from helpers import Counter, constant
 
@@ -57,3 +58,19 @@ def test_a_mistake_leaves_an_existing_file_alone(tmp_path, env, worlds, name, op
     with pytest.raises((ValueError, TypeError, OSError, NotImplementedError), match=message):
         jvec.save_gif(env, constant(0), jvec.reset(env, 0, worlds), tmp_path / name, **options)
     assert (tmp_path / "a.gif").read_text() == "precious"
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("a.gif", {"length": 10**6, "size": 256}, "1,000,000 frames of 256 x 154 pixels needs 39"),
+        ("a.mp4", {"length": 10**8, "size": 256}, "100,000,000 frames"),
+        ("a.png", {"length": 2 * 10**9}, "needs 8 GB"),  # for the worlds
+    ],
+)
+def test_a_film_that_cannot_fit_is_refused_before_it_is_played(
+    name, options, message, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(limits, "available_bytes", lambda devices: 10**9)
+    with pytest.raises(MemoryError, match=message):
+        jvec.save_video(Shade(), None, jvec.reset(Shade(), 0), tmp_path / name, **options)

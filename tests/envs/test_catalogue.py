@@ -1,6 +1,7 @@
 """What every built-in environment must do."""
 
 import dataclasses
+import typing
 from pathlib import Path
 
 import jax
@@ -9,6 +10,8 @@ import pytest
 
 import jvec
 from jvec._cli import main
+from jvec._core import limits
+from jvec._core.node import is_static
 
 from helpers import one_id_for_each_class
 
@@ -39,6 +42,25 @@ def test_unknown_and_impossible_options_are_refused_by_name(id):
         if type(value) in (int, float) and "seed" not in field.name:
             with pytest.raises((ValueError, TypeError), match=field.name):
                 jvec.make(id, **{field.name: -1 if type(value) is int else np.nan})
+
+
+@pytest.mark.parametrize("id", one_id_for_each_class())
+def test_every_integer_has_a_limit_or_a_check(id, monkeypatch):
+    """A traced one must fit in int32. A static one is a size, which must fit in memory."""
+    monkeypatch.setattr(limits, "available_bytes", lambda devices: 16 * 10**9)
+    for field in dataclasses.fields(jvec.make(id)):
+        if int in (field.type, *typing.get_args(field.type)) and "seed" not in field.name:
+            huge = 2**31 + 1 if field.name == "n_obstacles" or not is_static(field) else 10**9 + 1
+            with pytest.raises((ValueError, TypeError, MemoryError), match=field.name):
+                jvec.make(id, **{field.name: huge})
+
+
+def test_a_crowd_is_refused_by_its_memory(monkeypatch):
+    monkeypatch.setattr(limits, "available_bytes", lambda devices: 16 * 10**9)
+    assert jvec.make("MPE/simple_spread_v4", N=10_000).N == 10_000
+    assert jvec.make("MPE/simple_tag_v4", num_obstacles=10**6).num_obstacles == 10**6
+    with pytest.raises(MemoryError, match=r"SimpleSpread with N=100,000 needs 1\.2 TB, but 16 GB"):
+        jvec.make("MPE/simple_spread_v4", N=np.int32(100_000))
 
 
 def test_every_class_is_exported():

@@ -292,9 +292,14 @@ def test_assignment_is_optimal_with_ties_and_ends_on_nan(n):
     np.testing.assert_array_equal(jax.jit(jax.vmap(_shape._assigned))(costs).sum(1), wanted)
 
 
-def test_bodies_at_equal_distances_are_listed_by_index():
+@pytest.mark.parametrize("many", [5, 6])
+def test_bodies_at_equal_distances_are_listed_by_index(many, monkeypatch):
+    """A crowd is sorted in another way than a few."""
+    monkeypatch.setattr(collect_treasure, "_MANY_BODIES", many)
     gaps = np.array([[2, np.inf, 1, 2, 1, np.inf]])
-    listed = jax.jit(collect_treasure._nearest_first)(np.arange(6).reshape(1, 6, 1), gaps)
+    listed = jax.jit(lambda *x: collect_treasure._nearest_first(*x))(
+        np.arange(6)[None, :, None], gaps
+    )
     assert listed.ravel().tolist() == [2, 4, 0, 3, 1, 5]
 
 
