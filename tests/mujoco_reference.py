@@ -1,6 +1,7 @@
 """MuJoCo as the reference for `jvec.physics`."""
 
 import gymnasium
+import jax
 import mujoco
 import numpy as np
 
@@ -40,6 +41,12 @@ def load(text, folder):
     path = folder / "robot.xml"
     path.write_text(text)
     return physics.load(path), converge(mujoco.MjModel.from_xml_path(str(path)))
+
+
+@jax.jit
+def accelerations(model, qpos, qvel):
+    """Ours. The other readings are not compiled."""
+    return physics.forward(model, qpos, qvel).qacc
 
 
 def in_mujoco(reference, qpos, qvel, ctrl, substeps):

@@ -294,7 +294,9 @@ def test_options_that_change_the_observation(id):
 @pytest.mark.usefixtures("x64")
 def test_another_file_frame_skip_and_main_body(tmp_path):
     text = Path(gymnasium.make("Ant-v5").unwrapped.fullpath).read_text()
-    (path := tmp_path / "ant.xml").write_text(text.replace('gear="150"', 'gear="90"'))
+    # Without the floor's contacts, it compiles sooner.
+    text = text.replace('gear="150"', 'gear="90"').replace('conaffinity="1"', 'conaffinity="0"')
+    (path := tmp_path / "ant.xml").write_text(text)
     options = {"xml_file": str(path), "frame_skip": 2, "main_body": "aux_1"}
     assert_steps_as_gymnasium("Ant-v5", np.s_[::8], 2, **options)
 

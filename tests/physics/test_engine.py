@@ -8,7 +8,14 @@ import pytest
 import jvec
 from jvec import physics
 
-from mujoco_reference import has_limit, in_mujoco, load, scale_masses, touching_bodies
+from mujoco_reference import (
+    accelerations,
+    has_limit,
+    in_mujoco,
+    load,
+    scale_masses,
+    touching_bodies,
+)
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -117,26 +124,25 @@ def test_random_robots_step_as_in_mujoco(seed, tmp_path):
     np.testing.assert_array_equal(saved.gravity, reference.opt.gravity)
 
 
-ODD_BODIES = """<mujoco><worldbody><geom type="plane" size="5 5 1" solref="{0}"/>
-    <body pos="0 0 0.09">{1}<geom size="0.1" density="{2}" solref="0.03 0.5"/></body>
-    <body pos="1 0 0.09" simple="false">{1}<geom size="0.1" density="{2}" solref="-90 -4"/></body>
-    <body pos="2 0 0.09"><joint axis="0 1 0" range="1 9" solreflimit="{0}"/>
-        <geom size="0.1" pos="0.1 0 0" density="{2}"/></body>
+ODD_BODIES = """<mujoco><worldbody><geom type="plane" size="5 5 1" solref="0.04 -3"/>
+    <body pos="0 0 0.09">{0}<geom size="0.1" density="{1}" solref="0.03 0.5"/></body>
+    <body pos="1 0 0.09" simple="false">{0}<geom size="0.1" density="{1}" solref="-90 -4"/></body>
+    <body pos="2 0 0.09"><joint axis="0 1 0" range="1 9" solreflimit="-500 0.5"/>
+        <geom size="0.1" pos="0.1 0 0" density="{1}"/></body>
     </worldbody></mujoco>"""
 SLIDE = '<joint type="slide" armature="2" range="0.01 1"/>'
 
 
-@pytest.mark.parametrize("solref", ["0.04 -3", "-500 0.5"])
-def test_other_masses_and_a_solref_of_mixed_signs_act_as_in_a_recompiled_model(
-    solref, tmp_path, monkeypatch
+def test_other_masses_and_solrefs_of_mixed_signs_act_as_in_a_recompiled_model(
+    tmp_path, monkeypatch
 ):
     """MuJoCo weighs a "simple" body on a slide by a rule of its own."""
     monkeypatch.chdir(tmp_path)  # MuJoCo writes a log of its warnings
-    model, _ = load(ODD_BODIES.format(solref, SLIDE, 1000), tmp_path)
-    heavy, reference = load(ODD_BODIES.format(solref, SLIDE, 1500), tmp_path)
+    model, _ = load(ODD_BODIES.format(SLIDE, 1000), tmp_path)
+    heavy, reference = load(ODD_BODIES.format(SLIDE, 1500), tmp_path)
     assert reference.body_simple.tolist() == [1, 2, 0, 0]
     model = model.replace(body_mass=heavy.body_mass, body_inertia=heavy.body_inertia)
-    got = physics.forward(model, model.qpos0, -np.ones(3)).qacc
+    got = accelerations(model, model.qpos0, -np.ones(3))
     np.testing.assert_allclose(got, in_mujoco(reference, model.qpos0, -1, [], 0).qacc, 1e-9)
 
 
@@ -159,6 +165,7 @@ def test_gradients_through_contacts_equal_finite_differences(tmp_path):
     assert has_limit(data)
 
     @jax.jit
+    @jax.value_and_grad
     def outcome(x):
         changed = model.scaled(mass=x[0], friction=x[1], motors=x[2])
         changed = changed.replace(gravity=model.gravity * x[3])
@@ -166,8 +173,8 @@ def test_gradients_through_contacts_equal_finite_differences(tmp_path):
         return jnp.sin(after.qvel + np.arange(7)).sum() + 0.01 * after.cfrc_ext.sum()
 
     x, steps = np.ones(20), 1e-7 * np.eye(20)
-    differences = [(outcome(x + step) - outcome(x - step)) / 2e-7 for step in steps]
-    gradient = jax.jit(jax.grad(outcome))(x)
+    differences = [(outcome(x + step)[0] - outcome(x - step)[0]) / 2e-7 for step in steps]
+    gradient = outcome(x)[1]
     np.testing.assert_allclose(gradient, differences, 1e-4, 1e-6)
     assert np.count_nonzero(gradient) == 19  # all but the length of the quaternion
 
@@ -176,7 +183,7 @@ def test_gradients_through_contacts_equal_finite_differences(tmp_path):
 def test_the_gradient_of_a_rollout_on_the_ground():
     env = jvec.make("HalfCheetah-v5")
     state = jvec.reset(env, 0)
-    state = state.replace(world=env.world_from(state.world.qpos.at[1].set(-0.1), state.world.qvel))
+    state = state.replace(world=state.world._replace(qpos=state.world.qpos.at[1].set(-0.1)))
 
     @jax.jit
     @jax.value_and_grad
@@ -199,7 +206,7 @@ def test_a_cylinder_pushes_as_in_mujoco_at_any_depth(shape, tmp_path):
     states = random_states(model, 300)
     states[0][:, :3] *= 1.3
     states[0][:, 3:] = np.random.default_rng(1).normal(size=(300, 4))
-    got = jax.vmap(physics.forward, (None, 0, 0, 0))(model, *states).qacc
+    got = jax.vmap(accelerations, (None, 0, 0))(model, *states[:2])
     expected = [in_mujoco(reference, *state, 0) for state in zip(*states, strict=True)]
     assert sum(data.contact.dist.min(initial=0) < -0.1 for data in expected) > 50
     # MuJoCo's search is iterative. Its error even spins a frictionless capsule about its axis.
@@ -215,7 +222,7 @@ def test_a_capsule_that_stands_square_on_a_slope(tmp_path):
     model, reference = load(text, tmp_path)
     expected = in_mujoco(reference, model.qpos0, np.arange(6), [], 0).qacc
     with jax.enable_x64(False):
-        got = physics.forward(model, model.qpos0, np.arange(6)).qacc
+        got = accelerations(model, model.qpos0, np.arange(6))
     np.testing.assert_allclose(got, expected, 1e-4, 1e-2)
 
 
@@ -240,8 +247,6 @@ def test_float32_is_as_precise_far_from_the_origin(tmp_path):
     text = f'<mujoco><worldbody><geom type="plane" size="1 1 1"/>{ball}</worldbody></mujoco>'
     model, _ = load(text, tmp_path)
     with jax.enable_x64(False):
-        near, far = (
-            physics.step(model, model.qpos0 + x * np.eye(7)[0], np.ones(6), substeps=5).qvel
-            for x in (0, 1e4)
-        )
+        step = jax.jit(lambda qpos: physics.step(model, qpos, np.ones(6), substeps=5).qvel)
+        near, far = (step(model.qpos0 + x * np.eye(7)[0]) for x in (0, 1e4))
     np.testing.assert_array_equal(near, far)

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from jvec import physics
 
-from mujoco_reference import in_mujoco, load
+from mujoco_reference import accelerations, in_mujoco, load
 
 # Each has its top at z = 0.1. Its frame is turned, so that no product is exact.
 SUPPORTS = {
@@ -44,7 +44,7 @@ def test_two_contacts_push_as_in_mujoco(support, most_tilt, tmp_path):
     qvel = rng.normal(size=(count, 6))
     expected = [in_mujoco(reference, *state, [], 0) for state in zip(qpos, qvel, strict=True)]
     assert np.bincount([data.ncon for data in expected])[1:].min() > 100
-    got = jax.vmap(physics.forward, (None, 0, 0))(model, qpos, qvel).qacc
+    got = jax.vmap(accelerations, (None, 0, 0))(model, qpos, qvel)
     np.testing.assert_allclose(got, [data.qacc for data in expected], 1e-5, 1e-3)
 
 
@@ -53,12 +53,13 @@ def test_it_comes_to_rest_in_float32_at_mujocos_depth(support, tmp_path):
     model, _ = scene(support, tmp_path)
     qpos = lying([[0, 0, 0.155], [0.05, 0, 0.155]], [[0, 0, 0]] * 2)
     # Rounding would in time roll it off a round support.
-    data = jax.vmap(lambda qpos: physics.step(model, qpos, np.zeros(6), substeps=200))(qpos)
-    assert abs(data.qvel).max() < 1e-3
+    step = jax.jit(jax.vmap(lambda qpos: physics.step(model, qpos, np.zeros(6), substeps=200)[:2]))
+    rested, qvel = step(qpos)
+    assert abs(qvel).max() < 1e-3
     # On a cylinder's side, MuJoCo rests only where the symmetry is exact.
     centred = in_mujoco(scene(support, tmp_path, yaw=0)[1], [0, 0, 0.155, 1, 0, 0, 0], 0, [], 200)
     assert abs(centred.qvel).max() < 1e-3
-    np.testing.assert_allclose(data.qpos[:, 2], centred.qpos[2], atol=1e-6)
+    np.testing.assert_allclose(rested[:, 2], centred.qpos[2], atol=1e-6)
 
 
 @pytest.mark.usefixtures("x64")
@@ -71,5 +72,5 @@ def test_parallel_limbs_of_one_robot(axis, tmp_path):
     model, reference = load(text, tmp_path)
     expected = in_mujoco(reference, model.qpos0, 0, [], 0)
     assert expected.ncon == 2
-    got = physics.forward(model, model.qpos0, np.zeros(3)).qacc
+    got = accelerations(model, model.qpos0, np.zeros(3))
     np.testing.assert_allclose(got, expected.qacc, 1e-8, 1e-8)
