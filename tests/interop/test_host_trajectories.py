@@ -118,9 +118,9 @@ def test_a_function_plays_with_the_weights_that_it_reads_today(tallies):
         tallies.reset(0)
         return tallies.rollout(policy, 1).reward[0, 0], tallies.evaluate(policy, [4, 2]).returns[0]
 
-    weights = {"choice": np.int32([0])}
+    weights = {"choice": jax.device_put(np.int32([0]))}
     assert play_both_ways() == (0.5, 2)
-    weights["choice"], compiles = np.int32([1]), count_compiles()
+    weights["choice"], compiles = jax.device_put(np.int32([1])), count_compiles()
     assert play_both_ways() == (1.5, 6)
     assert not compiles
 

@@ -35,7 +35,7 @@ def test_levels_are_drawn_by_weight_and_a_new_table_never_recompiles():
 
 def test_evaluate_plays_each_given_level_once():
     tables = {"worlds": jnp.array([10, 20, 30]), "parameters": {"max_steps": [4, 1, 2]}}
-    env = FrameStack(Levels(Counter(), weights=[1, 0, 0], **tables), 2)
+    env = FrameStack(Levels(Counter(), weights=[1, 1e-9, 1e-9], **tables), 2)
     result = jvec.evaluate(env, constant(0))
     assert (result.lengths.tolist(), result.info["level"].tolist()) == ([4, 1, 2], [0, 1, 2])
     assert jvec.evaluate(env, constant(0), levels=[2, 2, 1]).lengths.tolist() == [2, 2, 1]

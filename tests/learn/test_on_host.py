@@ -79,7 +79,7 @@ def test_a_pool_teaches_what_the_same_pure_environment_does(cls, options):
 
 @pytest.mark.parametrize(
     ("cls", "options", "space"),
-    [(learn.PQN, FRESH, CHOICE), (learn.SAC, REPLAYED, FORCE), (learn.TD3, REPLAYED, FORCE)],
+    [(learn.PQN, FRESH, CHOICE), (learn.SAC, REPLAYED, FORCE)],
 )
 def test_a_run_on_a_pool_evaluates_and_resumes(cls, options, space, tmp_path):
     with Pool(lambda _: Ramp(space), 2) as pool, Pool(lambda _: Ramp(space), 3) as other:

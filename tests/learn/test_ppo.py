@@ -148,7 +148,9 @@ def test_the_dead_teach_nothing(ghost):
 
 @pytest.mark.slow
 def test_a_rollout_in_which_a_whole_group_is_dead_gives_no_nan():
-    learner = learn.PPO(Haunted(ghost=1e6), rollout_length=1, **SMALL)
+    learner = learn.PPO(
+        Haunted(ghost=1e6), num_envs=4, rollout_length=1, epochs=1, minibatches=1, hidden=()
+    )
     (before, _), (state, metrics) = after(learner, 3), after(learner, 4)
     assert_same(state.moments["scouts"], before.moments["scouts"], 0)
     assert all(np.isfinite(x).all() for x in jax.tree.leaves((metrics, state.params)))
