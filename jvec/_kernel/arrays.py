@@ -11,7 +11,7 @@ from jvec._kernel import elementwise, indexing, reductions
 from jvec._kernel.errors import Unsupported
 from jvec._kernel.graph import Graph
 from jvec._kernel.stablehlo import MAX_ELEMENTS, Block, Op
-from jvec._kernel.tensor import Tensor, concatenate
+from jvec._kernel.tensor import Tensor, apply, concatenate
 
 _MAX_TERMS = 8 * MAX_ELEMENTS  # of one product, windowed reduction or scatter
 _LARGE_PRODUCT = 4096  # terms; XLA's tiled matrix products are then faster
@@ -22,7 +22,10 @@ class Context(Protocol):
     graph: Graph
 
     def elementwise(self, block: Block) -> Callable[..., list[Tensor]]:
-        """A block of scalar operations, as a function of tensors."""
+        """A block of scalar operations, as a function of tensors.
+
+        Its keyword `where` may say which elements of the results will be read.
+        """
 
     def note_slow(self, reason: str) -> None:
         """Say that XLA does the current operation with far less work."""
@@ -75,10 +78,10 @@ def _compare(_: Context, op: Op, x: Tensor, y: Tensor) -> Tensor:
 
 @_rule
 def _fma(_: Context, op: Op, x: Tensor, y: Tensor, addend: Tensor) -> Tensor:
-    negated = op.attributes.get("negated")
-    return (-x if negated == "product" else x).apply(
-        "fma", y, -addend if negated == "addend" else addend
-    )
+    negated = op.attributes["negated"]
+    if negated != "product" and elementwise.is_zero(addend):
+        return x * y
+    return apply("multiply_add", x.dtype, x, y, addend, value=negated)
 
 
 @_rule
@@ -158,7 +161,7 @@ def _dynamic_update_slice(
 ) -> Sequence[Tensor]:
     box = _box(x, update.shape, starts)
     box = box._replace(fits=box.fits.like([True]))  # unlike a scatter, this clamps
-    return _write(context, op, [x], box, [update.reshape((1, -1))], lambda _, new: [new])
+    return _write(context, op, [x], box, [update.reshape((1, -1))], lambda _, new, where: [new])
 
 
 @_rule
@@ -226,13 +229,18 @@ def _reduce(context: Context, op: Op, *operands: Tensor) -> Sequence[Tensor]:
 def _reduce_axes(
     context: Context, op: Op, operands: Sequence[Tensor], axes: Sequence[int]
 ) -> list[Tensor]:
-    block, count = op.regions[0], len(op.results)
-    only, name = block.ops[0] if count == len(block.ops) == 1 else None, None
-    if only and only.name in _MONOIDS and only.results == block.results:
-        is_of_arguments = sorted(only.operands) == block.arguments
-        name = elementwise.plain_name(only.name, operands[0].dtype) if is_of_arguments else None
+    count, combine = len(op.results), context.elementwise(op.regions[0])
     arrays, initial = list(operands[:count]), list(operands[count:])
-    return reductions.reduce(arrays, initial, axes, context.elementwise(block), name)
+    return reductions.reduce(arrays, initial, axes, combine, _monoid(op))
+
+
+def _monoid(op: Op) -> str | None:
+    """The graph operation that a reduction's function is, if it is just one."""
+    block = op.regions[0]
+    if not len(op.results) == len(block.ops) == 1 or (only := block.ops[0]).name not in _MONOIDS:
+        return None
+    is_whole = only.results == block.results and sorted(only.operands) == block.arguments
+    return elementwise.plain_name(only.name, op.types[0].dtype) if is_whole else None
 
 
 @_rule
@@ -249,9 +257,8 @@ def _reduce_window(context: Context, op: Op, *operands: Tensor) -> Sequence[Tens
         if window[axis] == length and sorted(padding[axis]) == [0, length - 1]:  # as in cumsum
             flipped = () if padding[axis, 0] else (axis,)
             terms, combine = operands[0].moved(np.flip, flipped), context.elementwise(op.regions[0])
-            return [
-                reductions.accumulate(terms, operands[1], axis, combine).moved(np.flip, flipped)
-            ]
+            totals = reductions.accumulate(terms, operands[1], axis, combine, _monoid(op))
+            return [totals.moved(np.flip, flipped)]
 
     _check_terms(op, math.prod(op.types[0].shape) * math.prod(window))
     grid = np.indices((*op.types[0].shape, *window), sparse=True)

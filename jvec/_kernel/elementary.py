@@ -57,7 +57,7 @@ def _exp(x: Tensor) -> Tensor:
 
 
 def _expm1(x: Tensor) -> Tensor:
-    return (x.apply("abs") < 0.5).where(_small_expm1(x), _exp(x) - 1)
+    return (x.apply("abs") < 0.5).where(_small_expm1(x), _exp(x) - 1).apply("copysign", x)
 
 
 def _tanh(x: Tensor) -> Tensor:
@@ -80,7 +80,8 @@ def _log(x: Tensor) -> Tensor:
 def _log1p(x: Tensor) -> Tensor:
     total = x + 1
     lost = (x - (total - 1)) / total  # what rounding the sum took from the logarithm
-    return _log(total) + ((total > 0) & (total < np.inf)).where(lost, 0)
+    result = _log(total) + ((total > 0) & (total < np.inf)).where(lost, 0)
+    return result.apply("copysign", x)
 
 
 def _sine(name: str, quarter_turns: int) -> Callable[[Tensor], Tensor]:
@@ -91,6 +92,8 @@ def _sine(name: str, quarter_turns: int) -> Callable[[Tensor], Tensor]:
         sine = (square * rest).apply("fma", _polynomial(square, terms[3::2]), rest)
         result = (quadrant & 1).equals(0).where(sine, _polynomial(square, terms[::2]))
         result = (quadrant & 2).equals(0).where(result, -result)
+        if name == "sin":  # the polynomial loses the sign of zero
+            result = x.equals(0).where(x, result)
         return _library_where(x.apply("abs") > _LARGE_ANGLE, result, name, x)
 
     return function

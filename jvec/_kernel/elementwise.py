@@ -23,6 +23,16 @@ def _plain(op: str) -> Callable[..., Tensor]:
     return lambda x, *others: x.apply(plain_name(op, x.dtype), *others)
 
 
+def is_zero(x: Tensor) -> bool:
+    """Whether it is a constant of zeros alone. XLA never adds one, so -0 stays -0."""
+    return (values := x.values()) is not None and not values.any()
+
+
+def _add(x: Tensor, y: Tensor) -> Tensor:
+    x, y = (y, x) if is_zero(x) else (x, y)
+    return x if is_zero(y) and x.shape == y.shape else _plain("add")(x, y)
+
+
 def _is_undefined(x: Tensor, y: Tensor) -> Tensor:
     """Whether `x / y` would trap: by zero, or the lowest integer by -1."""
     if x.dtype.kind == "u":
@@ -116,7 +126,7 @@ def bitcast(x: Tensor, dtype: DType) -> Tensor:
     return functools.reduce(operator.or_, parts).bitcast(dtype)
 
 
-_SAME_NAME = "add subtract multiply maximum minimum and or xor sqrt floor ceil"
+_SAME_NAME = "subtract multiply maximum minimum and or xor sqrt floor ceil"
 _IN_THE_LIBRARY = {
     "atan2": "atan2",
     "cbrt": "cbrt",
@@ -140,6 +150,7 @@ RULES: dict[str, Callable[..., Tensor]] = {
     **{op: _shift(op) for op in ("shift_left", "shift_right_logical", "shift_right_arithmetic")},
     ANY_LANE: _plain("any_lane"),
     "abs": _abs,
+    "add": _add,
     "clamp": lambda low, x, high: x.clip(low, high),
     "divide": _divide,
     "is_finite": lambda x: x.apply("abs") < np.inf,

@@ -110,6 +110,10 @@ class Graph:
             self._known[key] = self._add(node)
         return node
 
+    def find(self, op: str, dtype: DType, size: int, args: Sequence[Node]) -> Node | None:
+        """The node for this operation, if one was made."""
+        return self._known.get((op, dtype, size, None, *args))
+
     @contextlib.contextmanager
     def inside(self, kind: type[_Scope]) -> Iterator[_Scope]:
         outer = self.scope

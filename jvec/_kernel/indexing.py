@@ -9,7 +9,7 @@ import numpy as np
 from jvec._kernel.graph import UNROLL
 from jvec._kernel.tensor import BOOL, INDEX, Tensor
 
-Combine = Callable[..., list[Tensor]]  # (*old, *new) -> the values to keep
+Combine = Callable[..., list[Tensor]]  # (*old, *new, where) -> the values to keep where it is true
 
 _FEW_PLACES = 16  # up to this many, selects are faster than a gather from memory
 _MAX_SELECTS = 256
@@ -75,7 +75,7 @@ def write(
     for window, place, element in _rounds(targets):
         at, hit = targets[window, place, element], hits[window, place]
         old = [flat[at] for flat in flats]
-        new = combine(*old, *(update[window, element] for update in updates))
+        new = combine(*old, *(update[window, element] for update in updates), where=hit)
         flats = [
             flat.updated(at, hit.where(after, before))
             for flat, after, before in zip(flats, new, old, strict=True)

@@ -1,5 +1,6 @@
 """Operations along axes: reductions, running totals, matrix products and sorts."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
@@ -12,6 +13,7 @@ Combine = Callable[..., list[Tensor]]  # (*totals, *terms) -> totals
 
 _SHORT = 4  # terms; so few are added one by one, for any number of totals
 _IN_A_ROW = 16  # terms that a general function combines in order; more go in pairs
+_BLOCK = 16  # terms of a partial sum of floats; one long sum would gather errors of rounding
 
 
 def reduce(
@@ -31,17 +33,39 @@ def reduce(
         terms = [concatenate([pairs, t[even:]]) for pairs, t in zip(sums, terms, strict=True)]
     totals = [start.moved(np.broadcast_to, terms[0].shape[1:]) for start in initial]
     for i in range(count):
-        totals = combine(*totals, *(t[i] for t in terms))
+        if op == "add" and count > 1:  # `combine` would skip an initial zero, and keep -0
+            totals = [totals[0] + terms[0][i]]
+        else:
+            totals = combine(*totals, *(t[i] for t in terms))
     return totals
 
 
-def accumulate(array: Tensor, initial: Tensor, axis: int, combine: Combine) -> Tensor:
+def accumulate(
+    array: Tensor, initial: Tensor, axis: int, combine: Combine, op: str | None
+) -> Tensor:
     """Running totals."""
     terms = array.moved(np.moveaxis, axis, 0)
+    if op == "add" and array.dtype.kind == "f":
+        return _running_sums(terms, initial).moved(np.moveaxis, 0, axis)
     totals = [initial.moved(np.broadcast_to, terms.shape[1:])]
     for i in range(terms.shape[0]):
         totals += combine(totals[-1], terms[i])
     return stack(totals[1:], axis)
+
+
+def _running_sums(terms: Tensor, initial: Tensor) -> Tensor:
+    """Along the first axis. As in XLA, each block's sums are added to the total before it."""
+    count, *rest = terms.shape
+    if count <= _BLOCK:
+        return stack(
+            [*itertools.accumulate(map(terms.__getitem__, range(count)), initial=initial)][1:]
+        )
+    padded = concatenate([terms, terms.like(np.zeros((-count % _BLOCK, *rest)))])
+    blocks = padded.reshape((padded.shape[0] // _BLOCK, _BLOCK, *rest))
+    within = _running_sums(blocks.moved(np.swapaxes, 0, 1), terms.like(0))  # [term, block, ...]
+    first = initial.moved(np.broadcast_to, (1, *rest))
+    before = concatenate([first, _running_sums(within[-1, :-1], initial)])
+    return (within + before).moved(np.swapaxes, 0, 1).reshape(padded.shape)[:count]
 
 
 def dot(left: Tensor, right: Tensor) -> Tensor:
@@ -54,6 +78,8 @@ def dot(left: Tensor, right: Tensor) -> Tensor:
     op = "fma" if is_float else add
     if _is_long(left, (2,)):
         return _fold(op, factors, left.like(0), (2,))
+    if shape[2] == 1 and is_float:  # XLA adds it to no zero, so -0 stays -0
+        return (left * right)[:, :, 0]
     for i in range(shape[2]):
         first, *others = (factor[:, :, i] for factor in factors)
         total = first.apply(op, *others, total)
@@ -69,10 +95,20 @@ def _fold(op: str, terms: list[Tensor], initial: Tensor, axes: Sequence[int]) ->
     """The terms stay in their own order, so that the loop that makes them can also add them."""
     graph, shape = initial.graph, terms[0].shape
     kept = [length for axis, length in enumerate(shape) if axis not in axes]
-    index = np.expand_dims(np.arange(math.prod(kept), dtype=INDEX).reshape(kept), tuple(axes))
-    args = initial.operand(), graph.constant(np.broadcast_to(index, shape).ravel())
+    summed = [length if axis in axes else 1 for axis, length in enumerate(shape)]
+    is_float_sum = op in ("add", "fma") and initial.dtype.kind == "f"
+    parts = -(-math.prod(summed) // _BLOCK) if is_float_sum else 1
+    # Neighbouring terms go to different partial sums, so that none waits for the one before.
+    firsts = np.expand_dims(parts * np.arange(math.prod(kept)).reshape(kept), tuple(axes))
+    index = firsts + np.arange(math.prod(summed)).reshape(summed) % parts
+    start = initial if parts == 1 else initial.like(-0.0)
+    args = start.operand(), graph.constant(index.astype(INDEX).ravel())
     args_and_terms = (*args, *(term.operand() for term in terms))
-    return Tensor.of(graph, graph.node("fold", initial.dtype, index.size, args_and_terms, op), kept)
+    node = graph.node("fold", initial.dtype, firsts.size * parts, args_and_terms, op)
+    if parts == 1:
+        return Tensor.of(graph, node, kept)
+    partial_sums = Tensor.of(graph, node, (*kept, parts))
+    return reduce([partial_sums], [initial], [len(kept)], lambda a, b: [a + b], "add")[0]
 
 
 def _terms_first(array: Tensor, axes: Sequence[int]) -> Tensor:

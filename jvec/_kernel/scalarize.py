@@ -4,7 +4,8 @@ import collections
 import contextlib
 import functools
 import math
-from collections.abc import Callable, MutableMapping, Sequence
+import operator
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +14,11 @@ from jvec._kernel import arrays, elementwise
 from jvec._kernel.errors import Unsupported
 from jvec._kernel.graph import Branch, Graph, Loop, Node, Scope
 from jvec._kernel.stablehlo import Block, Op, Type
-from jvec._kernel.tensor import BOOL, Tensor, concatenate
+from jvec._kernel.tensor import BOOL, Tensor, concatenate, stack
 
 _UNROLLED_OPS = 1000  # a loop of known length is written out if it runs no more than these
 _MAX_OPS = 50_000  # so that a huge program is refused quickly
+_ALSO_ELEMENTWISE = ("compare", "constant", "convert", "fma")
 
 Values = MutableMapping[int, Tensor]
 
@@ -48,6 +50,7 @@ class _Interpreter:
         self.slow: Unsupported | None = None
         self._ops_run = 0
         self._stack: list[tuple[Op, Values]] = []
+        self._masks: list[Tensor] = []  # a lane's results are dropped unless all are true
 
     def run(self, block: Block, arguments: Sequence[Tensor], values: Values) -> list[Tensor]:
         values.update(zip(block.arguments, arguments, strict=True))
@@ -64,13 +67,20 @@ class _Interpreter:
         return [values[result] for result in block.results]
 
     def elementwise(self, block: Block) -> Callable[..., list[Tensor]]:
-        outer = self._stack[-1][1]
+        outer, is_arithmetic = self._stack[-1][1], _is_arithmetic(block)
 
-        def function(*arguments: Tensor) -> list[Tensor]:
-            if any(shape for op in block.ops for shape, _ in op.types):
-                raise Unsupported("arrays inside a reduction's function are not supported")
-            results = self.run(block, arguments, collections.ChainMap({}, outer))
-            return [result.moved(np.broadcast_to, arguments[0].shape) for result in results]
+        def run(*arguments: Tensor) -> list[Tensor]:
+            return self.run(block, arguments, collections.ChainMap({}, outer))
+
+        def function(*arguments: Tensor, where: Tensor | None = None) -> list[Tensor]:
+            shape = arguments[0].shape
+            if is_arithmetic:
+                return [result.moved(np.broadcast_to, shape) for result in run(*arguments)]
+            elements = []
+            for i in np.ndindex(shape):
+                with contextlib.nullcontext() if where is None else self._only_for(where[i]):
+                    elements.append(run(*(argument[i] for argument in arguments)))
+            return [stack(results).reshape(shape) for results in zip(*elements, strict=True)]
 
         return function
 
@@ -100,6 +110,13 @@ class _Interpreter:
             return [Tensor(self.graph, dtype, np.zeros(shape)) for shape, dtype in op.types]
         return arrays.RULES[op.name](self, op, *operands)
 
+    @contextlib.contextmanager
+    def _only_for(self, mask: Tensor) -> Iterator[None]:
+        """The other lanes enter no loop inside: on their values, it might never end."""
+        self._masks.append(mask)
+        yield
+        self._masks.pop()
+
     def _case(self, op: Op, index: Tensor, values: Values) -> list[Tensor]:
         """Run each branch that any lane takes. An index out of range takes the last."""
         last = len(op.regions) - 1
@@ -113,7 +130,7 @@ class _Interpreter:
                 results = self.run(block, (), values) if known else results
                 continue
             node = mask.operand()
-            with self.graph.inside(Branch) as branch:
+            with self.graph.inside(Branch) as branch, self._only_for(mask):
                 branch.mask = node
                 taken = self.run(block, (), values)
             results = list(map(mask.where, taken, results)) if results else taken
@@ -122,14 +139,15 @@ class _Interpreter:
     def _while(self, op: Op, initial: list[Tensor], values: Values) -> list[Tensor]:
         test, body = (functools.partial(self.run, block, values=values) for block in op.regions)
         carried, limit = initial, self._ops_run + _UNROLLED_OPS * (not self.graph.is_sparse)
-        while (goes_on := test(carried)[0].values()) is not None and self._ops_run < limit:
-            if not goes_on:
+        while (known := test(carried)[0].values()) is not None and self._ops_run < limit:
+            if not known:
                 return carried
             carried = body(carried)
 
         # A lane that is finished keeps its values until the others are.
         fixed = list(map(int.__eq__, op.regions[1].arguments, op.regions[1].results))
-        starts = [test(initial)[0], *(x for x, f in zip(initial, fixed, strict=True) if not f)]
+        is_needed = functools.reduce(operator.and_, self._masks, test(initial)[0])
+        starts = [is_needed, *(x for x, f in zip(initial, fixed, strict=True) if not f)]
         first_values = [node for start in starts for node in _variables(start)]
         with self.graph.inside(Loop) as loop:
             loop.variables = [
@@ -138,10 +156,23 @@ class _Interpreter:
             remaining = iter(loop.variables)
             active, *moving = (_from_variables(start, remaining) for start in starts)
             carried = [x if f else moving.pop(0) for x, f in zip(initial, fixed, strict=True)]
-            after = list(map(active.where, body(carried), carried))
-            ends = [test(after)[0], *(x for x, f in zip(after, fixed, strict=True) if not f)]
+            with self._only_for(active):
+                after = list(map(active.where, body(carried), carried))
+                goes_on = active & test(after)[0]
+            ends = [goes_on, *(x for x, f in zip(after, fixed, strict=True) if not f)]
             loop.updates = [node for end in ends for node in _variables(end)]
         return carried
+
+
+def _is_arithmetic(block: Block) -> bool:
+    """Whether a function of scalars can run on whole arrays in their place."""
+    return all(
+        _is_arithmetic(op.regions[0])
+        if op.name == "call"
+        else (op.name in elementwise.RULES or op.name in _ALSO_ELEMENTWISE)
+        and not any(shape for shape, _ in op.types)
+        for op in block.ops
+    )
 
 
 def _variables(tensor: Tensor) -> list[Node]:

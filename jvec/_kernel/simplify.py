@@ -1,6 +1,7 @@
 """Elementwise nodes, with constants folded and identities dropped.
 
-Outside `Graph.sparse`, nothing here hides a NaN: `0 * x` stays as it is for floats.
+Outside `Graph.sparse`, nothing here hides a NaN or changes the sign of a zero: `0 * x` and `x + 0`
+stay as they are for floats.
 """
 
 from collections.abc import Callable
@@ -78,6 +79,8 @@ def fold(op: str, dtype: DType, *values: np.ndarray) -> np.ndarray | None:
 
 def apply(graph: Graph, op: str, dtype: DType, *args: Node, value: Any = None) -> Node:
     """The node for `op` of `args`."""
+    if op == "multiply_add":
+        return _multiply_add(graph, dtype, *args, negated=value)
     if all(arg.op == "constant" for arg in args):
         result = fold(op, dtype, *(arg.value for arg in args))
         if result is not None:
@@ -88,6 +91,35 @@ def apply(graph: Graph, op: str, dtype: DType, *args: Node, value: Any = None) -
     if same is None and graph.is_sparse and dtype.kind == "f":
         same = _sparse_shortcut(graph, op, dtype, args)
     return same or graph.node(op, dtype, max(arg.size for arg in args), args, value)
+
+
+def _multiply_add(
+    graph: Graph, dtype: DType, x: Node, y: Node, addend: Node, negated: str | None
+) -> Node:
+    """`x * y + addend`, with one of the two `negated`, and rounded once where that is safe.
+
+    It is not if the addend was computed from the same product, as in `x * y - floor(x * y)`, or is
+    another product that is subtracted. What should cancel would leave the error of rounding.
+    """
+    if not graph.is_sparse:
+        product = graph.find("multiply", dtype, max(x.size, y.size), sorted((x, y), key=_rank))
+        if (negated and addend.op == "multiply") or (product and _reads(addend, product)):
+            terms = apply(graph, "multiply", dtype, x, y), addend
+            op = "subtract" if negated else "add"
+            return apply(graph, op, dtype, *(terms[::-1] if negated == "product" else terms))
+    x = apply(graph, "negate", dtype, x) if negated == "product" else x
+    addend = apply(graph, "negate", dtype, addend) if negated == "addend" else addend
+    return apply(graph, "fma", dtype, x, y, addend)
+
+
+def _reads(node: Node, source: Node) -> bool:
+    """Whether `node` is `source`, or is computed from it."""
+    seen, pending = set(), [node]
+    while pending and source not in seen:
+        if (node := pending.pop()) not in seen and node.number >= source.number:
+            seen.add(node)
+            pending += node.args
+    return source in seen
 
 
 def constant(graph: Graph, value: np.ndarray) -> Node:
@@ -114,7 +146,7 @@ def _shortcut(graph: Graph, op: str, dtype: DType, args: tuple[Node, ...]) -> No
     if op == "library":
         return args[1] if _scalar(first) == 0 else None
     if op == "fma":
-        if last == 0:
+        if last == 0 and _is_neutral(graph, "add", last):
             return apply(graph, "multiply", dtype, *args[:2])
         for factor, other in (args[:2], args[1::-1]):
             if _scalar(factor) in (1, -1):
@@ -125,7 +157,7 @@ def _shortcut(graph: Graph, op: str, dtype: DType, args: tuple[Node, ...]) -> No
         return first
     if len(args) != 2 or last is None:
         return None
-    if last == 0 and op in _ZERO_CHANGES_NOTHING:
+    if last == 0 and op in _ZERO_CHANGES_NOTHING and _is_neutral(graph, op, last):
         return first
     if last == 1 and op in ("multiply", "divide"):
         return first
@@ -134,6 +166,11 @@ def _shortcut(graph: Graph, op: str, dtype: DType, args: tuple[Node, ...]) -> No
     if op in ("and", "or") and ~last == 0:
         return first if op == "and" else args[1]
     return None
+
+
+def _is_neutral(graph: Graph, op: str, zero: Any) -> bool:
+    """Among floats, `-0 + 0` is 0. So only adding -0, or subtracting 0, changes nothing."""
+    return zero.dtype.kind != "f" or graph.is_sparse or np.signbit(zero) == (op == "add")
 
 
 def _sparse_shortcut(graph: Graph, op: str, dtype: DType, args: tuple[Node, ...]) -> Node | None:
