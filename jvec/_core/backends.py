@@ -14,17 +14,13 @@ import jax
 from jax.extend import core
 
 from jvec._core.arguments import suggest
-from jvec._kernel import Kernel, Unsupported, has_gpu
+from jvec._kernel import Kernel, KernelError, Unsupported, has_gpu
 
 Backend = Literal["auto", "kernel", "xla"]
 """What `backend=` takes."""
 
 _VARIABLE = "JVEC_BACKEND"
 _SMALL_POLICY = 512  # multiply-adds in matrix products; above it, XLA's own products are faster
-
-
-class KernelError(ValueError):
-    """A kernel was demanded, and cannot run."""
 
 
 def set_backend(backend: Backend) -> None:
@@ -68,7 +64,7 @@ def attempt(backend: Backend, build: Callable[[], Kernel]) -> Kernel | Unsupport
         kernel = build()
     except Unsupported as reason:
         return reason
-    kernel.on_gpu = backend == "kernel"
+    kernel.is_demanded = backend == "kernel"
     return kernel.slow if kernel.slow and backend == "auto" else kernel
 
 
@@ -82,9 +78,7 @@ def for_each_world(
 
     outcome = attempt(backend, build)
     if isinstance(outcome, Unsupported) and backend == "kernel" and not is_jit_disabled():
-        raise KernelError(
-            f'{name} cannot run with backend="kernel": {outcome}. With backend="auto", XLA runs it.'
-        )
+        raise KernelError.of(name, outcome)
     return outcome
 
 

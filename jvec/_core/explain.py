@@ -11,7 +11,7 @@ from jvec._core.env import Env, name_of
 from jvec._core.parameters import prepare
 from jvec._core.policy import PolicyLike, as_policy
 from jvec._core.rollout import Steps
-from jvec._kernel import describe_processor, has_gpu
+from jvec._kernel import KernelError, describe_processor, has_gpu
 
 
 def explain(env: Env, policy: PolicyLike | None = None, *, memory: Any = None) -> str:
@@ -25,7 +25,7 @@ def explain(env: Env, policy: PolicyLike | None = None, *, memory: Any = None) -
     backend = backends.resolve("auto")
     try:
         choice = Steps().choose(backend, (env, policy, Captured()), state)
-    except backends.KernelError as error:
+    except KernelError as error:
         return f"kernel: it is demanded, so a rollout raises. {error}"
     if choice.whole is None and choice.advance is None:
         return f"xla: {name_of(env)} runs on XLA, because {choice.reason}."

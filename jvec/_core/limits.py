@@ -1,16 +1,15 @@
 """Refusing work that cannot fit in memory, before the operating system kills the process."""
 
-import contextlib
 import math
 import warnings
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any
 
 import jax
 import psutil
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+from jvec import _cgroups
+
 _SURELY_FITS = 2**26  # bytes; not worth asking the system about
 
 Devices = Collection[Any] | None
@@ -63,10 +62,7 @@ def available_bytes(devices: Devices = None) -> int:
 
 
 def _free_on_host() -> int:
-    available: int = psutil.virtual_memory().available
-    for path in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
-            available = min(available, int(Path(path).read_text()))
+    available = int(min(psutil.virtual_memory().available, _cgroups.free_memory()))
     if hasattr(psutil, "RLIMIT_AS"):  # ulimit -v
         process = psutil.Process()
         if (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:

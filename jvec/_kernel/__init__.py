@@ -11,7 +11,7 @@ It knows nothing of environments or learning. The passes are:
 
 from jvec._kernel.cpu.launch import count_cores, describe_processor
 from jvec._kernel.cuda.launch import has_gpu
-from jvec._kernel.errors import Unsupported
+from jvec._kernel.errors import KernelError, Unsupported
 from jvec._kernel.kernel import Kernel
 from jvec._kernel.primitive import is_on_one_cpu
 from jvec._kernel.stablehlo import SPARSE, any_lane, is_lowering
@@ -19,6 +19,7 @@ from jvec._kernel.stablehlo import SPARSE, any_lane, is_lowering
 __all__ = [
     "SPARSE",
     "Kernel",
+    "KernelError",
     "Unsupported",
     "any_lane",
     "count_cores",

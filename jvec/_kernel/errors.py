@@ -22,3 +22,13 @@ class Unsupported(Exception):
     def __str__(self) -> str:
         own = [frame for frame in self.frames if not frame.startswith(_LIBRARIES)]
         return f"{self.reason}, at {(own or self.frames)[0]}" if self.frames else self.reason
+
+
+class KernelError(ValueError):
+    """A kernel was demanded, and cannot run."""
+
+    @classmethod
+    def of(cls, name: str, reason: Unsupported) -> "KernelError":
+        return cls(
+            f'{name} cannot run with backend="kernel": {reason}. With backend="auto", XLA runs it.'
+        )

@@ -41,7 +41,7 @@ class Kernel:
     ) -> None:
         runtime.get()
         self.mode = mode
-        self.on_gpu = False  # set it to keep the kernel in a program that is lowered for CUDA
+        self.is_demanded = False  # as in `Call`
         arguments, structure = jax.tree.flatten((shared, fixed, carry))
         types = [_type_of(x) for x in arguments]
 
@@ -74,7 +74,7 @@ class Kernel:
             self._is_shared + (is_queue,) * num_carried,
             is_wanted + (False,) * is_queue,
             None if is_queue else length,
-            self.on_gpu,
+            self.is_demanded,
         )
 
     def instead_of(
@@ -103,7 +103,10 @@ class Kernel:
         if self._captured or any(map(_is_key, jax.tree.leaves(self.outputs))):
             return False
         worlds = math.prod(batch_shape)
-        return launch.prepare(self._call(), worlds, launch.count_cores())[1].threads == 1
+        try:
+            return launch.prepare(self._call(), worlds, launch.count_cores())[1].threads == 1
+        except Unsupported:  # a call through JAX then says so
+            return False
 
     def on_host(
         self, batch_shape: tuple[int, ...], shared: PyTree, fixed: PyTree, outputs: PyTree

@@ -6,6 +6,7 @@ Elsewhere it passes the plain results on. So whatever transforms a program sees 
 """
 
 import itertools
+import logging
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from jax.interpreters import ad, batching, mlir, partial_eval
 
 from jvec._kernel.cpu import launch, runtime
 from jvec._kernel.cuda import launch as cuda
+from jvec._kernel.errors import KernelError, Unsupported
 from jvec._kernel.program import Call
 from jvec._kernel.stablehlo import is_lowering
 
@@ -50,16 +52,22 @@ def is_on_one_cpu(context: Any) -> bool:
     return _sole_platform(context) == "cpu"
 
 
-def _for_cpu(context: Any, call: Call, worlds: int) -> tuple[str, Any]:
+def _for_cpu(context: Any, call: Call, worlds: int) -> tuple[str, Any] | None:
     module = context.module_context
     devices = getattr(getattr(module.axis_context, "mesh", None), "size", 1)  # they share the cores
-    kernel, plan = launch.prepare(call, worlds, launch.count_cores() // devices)
+    try:
+        kernel, plan = launch.prepare(call, worlds, launch.count_cores() // devices)
+    except Unsupported as reason:
+        if call.is_demanded:
+            raise KernelError.of("This call", reason) from reason
+        logging.getLogger("jvec").warning("XLA runs in place of a kernel, because %s.", reason)
+        return None
     module.add_keepalive(kernel)
     return runtime.FFI_TARGET, plan.as_array()
 
 
 def _for_cuda(context: Any, call: Call, worlds: int) -> tuple[str, Any] | None:
-    return (cuda.FFI_TARGET, cuda.prepare(call, worlds)) if call.on_gpu else None
+    return (cuda.FFI_TARGET, cuda.prepare(call, worlds)) if call.is_demanded else None
 
 
 TARGETS = {"cpu": _for_cpu, "cuda": _for_cuda}

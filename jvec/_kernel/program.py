@@ -46,7 +46,7 @@ class Call(NamedTuple):
     is_wanted: tuple[bool, ...]  # for each result
     length: int | None
     """Steps. With None, each world runs until its last output is true, and keeps that step's."""
-    on_gpu: bool = False  # it is a kernel when it is lowered for CUDA too
+    is_demanded: bool = False  # it is a kernel on CUDA too, and a failure to compile is an error
 
     def has_time_axis(self, result: int) -> bool:
         return self.program.is_scan and result >= self.program.num_carried

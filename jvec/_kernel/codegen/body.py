@@ -142,6 +142,7 @@ class Body:
         self.assign([(variable, variable.args[0]) for variable, _ in updates])
         with self._scope(), code.forever() as after:
             code.leave_unless(code.any(self._value(scope.variables[0])), after)
+            code.return_if_interrupted()
             self.run(nested.steps)
             self.assign(updates)
 

@@ -30,7 +30,10 @@ def indices(values: Any) -> str:
 
 
 class Module:
-    def __init__(self, width: int, library_prefix: str = "") -> None:
+    def __init__(
+        self, width: int, library_prefix: str = "", is_interruptible: bool = False
+    ) -> None:
+        self.is_interruptible = is_interruptible
         self.width, self.library_prefix = width, library_prefix
         self._declarations: dict[str, None] = {}
         self._tables: dict[bytes, str] = {}
@@ -118,6 +121,20 @@ class Function:
     def jump(self, target: str, then_begin: str) -> None:
         self.do(f"br label %{target}")
         self._begin(then_begin)
+
+    def return_if_interrupted(self) -> None:
+        """Only on a CPU, where the function has its call's `%watch`: see cpu/interrupts.py."""
+        if not self.module.is_interruptible:
+            return
+        self.module.declare("@jvec_interrupts = external global i64")
+        count = self.let("load atomic i64, ptr @jvec_interrupts monotonic, align 8")
+        has_changed = self.integer("icmp ne", count, self.let("load i64, ptr %watch"))
+        with (
+            self.when(has_changed, is_rare=True),
+            self.when(self.call("i1", "jvec_must_stop", "ptr %watch")),
+        ):
+            self.do("ret void")
+            self._begin(self.new_label())
 
     @contextlib.contextmanager
     def when(self, condition: str, *, is_rare: bool = False) -> Iterator[None]:

@@ -8,11 +8,12 @@ from jvec._kernel.codegen.step import Array, Step
 from jvec._kernel.cpu import transpose
 from jvec._kernel.program import Call
 
-# The call's buffers; a thread's working memory; and the inputs of the block's worlds.
-_STEP = "ptr noalias %buffers, ptr noalias %scratch, ptr noalias %block"
+# The call's buffers; a thread's working memory; the inputs of the block's worlds; and `%Watch`.
+_STEP = "ptr noalias %buffers, ptr noalias %scratch, ptr noalias %block, ptr %watch"
 # Run the worlds from `first` up to `end`, of `worlds` in all, `group` at a time. Both `first` and
 # `group` are multiples of the width.
-_RUN = "ptr %buffers, ptr %scratch, i64 %first, i64 %end, i64 %worlds, i64 %length, i64 %group"
+_RUN = "ptr %buffers, ptr %scratch, ptr %watch, i64 %first, i64 %end"
+_RUN += ", i64 %worlds, i64 %length, i64 %group"
 _PREFETCHED = 8192  # bytes of an output; more would push the step's own data out of the cache
 
 
@@ -24,7 +25,7 @@ class Source(NamedTuple):
 
 
 def generate(call: Call, width: int) -> Source:
-    module, memory = Module(width), Memory(width)
+    module, memory = Module(width, is_interruptible=True), Memory(width)
     step = Step(call, memory)
     step.write_setup(module.define("setup", _STEP))
     outputs, flag = step.write(module.define("step", _STEP))
@@ -118,7 +119,8 @@ class _Driver:
                 code.call("void", "llvm.prefetch.p0", f"ptr {code.address(rows, offset)}", *hints)
 
     def _call(self, name: str, block: str) -> None:
-        self.code.call("void", name, "ptr %buffers", "ptr %scratch", f"ptr {block}")
+        self.code.call("void", name, "ptr %buffers", "ptr %scratch", f"ptr {block}", "ptr %watch")
+        self.code.return_if_interrupted()
 
     def _block(self, first: str, world: str) -> tuple[str, str]:
         """The memory of the block that starts at `world`, and how many worlds it has."""

@@ -1,6 +1,7 @@
 """Sharing a batch among threads."""
 
 import functools
+import math
 import os
 import struct
 import weakref
@@ -9,11 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jvec import _cgroups
 from jvec._kernel import cache
 from jvec._kernel.cpu import driver, machine, runtime
 from jvec._kernel.program import Call, Program
 
 _WORK_FOR_A_THREAD = 400_000  # instructions; they take about as long as waking one
+_LONG_WORK = 50_000_000  # instructions; beside them, a look at the handler of Ctrl-C is free
 _GROUP_BYTES = 2**17  # of worlds' inputs, which should stay in a core's own cache
 _GROUP_WORLDS = 512
 _JOBS_FOR_A_THREAD = 4  # so that one that starts late takes fewer
@@ -34,13 +37,16 @@ class Launch(NamedTuple):
     job: int
     threads: int
     scratch_bytes: int
+    is_long: bool
 
     def as_array(self) -> np.ndarray:
         return np.array(self, np.int64)
 
 
 def count_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may run on, and has the quota for."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return math.ceil(min(cores or 1, _cgroups.cpu_quota()))
 
 
 def describe_processor() -> str:
@@ -49,7 +55,7 @@ def describe_processor() -> str:
 
 
 def prepare(call: Call, worlds: int, cores: int) -> tuple[runtime.Kernel, Launch]:
-    """Compile the call, and plan it for at most `cores` threads."""
+    """Compile the call, and plan it for at most `cores` threads. Raises `Unsupported`."""
     target = machine.host()
     if call.program.has_doubles and target.width > 4:  # or each value would need two registers
         target = target._replace(width=target.width // 2)
@@ -59,13 +65,16 @@ def prepare(call: Call, worlds: int, cores: int) -> tuple[runtime.Kernel, Launch
     kernel, source = compiled[key]
 
     blocks, length = -(-worlds // target.width), call.length or _EPISODE
-    threads = max(1, min(cores, blocks, blocks * length * source.work // _WORK_FOR_A_THREAD))
+    work = blocks * length * source.work
+    threads = max(1, min(cores, blocks, work // _WORK_FOR_A_THREAD))
     job = -(-blocks // (threads * _JOBS_FOR_A_THREAD if threads > 1 else 1))
     group = min(job, _GROUP_WORLDS // target.width, _GROUP_BYTES // max(source.block_bytes, 1))
     group = max(group, 1) if length > 1 and call.length else 1
     scratch_bytes = source.scratch_bytes + group * source.block_bytes + 64  # with room to align
     sizes = group * target.width, job * target.width
-    return kernel, Launch(kernel.hash, worlds, length, *sizes, threads, scratch_bytes)
+    is_long = call.length is None or work > _LONG_WORK
+    runtime.get().listener.listen()
+    return kernel, Launch(kernel.hash, worlds, length, *sizes, threads, scratch_bytes, is_long)
 
 
 def _load(call: Call, target: machine.Target) -> tuple[runtime.Kernel, driver.Source]:
@@ -92,7 +101,13 @@ def bind(call: Call, worlds: int, arrays: Sequence[np.ndarray]) -> Callable[[], 
     kernel, plan = prepare(call, worlds, 1)
     pointers = np.array([array.ctypes.data for array in arrays], np.uintp)
     owned = plan.as_array(), pointers, np.empty(plan.scratch_bytes, np.uint8)
-    addresses = (array.ctypes.data for array in owned)
-    run: Any = functools.partial(runtime.get().run, kernel.entry, *addresses, 0, worlds)
-    run.keeps_alive = kernel, owned, arrays
-    return run
+    run = functools.partial(
+        runtime.get().run, kernel.entry, *(x.ctypes.data for x in owned), worlds
+    )
+
+    def run_whole() -> None:
+        if run():
+            raise KeyboardInterrupt
+
+    run_whole.keeps_alive = kernel, owned, arrays  # type: ignore[attr-defined]
+    return run_whole

@@ -1,10 +1,11 @@
 """Compiling LLVM's IR for a processor, and loading it. Only this module imports llvmlite."""
 
+import contextlib
 import functools
 import platform
 import sys
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from jvec._kernel.errors import Unsupported
@@ -28,7 +29,17 @@ def binding() -> Any:
     return llvm
 
 
+@contextlib.contextmanager
+def _or_unsupported(task: str) -> Iterator[None]:
+    """llvmlite raises `RuntimeError` for every failure, such as a ban on executable memory."""
+    try:
+        yield
+    except (RuntimeError, OSError) as error:
+        raise Unsupported(f"LLVM cannot {task} ({error})") from error
+
+
 @functools.cache
+@_or_unsupported("describe this processor")
 def host() -> Target:
     """Raises `Unsupported` where kernels cannot run."""
     llvm = binding()
@@ -52,6 +63,7 @@ def _machine(target: Target) -> Any:
     return family.create_target_machine(target.cpu, target.features, **options)
 
 
+@_or_unsupported("compile the code")
 def assemble(text: str, target: Target) -> bytes:
     """An object file. The graph is already simplified, so LLVM only chooses instructions."""
     llvm = binding()
@@ -76,6 +88,7 @@ class Library:
     It can call the C library, and what `base` exports.
     """
 
+    @_or_unsupported("link the code")
     def __init__(self, code: bytes, exports: Iterable[str], base: "Library | None" = None) -> None:
         builder = binding().JITLibraryBuilder().add_object_img(code).add_current_process()
         for name, address in base.addresses.items() if base else ():

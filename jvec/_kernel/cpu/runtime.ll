@@ -1,6 +1,7 @@
 ; What every kernel on a CPU shares: threads, the registry of loaded code, and the handlers that
 ; XLA calls. It is written in LLVM's IR so that users need no C compiler.
-; `runtime.py` adds the copies between rows and lanes, and @flush_denormals.
+; `runtime.py` adds the copies between rows and lanes, and @flush_denormals, and
+; `interrupts.py` adds %Watch and its functions.
 
 declare ptr @malloc(i64)
 declare void @free(ptr)
@@ -13,14 +14,14 @@ declare i32 @sched_yield()
   ptr,  ; 0 the next entry
   i64,  ; 1 a hash of the code; 0 if the entry is free
   i64,  ; 2 executables that use it
-  ptr,  ; 3 run(buffers, scratch, first, end, worlds, length, group)
+  ptr,  ; 3 run(buffers, scratch, watch, first, end, worlds, length, group)
   ptr   ; 4 populate(buffers, rows, part, parts)
 }
 @jvec_entries = global ptr null
 @jvec_type_id = global i64 0
 @jvec_is_linux = global i8 0
 
-; The one attribute of a call: `Launch` in runtime.py.
+; The one attribute of a call: `Launch` in launch.py.
 %Launch = type {
   i64,  ; 0 the kernel's hash
   i64,  ; 1 worlds
@@ -28,7 +29,8 @@ declare i32 @sched_yield()
   i64,  ; 3 worlds in a group
   i64,  ; 4 worlds in a job
   i64,  ; 5 threads
-  i64   ; 6 bytes of scratch for each
+  i64,  ; 6 bytes of scratch for each
+  i64   ; 7 whether it may take long
 }
 
 ; One call. It is on the heap, as a busy pool may start a helper after the call has returned.
@@ -39,13 +41,14 @@ declare i32 @sched_yield()
   i64,       ; 3 jobs: one for each thread to map pages, and then those of worlds
   ptr,       ; 4 the entry
   %Launch,   ; 5
-  [0 x ptr]  ; 6 the buffers
+  %Watch,    ; 6
+  [0 x ptr]  ; 7 the buffers
 }
 
 ; ---- Running ----
 
 ; Run worlds on this thread. Like XLA, it takes denormal numbers for zero.
-define void @jvec_run(ptr %entry, ptr %launch, ptr %buffers, ptr %scratch, i64 %first, i64 %end) {
+define internal void @run_worlds(ptr %entry, ptr %launch, ptr %buffers, ptr %scratch, ptr %watch, i64 %first, i64 %end) {
   %run.p = getelementptr %Entry, ptr %entry, i32 0, i32 3
   %run = load ptr, ptr %run.p
   %l = load %Launch, ptr %launch
@@ -55,9 +58,18 @@ define void @jvec_run(ptr %entry, ptr %launch, ptr %buffers, ptr %scratch, i64 %
   %past = getelementptr i8, ptr %scratch, i64 63
   %aligned = call ptr @llvm.ptrmask.p0.i64(ptr %past, i64 -64)
   %mode = call i64 @flush_denormals()
-  call void %run(ptr %buffers, ptr %aligned, i64 %first, i64 %end, i64 %worlds, i64 %length, i64 %group)
+  call void %run(ptr %buffers, ptr %aligned, ptr %watch, i64 %first, i64 %end, i64 %worlds, i64 %length, i64 %group)
   call void @restore_mode(i64 %mode)
   ret void
+}
+
+; A whole call on this thread, without XLA. True if it was interrupted.
+define zeroext i1 @jvec_run(ptr %entry, ptr %launch, ptr %buffers, ptr %scratch, i64 %worlds) {
+  %watch = alloca %Watch
+  call void @begin_watch(ptr %watch)
+  call void @run_worlds(ptr %entry, ptr %launch, ptr %buffers, ptr %scratch, ptr %watch, i64 0, i64 %worlds)
+  %was_stopped = call i1 @was_stopped(ptr %watch)
+  ret i1 %was_stopped
 }
 
 ; Do jobs until none is left. False if there was no memory to do any.
@@ -68,7 +80,8 @@ start:
   %jobs.p = getelementptr %Work, ptr %work, i32 0, i32 3
   %entry.p = getelementptr %Work, ptr %work, i32 0, i32 4
   %launch = getelementptr %Work, ptr %work, i32 0, i32 5
-  %buffers = getelementptr %Work, ptr %work, i32 0, i32 6
+  %watch = getelementptr %Work, ptr %work, i32 0, i32 6
+  %buffers = getelementptr %Work, ptr %work, i32 0, i32 7
   %jobs = load i64, ptr %jobs.p
   %entry = load ptr, ptr %entry.p
   %l = load %Launch, ptr %launch
@@ -98,7 +111,7 @@ compute:
   %first = mul i64 %index, %share
   %after = add i64 %first, %share
   %end = call i64 @llvm.smin.i64(i64 %after, i64 %worlds)
-  call void @jvec_run(ptr %entry, ptr %launch, ptr %buffers, ptr %scratch, i64 %first, i64 %end)
+  call void @run_worlds(ptr %entry, ptr %launch, ptr %buffers, ptr %scratch, ptr %watch, i64 %first, i64 %end)
   br label %report
 report:
   atomicrmw add ptr %finished.p, i64 1 seq_cst
@@ -171,6 +184,7 @@ leave:
 ; ---- XLA's handlers, on ffi.ll ----
 
 @no_memory = private constant [60 x i8] c"jvec: there is no memory left for a kernel's working arrays\00"
+@interrupted = private constant [53 x i8] c"jvec: Ctrl-C stopped this call, so it has no results\00"
 
 ; Get or set the executable's state, which is its entry. `%entry.p` is read, and then written.
 define internal ptr @exchange_state(ptr %frame, i32 %function, ptr %entry.p) {
@@ -258,7 +272,7 @@ allocate:
   %num_arguments = extractvalue %List %a, 2
   %num_results = extractvalue %List %r, 2
   %num_buffers = add i64 %num_arguments, %num_results
-  %size.p = getelementptr %Work, ptr null, i32 0, i32 6, i64 %num_buffers
+  %size.p = getelementptr %Work, ptr null, i32 0, i32 7, i64 %num_buffers
   %size = ptrtoint ptr %size.p to i64
   %work = call ptr @malloc(i64 %size)
   %has_work = icmp ne ptr %work, null
@@ -274,11 +288,16 @@ describe:
   %but_one = add i64 %others, %threads
   %jobs = add i64 %but_one, 1
   %entry = load ptr, ptr %entry.p
-  %w0 = insertvalue %Work { i64 1, i64 0, i64 0, i64 0, ptr null, %Launch zeroinitializer, [0 x ptr] zeroinitializer }, i64 %jobs, 3
+  %w0 = insertvalue %Work { i64 1, i64 0, i64 0, i64 0, ptr null, %Launch zeroinitializer, %Watch zeroinitializer, [0 x ptr] zeroinitializer }, i64 %jobs, 3
   %w1 = insertvalue %Work %w0, ptr %entry, 4
   %w2 = insertvalue %Work %w1, %Launch %l, 5
   store %Work %w2, ptr %work
-  %buffers = getelementptr %Work, ptr %work, i32 0, i32 6
+  %watch = getelementptr %Work, ptr %work, i32 0, i32 6
+  call void @begin_watch(ptr %watch)
+  %length_flag = extractvalue %Launch %l, 7
+  %is_long = trunc i64 %length_flag to i1
+  call void @listen_if(i1 %is_long)
+  %buffers = getelementptr %Work, ptr %work, i32 0, i32 7
   %more = call ptr @gather_buffers(ptr %arguments, ptr %buffers)
   call ptr @gather_buffers(ptr %results, ptr %more)
   %context.p = getelementptr %Frame, ptr %frame, i32 0, i32 3
@@ -319,7 +338,13 @@ pause:
   call i32 @sched_yield()
   br label %wait
 end:
+  %was_stopped = call i1 @was_stopped(ptr %watch)
   call void @let_go(ptr %work)
+  br i1 %was_stopped, label %stopped, label %finish
+stopped:
+  %stopped.error = call ptr @fail(ptr %frame, ptr @interrupted, i32 1)  ; CANCELLED
+  ret ptr %stopped.error
+finish:
   br i1 %had_memory, label %leave, label %exhausted
 exhausted:
   %memory.error = call ptr @fail(ptr %frame, ptr @no_memory, i32 8)  ; RESOURCE_EXHAUSTED

@@ -13,11 +13,20 @@ from typing import Any
 import jax
 
 from jvec._kernel.codegen.llvm import Module
-from jvec._kernel.cpu import machine
+from jvec._kernel.cpu import interrupts, machine
 from jvec._kernel.errors import Unsupported
 
 FFI_TARGET = "jvec_kernel"
-_EXPORTS = "entries execute instantiate is_linux populate run type_id type_info"
+_EXPORTS = (
+    "entries",
+    "execute",
+    "instantiate",
+    "is_linux",
+    "populate",
+    "run",
+    "type_id",
+    "type_info",
+)
 
 _FLUSH_DENORMALS = {
     "x86": """
@@ -78,7 +87,8 @@ def source(target: machine.Target) -> str:
     """The runtime's IR."""
     fixed = importlib.resources.files(__package__).joinpath("runtime.ll").read_text("utf-8")
     family = "x86" if target.triple.startswith("x86") else "arm"
-    return "\n".join([ffi_source(), fixed, _FLUSH_DENORMALS[family], str(_copies(target.width))])
+    parts = ffi_source(), interrupts.SOURCE, fixed, _FLUSH_DENORMALS[family]
+    return "\n".join([*parts, str(_copies(target.width))])
 
 
 def _copies(width: int) -> Module:
@@ -111,7 +121,10 @@ def _copies(width: int) -> Module:
 class Runtime:
     def __init__(self) -> None:
         target = machine.host()
-        exports = [*(f"jvec_{name}" for name in _EXPORTS.split()), *_copies(target.width).functions]
+        exports = [
+            *(f"jvec_{name}" for name in _EXPORTS + interrupts.EXPORTS),
+            *_copies(target.width).functions,
+        ]
         library = self._library = machine.Library(machine.assemble(source(target), target), exports)
         # XLA calls into the runtime as it destroys executables, even after Python has finalised.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
@@ -119,8 +132,9 @@ class Runtime:
             sys.platform == "linux"
         )
         pointer, number = ctypes.c_void_p, ctypes.c_int64
-        signature = ctypes.CFUNCTYPE(None, pointer, pointer, pointer, pointer, number, number)
+        signature = ctypes.CFUNCTYPE(ctypes.c_bool, pointer, pointer, pointer, pointer, number)
         self.run = signature(library.addresses["jvec_run"])
+        self.listener = interrupts.Listener(library.addresses)
         self._first_entry = ctypes.c_int64.from_address(library.addresses["jvec_entries"])
         self._loaded: dict[int, tuple[_Entry, machine.Library]] = {}
         self._claims: weakref.WeakValueDictionary[int, Kernel] = weakref.WeakValueDictionary()
