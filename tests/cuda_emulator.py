@@ -87,3 +87,12 @@ def emulated():
         jax.clear_caches()
         yield
     jax.clear_caches()
+
+
+def compile_for_threads(function, *arguments):
+    """`function` with the GPU's kernels. Unlike `emulated`, it keeps what JAX has traced."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(primitive.TARGETS, "cpu", _prepare)
+        lowered = jax.jit(lambda *x: function(*x)).lower(*arguments)
+    assert launch.FFI_TARGET in lowered.as_text()
+    return lowered.compile()

@@ -6,6 +6,7 @@ import numpy as np
 
 from jvec._core.backends import one_world
 from jvec._kernel import Kernel
+from jvec._kernel.cpu import machine
 
 
 def kernel_of(function, batch):
@@ -39,6 +40,13 @@ def assert_close(got, expected, ulps=0, atol=0.0):
             np.testing.assert_allclose(a, b, rtol, atol, err_msg=where, strict=True)
         else:
             np.testing.assert_array_equal(a, b, err_msg=where, strict=True)
+
+
+def narrower(width):
+    host = machine.host()
+    if host.triple.startswith("x86"):
+        return host._replace(cpu="haswell", features="", width=width)  # AVX2, and nothing newer
+    return host._replace(width=width)
 
 
 def edge_values(dtype):

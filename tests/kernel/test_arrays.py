@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import random_programs
 from jax import lax
 
 import jvec
@@ -145,6 +146,57 @@ def test_control_flow(shape):
     assert_agrees(flow, grids(shape), np.arange(WORLDS, dtype=np.int32))
 
 
+def test_control_flow_inside_a_scatter():
+    def collatz(n):
+        """It never ends from 0, which is what the elements that are not written hold."""
+
+        def step(carry):
+            n, steps = carry
+            return lax.cond(n % 2 == 0, lambda: n // 2, lambda: 3 * n + 1), steps + 1
+
+        return lax.while_loop(lambda carry: carry[0] != 1, step, (n, 0))[1]
+
+    def write(n, i):
+        x = jnp.zeros(30, jnp.int32).at[i].set(n)
+        ways = [lambda x: x + 100, jnp.negative, lambda x: (x + jnp.arange(3)).sum()]
+        return x.at[i].apply(collatz), x.at[2:].apply(lambda x: lax.switch(x % 3, ways, x))
+
+    n, i = np.int32([6, 7, 27, 1, 5]), np.int32([0, 29, 7, 3, 30])
+    steps, switched = map(np.asarray, in_kernel(write, n, i))
+    np.testing.assert_array_equal(steps, np.eye(31, 30)[i] * np.c_[[8, 16, 111, 0, 0]])
+    expected = np.tile([0, 0] + [100] * 28, (5, 1))
+    expected[range(4), i[:4]] = 6, -7, 127, -1
+    np.testing.assert_array_equal(switched, expected)
+
+
+@pytest.mark.parametrize(
+    ("function", "reference"),
+    [
+        (random_programs.greater, np.maximum),
+        (random_programs.gcd, np.gcd),
+        (random_programs.xor_three_ways, np.bitwise_xor),
+    ],
+)
+def test_control_flow_inside_a_reduction(function, reference):
+    def reduce(x):
+        pairs = lax.reduce_window(x[0], np.uint32(0), function, (2,), (1,), "VALID")
+        return pairs, [lax.reduce(x, np.uint32(0), function, (axis,)) for axis in (0, 1)]
+
+    x = 6 * (grids((2, 19), "uint32") + 3)
+    expected = reference(x[:, 0, 1:], x[:, 0, :-1]), [reference.reduce(x, axis) for axis in (1, 2)]
+    assert_close(in_kernel(reduce, x), expected)
+
+
+def test_long_sums_are_within_a_few_units_of_the_truth():
+    def sums(x):
+        table = x.reshape(-1, 2)
+        return x.sum(), x @ x, x.cumsum(), table.mean(0), table.T @ table, x[::-1].cumsum()
+
+    x = np.float32([np.full(10_000, 0.1), np.random.default_rng(0).random(10_000)])
+    truth = jax.tree.map(lambda *rows: np.float32(rows), *map(sums, x.astype(float)))
+    assert_close(in_kernel(sums, x), truth, ulps=4)
+
+
 def keys():
     return jax.random.split(jax.random.key(0), WORLDS)
 
@@ -171,6 +223,13 @@ def test_draws_are_the_same_bits(module):
             jax.config.read("jax_disable_most_optimizations") and got[name].dtype.kind == "f"
         )
         np.testing.assert_allclose(got[name], expected[name], 0, 3e-7 * is_rounded, err_msg=name)
+
+
+def test_weighted_choices_sum_their_weights_as_xla_does():
+    def draw(key, weights):
+        return jax.random.choice(key, 1000, (100,), p=weights), weights.cumsum()
+
+    assert_agrees(draw, keys(), np.random.default_rng(0).random((WORLDS, 1000), np.float32))
 
 
 def test_continuous_draws_agree_to_rounding():

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import re
 import subprocess
 import sys
 
@@ -13,6 +14,7 @@ from jax.experimental import checkify
 
 import jvec
 from jvec._cli import main
+from jvec._kernel.cpu import machine, runtime
 from jvec.interop import to_gymnasium, to_gymnasium_vector, to_pettingzoo
 
 from helpers import Counter, Walk, assert_same, constant, play
@@ -207,7 +209,30 @@ def test_what_a_callers_jit_drops_is_not_written():
     assert memory.temp_size_in_bytes < memory.output_size_in_bytes / 10
 
 
-@pytest.mark.thorough
+@pytest.mark.parametrize("stage", ["the runtime", "a kernel"])
+def test_where_code_cannot_be_linked(stage, monkeypatch, caplog):
+    def refuse(*_):
+        raise RuntimeError("Cannot allocate executable memory")
+
+    class Fresh(Counter):
+        """Code that is loaded already would need no linker."""
+
+        def observe(self, world):
+            return world + 70_001 + len(stage)
+
+    runtime.get()
+    monkeypatch.setattr(machine.binding().JITLibraryBuilder, "link", refuse)
+    if stage == "the runtime":
+        monkeypatch.setattr(runtime, "_make_runtime", runtime.Runtime)
+    assert play(Fresh(), 4, 2).t[:, 0].tolist() == [0, 1, 2, 0]
+    view = to_gymnasium(Fresh())
+    assert view.reset(seed=0)[0] + 1 == view.step(0)[0]
+    cause = "LLVM cannot link the code .Cannot allocate executable memory"
+    assert re.search(cause, jvec.explain(Fresh()) if stage == "the runtime" else caplog.text)
+    with pytest.raises(ValueError, match=f'backend="kernel": {cause}'):
+        play(Fresh(), 4, 2, backend="kernel")
+
+
 def test_without_llvmlite():
     program = """
 import sys
@@ -252,7 +277,6 @@ def test_a_view_still_passes_on_a_parameter_called_backend():
     assert to_gymnasium(Engine(), backend="soft").reset(seed=0)[0] == 4
 
 
-@pytest.mark.thorough
 def test_a_run_keeps_its_backend_and_may_change_it(tmp_path, capsys):
     train = ["train", "CartPole-v1", "--out", str(tmp_path), "--eval-seeds", "0", "--quiet"]
     sizes = ["--num-envs", "4", "--rollout-length", "4", "--total-frames", "32"]

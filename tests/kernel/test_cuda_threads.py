@@ -31,9 +31,7 @@ def test_batches_that_do_not_fill_a_block(worlds):
     assert_same(run("kernel"), run("xla"))
 
 
-@pytest.mark.parametrize(
-    "id", ["InvertedDoublePendulum-v5", pytest.param("Ant-v5", marks=pytest.mark.thorough)]
-)
+@pytest.mark.parametrize("id", ["InvertedDoublePendulum-v5", "Ant-v5"])
 def test_physics(id):
     """test_environments.py has the other families."""
     assert_same(*(play(jvec.make(id), 2, 5, backend=each) for each in ("kernel", "xla")), 1e-3)

@@ -91,6 +91,36 @@ def test_a_product_with_two_readers_is_rounded_once():
     assert in_kernel(fraction, tenths).min() == 0
 
 
+def test_equal_products_cancel():
+    def differences(x, same):
+        """Each product is written out anew, so it has one reader."""
+        return [
+            jnp.sqrt(x * x - x * x),
+            jnp.sqrt(x * x - same * same),
+            jnp.sqrt(jnp.maximum(x * x, -1) - x * x),
+            x * x + jax.jit(lambda x: -(x * x))(x),
+            jnp.minimum(x * 10 - jnp.floor(x * 10), 0),
+        ]
+
+    tenths = np.arange(990, dtype=np.float32) / 10
+    for x in (tenths, tenths.reshape(-1, 30)):
+        np.testing.assert_array_equal(in_kernel(differences, x, x), 0)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_zeros_have_the_signs_that_xla_gives(dtype):
+    def functions(x):
+        names = "sin", "tan", "tanh", "expm1", "log1p", "sinh", "arcsinh", "arctanh", "cbrt", "sqrt"
+        results = {name: getattr(jnp, name)(x) for name in names} | {"elu": jax.nn.elu(x)}
+        results |= {"from zero": 0 - 2 * x, "some zeros": (x + jnp.arange(2, dtype=dtype))[0]}
+        for length in (1, 3, 200):
+            zeros, ones = lax.optimization_barrier((jnp.full(length, x), jnp.full(length, x + 1)))
+            results[f"sums of {length}"] = zeros @ ones, zeros.sum(), zeros.cumsum()
+        return jax.tree.map(jnp.signbit, results)
+
+    assert_agrees(functions, np.array([0.0, -0.0], dtype))
+
+
 def test_division_by_a_constant_floors_as_in_xla():
     assert_agrees(lambda x: jnp.floor(x / 0.1).astype(int), np.arange(999, dtype=np.float32) / 10)
 

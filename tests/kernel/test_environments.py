@@ -9,7 +9,7 @@ import pytest
 import jvec
 from jvec import wrappers
 
-from cuda_emulator import emulated
+from cuda_emulator import compile_for_threads
 from helpers import CountingPolicy, Squad, Walk, assert_same, index, one_id_for_each_class, play
 
 
@@ -28,11 +28,20 @@ def assert_steps_agree(env, policy=None, steps=40, memory=None, tolerance=1e-5):
 def test_every_class(id):
     """tests/envs/test_mujoco.py holds each back end to the reference, for the MuJoCo tasks."""
     env = jvec.make(id, max_steps=17)
-    assert "one kernel" in jvec.explain(env, jvec.random_policy(env))
-    assert_steps_agree(env)
-    on_cpu = play(env, 40, 37, backend="kernel")
-    with emulated():  # the GPU's code takes the same operations, so it must give the same bits
-        assert_same(play(env, 40, 37, backend="kernel"), on_cpu, 0)
+    policy, state = jvec.random_policy(env), jvec.reset(env, 0, 19)
+
+    def two_steps(state, backend="kernel"):
+        return jvec.rollout(env, policy, state, 2, backend=backend)
+
+    on_cpu = jax.jit(two_steps).lower(state).compile()
+    on_gpu = compile_for_threads(two_steps, state)
+    assert " while(" not in on_cpu.as_text()  # so the time loop is in the kernel
+    for _ in range(20):
+        got = on_cpu(state)
+        assert_same(got, two_steps(state, "xla"))
+        assert_same(on_gpu(state), got, 0)  # the same operations must give the same bits
+        state = got[0]
+    assert state.episode.min() > 0
 
 
 @pytest.mark.usefixtures("x64")

@@ -19,8 +19,8 @@ import jvec
 from jvec._kernel import Kernel
 from jvec._kernel.cpu import launch, machine, runtime
 
-from helpers import assert_same, play
-from kernel_checks import assert_close, in_kernel, kernel_of
+from helpers import assert_same
+from kernel_checks import assert_close, in_kernel, kernel_of, narrower
 
 pytestmark = pytest.mark.slow
 
@@ -28,23 +28,21 @@ IDS = ["Pendulum-v1", "MPE/simple_formation_v2", "MinAtar/Breakout-v1"]
 ARM = machine.Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon", 4)
 
 
-def everything(id):
-    env = jvec.make(id, max_steps=9)
-    return play(env, 20, 37), jvec.evaluate(env, jvec.random_policy(env), range(37))
+def player(env, length, worlds):
+    """A function that compiles and runs a rollout and an evaluation. They are traced only once."""
+    policy, state = jvec.random_policy(env), jvec.reset(env, 0, worlds)
 
+    def both(state):
+        return jvec.rollout(env, policy, state, length), jvec.evaluate(env, policy, range(worlds))
 
-def narrower(width):
-    host = machine.host()
-    if host.triple.startswith("x86"):
-        return host._replace(cpu="haswell", features="", width=width)  # AVX2, and nothing newer
-    return host._replace(width=width)
+    return lambda: jax.jit(lambda state: both(state))(state)
 
 
 @pytest.mark.parametrize("id", IDS)
-@pytest.mark.thorough
 def test_narrower_vectors_give_the_same_bits_and_arm_gets_code(id, monkeypatch):
     monkeypatch.setenv("JVEC_CACHE", "off")  # or an earlier run's code would be loaded, not made
-    expected, assemble, objects = everything(id), machine.assemble, []
+    run = player(jvec.make(id, max_steps=9), 20, 37)
+    expected, assemble, objects = run(), machine.assemble, []
     targets = narrower(8), narrower(4)
 
     def also_for_arm(text, target):
@@ -54,26 +52,31 @@ def test_narrower_vectors_give_the_same_bits_and_arm_gets_code(id, monkeypatch):
     monkeypatch.setattr(machine, "assemble", also_for_arm)
     for target in targets:
         monkeypatch.setattr(machine, "host", lambda target=target: target)
-        jax.clear_caches()
-        assert_same(everything(id), expected, 0)
-    jax.clear_caches()
+        assert_same(run(), expected, 0)
     objects.append(assemble(runtime.source(ARM), ARM))
     machines = [int.from_bytes(code[18:20], "little") for code in objects]
     assert machines == [183] * 3  # ELF's number for aarch64
 
 
-@pytest.mark.parametrize("threads", [1, 3, 50])
-@pytest.mark.thorough
-def test_thread_count_changes_no_bit(threads, monkeypatch):
-    def run():
-        env = jvec.make("Acrobot-v1", max_steps=20)
-        jax.clear_caches()
-        return play(env, 50, 1001), jvec.evaluate(env, jvec.random_policy(env), range(1001))
+def test_thread_count_changes_no_bit(monkeypatch):
+    run, prepare, planned = (
+        player(jvec.make("Acrobot-v1", max_steps=20), 50, 1001),
+        launch.prepare,
+        [],
+    )
+
+    def noted(*arguments):
+        kernel, plan = prepare(*arguments)
+        planned.append(plan.threads)
+        return kernel, plan
 
     expected = run()
-    monkeypatch.setattr(launch, "count_cores", lambda: threads)
+    monkeypatch.setattr(launch, "prepare", noted)
     monkeypatch.setattr(launch, "_WORK_FOR_A_THREAD", 1)
-    assert_same(run(), expected, 0)
+    for threads in (1, 3, 50):
+        monkeypatch.setattr(launch, "count_cores", lambda threads=threads: threads)
+        assert_same(run(), expected, 0)
+    assert planned == [1, 1, 3, 3, 50, 50]
 
 
 def test_a_small_batch_takes_no_other_thread():
@@ -134,12 +137,9 @@ def returns():
     return jvec.evaluate(env, jvec.random_policy(env), range(50)).returns.tolist()
 
 
-@pytest.mark.thorough
-def test_spawned_processes():
-    expected = returns()
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-        futures = [pool.submit(returns) for _ in range(2)]
-        assert [future.result(120) for future in futures] == [expected] * 2
+def test_a_spawned_process():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert pool.submit(returns).result(120) == returns()
 
 
 def run_python(program, *arguments, **variables):
@@ -148,36 +148,31 @@ def run_python(program, *arguments, **variables):
 
 
 ROLLOUT = """
-import pickle, sys, jax, jvec
+import pathlib, pickle, sys, jax, jvec
 from jax.experimental import serialize_executable
-env = jvec.make("CartPole-v1")
-state = jvec.reset(env, 0, 20)
-run = jax.jit(lambda state: jvec.rollout(env, jvec.random_policy(env), state, 50)[1].obs)
-"""
-
-
-def test_the_persistent_cache(tmp_path):
-    program = f"""{ROLLOUT}
-events = []
+env, saved, events = jvec.make("CartPole-v1"), pathlib.Path(sys.argv[1]), []
 jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
+state = jvec.reset(env, 0, 20)
+if saved.exists():
+    jvec.explain(env)
+    try:
+        serialize_executable.deserialize_and_load(*pickle.loads(saved.read_bytes()))(state)
+    except jax.errors.JaxRuntimeError as error:
+        print(error, file=sys.stderr)
+run = jax.jit(lambda state: jvec.rollout(env, jvec.random_policy(env), state, 50)[1].obs)
+run = run.lower(state).compile()
+saved.write_bytes(pickle.dumps(serialize_executable.serialize(run)))
 print(float(run(state).sum(axis=0)[7, 2]), any("cache_misses" in event for event in events))
 """
-    cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path)}
+
+
+def test_another_process_can_use_the_persistent_cache_but_not_an_executable(tmp_path):
+    cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}
     cache["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-    cold, warm = (run_python(program, **cache).stdout.split() for _ in range(2))
-    assert (cold[1], warm) == ("True", [cold[0], "False"])
-
-
-def test_an_executable_from_another_process_is_refused(tmp_path):
-    save = "pickle.dump(serialize_executable.serialize(run.lower(state).compile()), file)"
-    load = "jvec.explain(env); serialize_executable.deserialize_and_load(*pickle.load(file))(state)"
-    path = str(tmp_path / "program")
-    assert (
-        run_python(f"{ROLLOUT}with open(sys.argv[1], 'wb') as file: {save}", path).returncode == 0
-    )
-    ran = run_python(f"{ROLLOUT}with open(sys.argv[1], 'rb') as file: {load}", path)
-    assert ran.returncode == 1
-    assert "a kernel runs only in the process that compiled it" in ran.stderr
+    cold, warm = (run_python(ROLLOUT, str(tmp_path / "program"), **cache) for _ in range(2))
+    total, missed = cold.stdout.split()
+    assert (missed, warm.stdout.split()) == ("True", [total, "False"])
+    assert "a kernel runs only in the process that compiled it" in warm.stderr
 
 
 def forget():
@@ -198,8 +193,7 @@ def test_code_lives_as_long_as_its_executable():
     assert forget() == before
 
 
-@pytest.mark.thorough
-def test_a_thousand_compiles_leak_nothing():
+def test_hundreds_of_compiles_leak_nothing():
     x, process = np.arange(20, dtype=np.int32), psutil.Process()
 
     def compile_many(factors):
@@ -207,12 +201,13 @@ def test_a_thousand_compiles_leak_nothing():
             assert in_kernel(lambda x, factor=factor: x * factor, x)[1] == factor
         return forget(), len(process.memory_maps(grouped=False)), process.memory_info().rss
 
-    loaded, mappings, resident = compile_many(range(2, 202))
-    for start in range(202, 1002, 200):
-        now = compile_many(range(start, start + 200))
+    loaded, mappings, resident = compile_many(range(2, 62))
+    for start in range(62, 242, 60):
+        now = compile_many(range(start, start + 60))
+    print(now[1] - mappings, now[2] - resident)
     assert now[0] == loaded
-    assert now[1] < mappings + 200  # each kernel that stayed would hold two or more
-    assert now[2] < resident + 40e6
+    assert now[1] < mappings + 45  # each kernel that stayed would hold two or more
+    assert now[2] < resident + 9e6  # 50 kB for each
 
 
 def test_code_loads_when_free_pages_are_far_apart():
