@@ -39,11 +39,12 @@ def to_pettingzoo(
     backend: Backend = "auto",
     **options: Any,
 ) -> pettingzoo.ParallelEnv:
-    """One world as a `pettingzoo.ParallelEnv`, with a dict entry for each live agent.
+    """One world as a `pettingzoo.ParallelEnv`, with a dict entry for each agent.
 
     `env` is an environment or an id, and `options` set its parameters. Agents take their names
     from the environment's `agent_names`, if it has them, and otherwise from their groups:
-    `"scouts_0"`, or `"agent_0"` where there are no groups.
+    `"scouts_0"`, or `"agent_0"` where there are no groups. An agent that dies may still be paid, so
+    it stays until the episode ends, with `infos[name]["alive"]` false.
     """
     env, backend = with_backend(env, options, backend)
     return PettingZooEnv(env, render_mode, backend)
@@ -81,6 +82,7 @@ class PettingZooEnv(pettingzoo.ParallelEnv):
         }
         self.possible_agents = list(self._agents)
         self.agents: list[str] = []
+        self._alive: dict[str, bool] = {}
         self.observation_spaces = {name: agent.obs.space for name, agent in self._agents.items()}
         self.action_spaces = {name: agent.action.space for name, agent in self._agents.items()}
         self.metadata = self._worlds.metadata | {"name": name_of(env), "is_parallelizable": True}
@@ -98,26 +100,27 @@ class PettingZooEnv(pettingzoo.ParallelEnv):
         if options:  # PettingZoo's own test passes some, so they cannot be refused
             warnings.warn(f"reset has no options, and ignores {list(options)}", stacklevel=2)
         seen = self._worlds.reset([seed], np.random.default_rng())
-        self.agents = list(self._agents)
+        self.agents, self._alive = list(self._agents), dict.fromkeys(self._agents, True)
         return self._share_out(seen)
 
     def step(self, actions: Mapping[str, Any]) -> Any:
         if self._worlds.has_started and not self.agents:
             warnings.warn("the episode is over: until reset(), no agent is left", stacklevel=2)
             return {}, {}, {}, {}, {}
-        seen, _, reward, _, is_cut_off = self._worlds.step(self._gather(actions))
+        seen, _, reward, all_died, is_cut_off = self._worlds.step(self._gather(actions))
+        is_over, died = bool(all_died or is_cut_off), self._per_agent(self._worlds.terminated)
+        self._alive = {name: not is_dead for name, is_dead in died.items()}
         obs, infos = self._share_out(seen)
-        rewards = self._per_agent(reward)
-        terminated = self._per_agent(self._worlds.terminated)
-        truncated = {name: bool(is_cut_off) and not terminated[name] for name in self.agents}
-        self.agents = [name for name in self.agents if not (terminated[name] or truncated[name])]
-        return obs, rewards, terminated, truncated, infos
+        terminated = {name: is_over and is_dead for name, is_dead in died.items()}
+        truncated = {name: is_over and not is_dead for name, is_dead in died.items()}
+        self.agents = [] if is_over else self.agents
+        return obs, self._per_agent(reward), terminated, truncated, infos
 
     def movers(self) -> list[str]:
         """The live agents whose turn it is. Only they need an action."""
-        if not self.takes_turns or not self.agents:
-            return self.agents
-        acting = self._per_agent(jvec.acting(self._worlds.env, self._worlds.state))
+        acting = self._alive
+        if self.takes_turns and self.agents:
+            acting = self._per_agent(jvec.acting(self._worlds.env, self._worlds.state))
         return [name for name in self.agents if acting[name]]
 
     def state(self) -> Any:
@@ -178,16 +181,15 @@ class PettingZooEnv(pettingzoo.ParallelEnv):
         groups = self._groups.flatten_up_to(seen.obs)
         masks = None if seen.mask is None else self._groups.flatten_up_to(seen.mask)
         obs, infos = {}, {}
-        for name in self.agents:
-            agent = self._agents[name]
+        for name, agent in self._agents.items():
             obs[name] = agent.obs.export(groups[agent.group], agent.index, integer=np.int64)
             mask = agent.action.export_mask(masks and masks[agent.group], agent.index)
-            infos[name] = copy_info(seen.info) | mask
+            infos[name] = copy_info(seen.info) | mask | {"alive": self._alive[name]}
         return obs, infos
 
     def _per_agent(self, values: Any) -> dict[str, Any]:
         groups = [np.asarray(group) for group in jax.tree.leaves(values)]
-        agents = ((name, self._agents[name]) for name in self.agents)
+        agents = self._agents.items()
         return {name: groups[agent.group][agent.index].item() for name, agent in agents}
 
 

@@ -82,7 +82,7 @@ class PettingZooAECEnv(pettingzoo.AECEnv):
             self._retire(agent, action)
             return
         chosen = self._chosen | {agent: action}
-        if all(name in chosen for name in self._parallel.movers()):
+        if all(name in chosen for name in self._choosers()):
             results, chosen = self._parallel.step(chosen), {}  # a refused move changes nothing
         self._chosen, self._cumulative_rewards[agent] = chosen, 0.0
         self.rewards = dict.fromkeys(self.agents, 0.0)
@@ -117,9 +117,13 @@ class PettingZooAECEnv(pettingzoo.AECEnv):
         self.rewards = dict.fromkeys(self.agents, 0.0)
         self._select()
 
+    def _choosers(self) -> list[str]:
+        """Where there are no turns, PettingZoo expects every agent to be asked, even the dead."""
+        return self._parallel.movers() if self._parallel.takes_turns else self._parallel.agents
+
     def _select(self) -> None:
         """Agents that have finished see their ending first."""
         finished = [name for name in self.agents if name not in self._parallel.agents]
-        waiting = finished or [name for name in self._parallel.movers() if name not in self._chosen]
+        waiting = finished or [name for name in self._choosers() if name not in self._chosen]
         if waiting:
             self.agent_selection = waiting[0]

@@ -1,6 +1,7 @@
 import importlib
 import pickle
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, ren
 from pettingzoo.utils import parallel_to_aec
 
 import jvec
-from jvec.interop import to_pettingzoo
+from jvec.interop import to_pettingzoo, to_pettingzoo_aec
 
 from helpers import Squad
 from view_checks import Fuse, assert_alike, scribble
@@ -68,25 +69,56 @@ def test_each_agent_gets_its_own_part_of_what_jvec_plays():
     assert view.state() in view.state_space
 
 
-def test_an_agent_is_told_of_its_death_once_and_then_leaves():
+def test_the_dead_stay_and_are_paid_until_the_episode_ends():
     view = started(Squad())
     assert view.possible_agents == ["boss", *SCOUTS]
     assert view.action_space("scouts_1") == spaces.Discrete(3)
+    live = list(ORDERS)
     for dying, moves in zip([*SCOUTS, "boss"], [1, 4, 3, None], strict=True):
-        live = list(view.agents)
-        unheard = {name: "ignored" for name in ORDERS if name not in live}
-        obs, rewards, terminated, truncated, infos = scribble(view.step(ORDERS | unheard))
-        assert list(obs) == list(infos) == live
-        assert all(obs[name] in view.observation_space(name) for name in live)
+        assert view.agents == list(ORDERS)
+        # The dead need no action, and any that they are given is ignored.
+        given = {"scouts_0": "ignored"} | {name: ORDERS[name] for name in live}
+        obs, rewards, terminated, truncated, infos = scribble(view.step(given))
+        live.remove(dying)
+        assert [name for name in ORDERS if infos[name]["alive"]] == live
+        assert all(obs[name] in view.observation_space(name) for name in ORDERS)
         assert moves is None or obs[dying] == moves
-        assert rewards == dict.fromkeys(live, 1.0)
-        assert terminated == {name: name == dying for name in live}
+        assert rewards == dict.fromkeys(ORDERS, 1.0)
+        assert terminated == dict.fromkeys(ORDERS, not live)
         assert not any(truncated.values())
-        assert view.agents == [name for name in live if name != dying]
     np.testing.assert_array_equal(obs["boss"][0], [2, -4])
     with pytest.warns(UserWarning, match="the episode is over"):
         assert view.step({}) == ({},) * 5
     assert list(view.reset()[0]) == view.agents == view.possible_agents
+
+
+@pytest.mark.slow
+def test_both_views_give_battle_the_returns_of_evaluate():
+    env = jvec.make("Battle-v0", num_archers=0, num_healers=0, size=4, knight_health=6.0)
+
+    def choose(obs):  # strike the first enemy in reach, or else go forward
+        in_reach = obs[..., -2:] > 0
+        return in_reach.any(-1) * (4 + in_reach.argmax(-1)) + 1
+
+    seeds, paid_when_dead = range(4), 0
+    expected = jvec.evaluate(env, lambda key, obs: jax.tree.map(choose, obs), seeds).returns
+    view, in_turns = to_pettingzoo(env), to_pettingzoo_aec(env)
+    for seed in seeds:
+        (obs, infos), returns = view.reset(seed), dict.fromkeys(view.possible_agents, 0.0)
+        while view.agents:
+            dead = [name for name in view.agents if not infos[name]["alive"]]
+            obs, rewards, *_, infos = view.step({name: choose(obs[name]) for name in view.agents})
+            returns = {name: total + rewards[name] for name, total in returns.items()}
+            paid_when_dead += sum(abs(rewards[name]) for name in dead)
+        np.testing.assert_allclose(list(returns.values()), expected["knights"][seed], atol=1e-5)
+
+        in_turns.reset(seed)
+        for name in in_turns.agent_iter():
+            seen, reward, terminated, truncated, _ = in_turns.last()
+            returns[name] -= reward
+            in_turns.step(None if terminated or truncated else choose(seen["observation"]))
+        np.testing.assert_allclose(list(returns.values()), 0, atol=1e-6)
+    assert paid_when_dead > 0
 
 
 def test_time_truncates_only_those_who_live():
@@ -103,8 +135,8 @@ def test_each_agent_gets_its_own_mask():
             return super().action_mask(world) | {"boss": None}
 
     _, infos = to_pettingzoo(Terse()).reset()
-    masks = [{"action_mask": row} for row in 1 - np.eye(3, dtype=np.int8)]
-    assert_alike(infos, dict(zip(ORDERS, [{}, *masks], strict=True)))
+    masks = [{"action_mask": row, "alive": True} for row in 1 - np.eye(3, dtype=np.int8)]
+    assert_alike(infos, dict(zip(ORDERS, [{"alive": True}, *masks], strict=True)))
 
 
 @pytest.mark.parametrize(

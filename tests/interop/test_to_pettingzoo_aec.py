@@ -1,7 +1,10 @@
 import pytest
 from pettingzoo.test import api_test, parallel_api_test, seed_test
+from pettingzoo.utils import aec_to_parallel
 
 from jvec.interop import to_pettingzoo, to_pettingzoo_aec
+
+from helpers import Squad
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # the tests' advice on style
 
@@ -10,6 +13,22 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # the tests' adv
 def test_pettingzoos_own_tests(id):
     api_test(to_pettingzoo_aec(id), num_cycles=60)
     seed_test(lambda: to_pettingzoo_aec(id), num_cycles=30)
+
+
+def test_the_dead_are_asked_in_order_and_paid_until_the_episode_ends():
+    class Alike(Squad):  # PettingZoo's test takes no tuple for an observation
+        def observe(self, world):
+            return {"boss": world["aim"], "scouts": world["moves"][:, None]}
+
+        def action_mask(self, world):
+            return None
+
+    api_test(to_pettingzoo_aec(Alike()), num_cycles=10)
+    view, paid = aec_to_parallel(to_pettingzoo_aec(Alike())), []
+    view.reset(seed=0)
+    while view.agents:
+        paid.append(view.step({name: view.action_space(name).sample() for name in view.agents})[1])
+    assert paid == [dict.fromkeys(view.possible_agents, 1)] * 4
 
 
 def test_the_parallel_view_of_a_game():
