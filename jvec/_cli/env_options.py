@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import jax
-
 import jvec
 from jvec.interop.host import HostEnv
 from jvec.learn._own_code import NeedsCode, load_stored, source_of
@@ -18,7 +16,6 @@ def change_env(env: jvec.Env, options: dict[str, Any]) -> jvec.Env:
         own = env.simulators
         return make_env(str(own.id), {**own.options, **options}, True, own.workers)
     try:
-        _refuse_redrawn(env, options)
         return env.replace(**options)
     except TypeError as error:
         if (source := source_of(env)) is None:
@@ -31,11 +28,3 @@ def change_env(env: jvec.Env, options: dict[str, Any]) -> jvec.Env:
             raise TypeError(f"{error} If it is {source.id}'s, add --import {code.module}") from None
         except TypeError:
             raise error from None
-
-
-def _refuse_redrawn(env: jvec.Env, options: dict[str, Any]) -> None:
-    while isinstance(env, jvec.Wrapper):
-        if isinstance(env, jvec.Randomize):
-            for name in options.keys() & jax.eval_shape(env.draw, jax.random.key(0)).keys():
-                raise TypeError(f"Randomize redraws {name} for every episode, so it cannot be set.")
-        env = env.env

@@ -1,6 +1,7 @@
 """Environments by id."""
 
 import difflib
+import functools
 import re
 from collections.abc import Callable
 from typing import Any
@@ -40,11 +41,19 @@ def make(id: str, /, **options: Any) -> Env:
 
     `options` set its parameters. Installed packages add ids by entry points in "jvec.envs".
     """
+    env = build_env(id, **options)
+    if options and hasattr(env, "_refuse_overridden"):  # a wrapper
+        env._refuse_overridden(options, functools.partial(build_env, id))
+    return env
+
+
+def build_env(id: str, /, **options: Any) -> Env:
+    """`make`, which here accepts an option that has no effect, as a stored run may have one."""
     if not isinstance(id, str):
         raise TypeError(f"an environment id must be a string, got {id!r:.200}")
     if id not in _entries and ":" not in id and id not in plugins("jvec.envs"):
         if found := aliases.resolve(id):
-            return make(found[0], **(found[1] | options))
+            return build_env(found[0], **(found[1] | options))
         raise ValueError(f"there is no environment {id!r}. {suggest_id(id)}")
     factory, defaults = _entries.get(id) or (plugins("jvec.envs").get(id, id), {})
     build: Any = load_object(factory) if isinstance(factory, str) else factory

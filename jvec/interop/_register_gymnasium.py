@@ -1,16 +1,19 @@
 """jvec's environments in Gymnasium's registry.
 
 There, a time limit belongs to the spec, so that `max_episode_steps=` can lengthen it. A plain
-`max_steps` is therefore moved into the spec. Any other limit stays with its environment.
+`max_steps` is therefore moved into the spec. Any other limit stays with its environment, and
+`max_episode_steps=` can only shorten it.
 """
 
 import dataclasses
+import inspect
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 
 import jvec
-from jvec.extend import Backend, as_count, name_of
+from jvec.extend import Backend, as_arrays, as_count, name_of
 from jvec.interop._to_gymnasium import GymnasiumEnv, GymnasiumVectorEnv, gymnasium
 from jvec.interop._views import as_env, check_one_agent, has_one_agent, with_backend
 from jvec.interop._worlds import metadata
@@ -75,6 +78,11 @@ def make(
     **options: Any,
 ) -> GymnasiumEnv:
     env, backend = with_backend(jvec_env, options, backend)
+    # `gymnasium.make` keeps `max_episode_steps` for a `TimeLimit` that it adds, and offers no hook
+    # by which an environment could learn of it.
+    caller = inspect.stack(0)[1].frame
+    if caller.f_code is gymnasium.make.__code__:
+        _refuse_lengthening(env, caller.f_locals.get("max_episode_steps"))
     return GymnasiumEnv(_with_limit(jvec_env, env, None), render_mode, backend)
 
 
@@ -94,6 +102,7 @@ def make_vec(
     is_limited = max_episode_steps not in (None, -1)
     limit = as_count("max_episode_steps", max_episode_steps) if is_limited else None
     env, backend = with_backend(jvec_env, options, backend)
+    _refuse_lengthening(env, max_episode_steps)
     env = _with_limit(jvec_env, env, limit)
     return GymnasiumVectorEnv(env, num_envs, autoreset_mode, render_mode, backend)
 
@@ -112,9 +121,35 @@ class SpecLimit(jvec.Wrapper):
 
 def _plain_limit(env: jvec.Env) -> Any:
     """`max_steps`, if it is the limit and is a parameter that no other parameter decides."""
-    defaults = {field.name: field.default for field in dataclasses.fields(env)}
+    return env.max_steps if _has_plain_limit(env) else None
+
+
+def _has_plain_limit(env: jvec.Env) -> bool:
+    cls, defaults = type(env), {field.name: field.default for field in dataclasses.fields(env)}
+    if isinstance(env, jvec.Wrapper) and "max_steps" not in defaults:
+        hooks = "max_steps", "time_limit", "truncated"
+        passes_on = all(getattr(cls, x) is getattr(jvec.Wrapper, x) for x in hooks)
+        return passes_on and "max_steps" not in env._redrawn_names() and _has_plain_limit(env.env)
     is_free = "max_steps" in defaults and isinstance(defaults["max_steps"], int | None)
-    return env.max_steps if is_free and type(env).time_limit is jvec.Env.time_limit else None
+    return is_free and cls.time_limit in (jvec.Env.time_limit, jvec.Wrapper.time_limit)
+
+
+def _refuse_lengthening(env: jvec.Env, max_episode_steps: int | None) -> None:
+    """A limit that the environment keeps would end every episode before the one asked for."""
+    if max_episode_steps is None or _has_plain_limit(env):
+        return
+    limits = _sample_limits(env)
+    if limits is not None and not 0 <= max_episode_steps <= int(limits.max()):
+        raise ValueError(
+            f"{name_of(env)} keeps its own limit of {limits.max()} steps, which "
+            f"max_episode_steps={max_episode_steps} cannot lengthen; set max_steps instead"
+        )
+
+
+@jax.jit
+def _sample_limits(env: jvec.Env) -> Any:
+    keys = jax.random.split(jax.random.key(0), 64)
+    return jax.vmap(lambda key: env.time_limit(as_arrays(env.reset(key))))(keys)
 
 
 def _with_limit(source: jvec.Env | str, env: jvec.Env, limit: int | None) -> jvec.Env:

@@ -145,15 +145,20 @@ class FlattenAction(Wrapper):
         )
 
     def action_mask(self, world: World) -> PyTree:
-        def join(agents: Shape, masks: Any) -> Array | None:
+        def join(agents: Shape, masks: Any, space: Any) -> Array | None:
+            if not jax.tree.leaves(masks):
+                return None
             joint = jnp.ones((*agents, 1), bool)
-            for mask in jax.tree.leaves(masks):
-                for row in jnp.unstack(mask.reshape(*agents, -1, mask.shape[-1]), axis=-2):
+            spread = jax.tree.broadcast(masks, space, is_leaf=lambda mask: mask is None)
+            each = jax.tree.leaves(spread, is_leaf=lambda mask: mask is None)
+            for part, mask in zip(jax.tree.leaves(space), each, strict=True):
+                mask = jnp.ones((*part.shape, part.n), bool) if mask is None else mask
+                for row in jnp.unstack(mask.reshape(*agents, -1, part.n), axis=-2):
                     joint = (joint[..., None] & row[..., None, :]).reshape(*agents, -1)
-            return None if masks is None else joint
+            return joint
 
         masks = super().action_mask(world)
-        return None if masks is None else map_groups(join, self.env, masks)
+        return None if masks is None else map_groups(join, self.env, masks, self.env.action_space)
 
 
 def _size(agents: Shape, space: Space) -> int:

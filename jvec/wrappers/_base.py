@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -71,7 +72,8 @@ class Wrapper(Env):
         return self._ask("truncated", world)
 
     def time_limit(self, world: World) -> ArrayLike | None:
-        return self._ask("time_limit", world)
+        has_own = not isinstance(getattr(type(self), "max_steps", None), property)
+        return self.max_steps if has_own else self._ask("time_limit", world)
 
     def render(self, world: World) -> Any:
         return self._ask("render", world)
@@ -79,9 +81,42 @@ class Wrapper(Env):
     def replace(self, **changes: Any) -> Any:
         """A copy with other parameters. Those that are not the wrapper's go to `env`."""
         own = {f.name: changes.pop(f.name) for f in dataclasses.fields(self) if f.name in changes}
-        if changes:
-            own["env"] = own.get("env", self.env).replace(**changes)
-        return super().replace(**own)
+        if not changes:
+            return super().replace(**own)
+        changed = super().replace(**own | {"env": own.get("env", self.env).replace(**changes)})
+        for name in sorted(changes.keys() & changed._redrawn_names()):
+            raise changed._redrawn_error(name)
+        return changed
+
+    def _draw_fields(self, key: Array) -> dict[str, Any]:
+        """The inner fields that this wrapper sets for an episode, or their tables."""
+        return {}
+
+    def _redrawn_names(self) -> set[str]:
+        return set(jax.eval_shape(lambda: self._draw_fields(jax.random.key(0))))
+
+    def _redrawn_error(self, name: str) -> TypeError:
+        return TypeError(
+            f"{type(self).__name__} redraws {name} for every episode, so it cannot be set"
+        )
+
+    def _refuse_overridden(self, options: dict[str, Any], factory: Callable[..., Any]) -> None:
+        """Refuse an option of the `factory` that made this, if it only sets a redrawn field.
+
+        A factory may centre its draws on such an option, so it is tried with another value.
+        """
+        for depth, layer in enumerate(_wrappers_in(self)):
+            for name in sorted(options.keys() & layer._redrawn_names()):
+                value = options[name]
+                try:
+                    nudged = value + 1 if isinstance(value, int) else 1.01 * np.array(value) + 0.01
+                    other = _wrappers_in(factory(**options | {name: nudged}))[depth]
+                except (IndexError, TypeError, ValueError):
+                    continue  # so the factory does more with it than pass it on
+                keys = jax.random.split(jax.random.key(0), 64)
+                draws = (jax.vmap(x._draw_fields)(keys) for x in (layer, other))
+                if _are_equal(*draws) and not _are_equal(layer.env, other.env):
+                    raise layer._redrawn_error(name)
 
     def _has_acting_hook(self) -> bool:
         return type(self).acting is not Wrapper.acting or self.env._has_acting_hook()
@@ -93,6 +128,14 @@ class Wrapper(Env):
     def _ask(self, method: str, world: World) -> Any:
         env, inner_world = self.inner(world)
         return getattr(env, method)(inner_world)
+
+
+def _wrappers_in(env: Env) -> list[Wrapper]:
+    return [env, *_wrappers_in(env.env)] if isinstance(env, Wrapper) else []
+
+
+def _are_equal(a: PyTree, b: PyTree) -> bool:
+    return all(map(np.array_equal, jax.tree.leaves(a), jax.tree.leaves(b)))
 
 
 def map_groups(function: Callable[..., Any], env: Env, *trees: Any) -> Any:

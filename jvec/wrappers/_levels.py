@@ -98,6 +98,9 @@ class Levels(Wrapper):
             inner if isinstance(inner, dict) and "level" not in inner else {"inner": inner}
         )
 
+    def _draw_fields(self, key: Array) -> dict[str, Any]:
+        return self.parameters or {}
+
     def _checked_parameters(self) -> dict[str, Any]:
         if not isinstance(self.parameters, dict):
             raise TypeError(f"Levels: parameters must be a dict, got {self.parameters!r:.200}")

@@ -23,7 +23,8 @@ class Randomize(Wrapper):
     `ranges` has a `(low, high)` for further fields, which are drawn uniformly. It is traced, so a
     curriculum can move it.
 
-    The values in force are in `state.world.parameters`. The spaces stay those of `env`.
+    The values in force are in `state.world.parameters`. The spaces stay those of `env`. A field
+    that is drawn cannot be set through this wrapper, by `replace` or by an option.
     """
 
     draw: Callable[[Array], dict[str, Any]] = parameter(None, static=True)
@@ -49,11 +50,20 @@ class Randomize(Wrapper):
 
     def reset(self, key: Array) -> Randomized:
         draw_key, reset_key = random.split(key)
+        drawn = self._draw_fields(draw_key)
+        env = prepare(self.env.replace(**drawn))  # refuses unknown, static and non-scalar fields
+        return Randomized(as_arrays(env.reset(reset_key)), drawn)
+
+    def step(self, key: Array, world: Randomized, action: Action) -> tuple[Randomized, Any, Any]:
+        inner, reward, terminated = super().step(key, world, action)
+        return Randomized(inner, world.parameters), reward, terminated
+
+    def _draw_fields(self, key: Array) -> dict[str, Any]:
         drawn: Any = {}
         if self.ranges:
-            ranges_key, draw_key = random.split(draw_key)
+            ranges_key, key = random.split(key)
         if self.draw is not None:
-            drawn = self.draw(draw_key)
+            drawn = self.draw(key)
         if not isinstance(drawn, dict):
             raise TypeError(
                 f"Randomize: draw(key) must return a dict of fields, got {drawn!r:.200}"
@@ -65,10 +75,4 @@ class Randomize(Wrapper):
                 strict=True,
             )
             drawn = drawn | {name: low + x * (high - low) for (name, (low, high)), x in shares}
-        drawn = as_arrays(drawn)
-        env = prepare(self.env.replace(**drawn))  # refuses unknown, static and non-scalar fields
-        return Randomized(as_arrays(env.reset(reset_key)), drawn)
-
-    def step(self, key: Array, world: Randomized, action: Action) -> tuple[Randomized, Any, Any]:
-        inner, reward, terminated = super().step(key, world, action)
-        return Randomized(inner, world.parameters), reward, terminated
+        return as_arrays(drawn)

@@ -178,6 +178,55 @@ def test_replace_reaches_the_inner_environment():
     assert (env.size, env.env.high, env.unwrapped.g, env.max_steps) == (3, 0, 1, 9)
 
 
+REDRAWING = {
+    "draw": lambda env: jvec.Randomize(env, lambda key: {"g": jvec.random.uniform(key)}),
+    "ranges": lambda env: jvec.Randomize(env, ranges={"g": (8, 12)}),
+    "levels": lambda env: w.Levels(env, parameters={"g": [8.0, 12.0]}),
+}
+
+
+@pytest.mark.parametrize("kind", REDRAWING)
+def test_a_field_that_is_redrawn_cannot_be_set(kind):
+    def factory(**options):
+        return w.ClipReward(REDRAWING[kind](w.ClipAction(PENDULUM.replace(**options))))
+
+    jvec.register(id := f"test/Redrawn-{kind}", factory)
+    for change in (
+        lambda: factory().replace(g=1),
+        lambda: jvec.make(id, g=1),
+        lambda: jvec.make(id, g=10.0),
+        lambda: jvec.Randomize(factory(), ranges={"g": (1, 2)}),
+    ):
+        with pytest.raises(TypeError, match="redraws g for every episode"):
+            change()
+    assert factory().replace(m=2.0).unwrapped.m == jvec.make(id, m=2.0).unwrapped.m == 2
+
+
+def test_a_factory_may_centre_its_draws_on_an_option():
+    def factory(g=10.0):
+        return jvec.Randomize(PENDULUM.replace(g=g), ranges={"g": (g - 1, g + 1)})
+
+    jvec.register("test/Centred", factory)
+    assert jvec.make("test/Centred", g=3.0).ranges == {"g": (2, 4)}
+
+
+def test_a_wrappers_own_max_steps_is_its_limit():
+    class Brief(jvec.Wrapper, kw_only=True):
+        max_steps: int | None = 2
+
+    assert play(Brief(Counter(3)), 4).truncated.tolist() == [False, True] * 2
+
+
+def test_a_joint_choice_has_a_mask_even_if_only_some_parts_do():
+    class Partly(Echo):
+        def action_mask(self, world):
+            return {"a": jnp.array([False, True]), "b": None}
+
+    env = w.FlattenAction(Partly(space={"a": jvec.Discrete(2), "b": jvec.Discrete(3)}))
+    assert env.action_mask(None).tolist() == [False] * 3 + [True] * 3
+    assert w.FlattenAction(Squad()).action_mask(None)["boss"] is None
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "env",

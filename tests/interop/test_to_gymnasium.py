@@ -243,9 +243,12 @@ def test_every_single_agent_id_is_registered(recwarn):
     assert gymnasium.make("jvec/MiniGrid-Empty-v0", size=16).spec.max_episode_steps is None
 
 
+@pytest.mark.parametrize(
+    "wrap", [lambda env: env, jvec.wrappers.ClipReward], ids=["bare", "wrapped"]
+)
 @pytest.mark.parametrize(("limit", "expected"), [(None, 3), (2, 2), (5, 5), (-1, None)])
-def test_max_episode_steps_replaces_the_limit(limit, expected):
-    (name,) = register_gymnasium(Fuse(top=100.0), id="test/Fuse-v0")
+def test_max_episode_steps_replaces_the_limit(limit, expected, wrap):
+    (name,) = register_gymnasium(wrap(Fuse(top=100.0)), id="test/Fuse-v0")
     options = {} if limit is None else {"max_episode_steps": limit}
     one = started(gymnasium.make(name, **options))
     many = started(gymnasium.make_vec(name, 2, autoreset_mode="SameStep", **options))
@@ -254,6 +257,27 @@ def test_max_episode_steps_replaces_the_limit(limit, expected):
     assert next((t for t in range(1, 9) if many.step([0, 0])[3].all()), None) == expected
     with pytest.raises(ValueError, match="max_episode_steps=9"):
         gymnasium.make(name, max_steps=9)
+
+
+@pytest.mark.parametrize(
+    ("env", "own"),
+    [
+        ("MiniGrid/Empty-v0", 256),
+        (jvec.wrappers.ActionRepeat(Fuse(max_steps=5), 2), 3),
+        (jvec.Randomize(Fuse(), lambda key: {"max_steps": 7}), 7),
+    ],
+    ids=["derived", "repeated", "drawn"],
+)
+def test_a_limit_that_the_environment_keeps_is_not_silently_left_short(env, own):
+    (name,) = register_gymnasium(env, id=f"test/Own{own}-v0")
+    for make in (gymnasium.make, gymnasium.make_vec):
+        for limit in (own + 1, -1):
+            with pytest.raises(ValueError, match=f"own limit of {own} steps.*set max_steps"):
+                make(name, max_episode_steps=limit)
+    assert gymnasium.make(name, max_episode_steps=own).spec.max_episode_steps == own
+    if own != 7:
+        longer = gymnasium.make(name, max_steps=2000, max_episode_steps=1000)
+        assert longer.spec.max_episode_steps == 1000
 
 
 class Switchboard(Fuse):
