@@ -1,50 +1,69 @@
-"""A greedy policy as one self-contained function of named arrays, for ONNX or `jax.export`."""
+"""A policy as one self-contained function of named arrays, for ONNX or `jax.export`."""
 
-import logging
-import warnings
-from collections.abc import Callable
+import itertools
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
+import jax.numpy as jnp
+from jax import Array
 from jax.extend import core
 from jax.interpreters import partial_eval
 
 import jvec
-from jvec.extend import as_arrays, as_policy, name_of, require
+from jvec.extend import as_arrays, as_policy, require
+from jvec.interop.host import HostEnv
+from jvec.learn._export_onnx import has_converter, to_onnx
+from jvec.learn._export_sampling import Decision, decide_greedily, draw
+from jvec.learn._export_wrappers import Actor, Inputs, Probe, refusal, unwrap
 from jvec.learn._protocol import Algorithm, acting_env, checked, initial_memory
 from jvec.learn._storage import files
 from jvec.learn._storage.files import PathLike
-from jvec.typing import PyTree
+from jvec.learn.algorithms.alphazero import Searching
+from jvec.typing import Memory, PyTree, World
 
 _PLATFORMS = "cpu", "cuda", "tpu"
 
 
 class _Program(NamedTuple):
-    function: Callable[..., list[jax.Array]]
-    """From a batch of each input to a batch of each output."""
-    inputs: dict[str, jax.ShapeDtypeStruct]
-    """One world's."""
+    jaxpr: core.ClosedJaxpr
+    """For one world."""
+    inputs: list[str]
     outputs: list[str]
 
 
-def export(learner: Algorithm[Any], state: PyTree, path: PathLike | None = None) -> Any:
-    """The greedy policy, with its normalisation and action scaling, and a free batch axis.
+def export(
+    learner: Algorithm[Any],
+    state: PyTree,
+    path: PathLike | None = None,
+    *,
+    greedy: bool = True,
+    wrapped: bool = False,
+    without_search: bool = False,
+) -> Any:
+    """The policy for the bare environment, with what its wrappers do, and a free batch axis.
 
     A `path` that ends in .onnx gets ONNX, and the result is the model. Otherwise the result is a
     `jax.export.Exported`, whose `call` takes keywords and returns a dict; a `path` that ends in
-    .jaxexport gets it serialised. The input is `obs` and the output `action`. Further ones are
-    `action_mask`, `memory` and `next_memory`, and a dict's entries, such as `obs.image`.
+    .jaxexport gets it serialised. The input is `obs`, and the outputs are the greedy `action` and
+    the exploring policy's distribution. Unless `greedy`, `action` is drawn with an input `noise`.
+
+    With `wrapped`, the file is for `learner.env` as it is. `without_search` accepts the network
+    alone in place of a policy that searches.
     """
     check_export_path(path)
-    program, is_onnx = _trace(checked(learner), state), str(path).lower().endswith(".onnx")
-    result: Any = _to_onnx(program) if is_onnx else _to_exported(program)
+    is_onnx = str(path).lower().endswith(".onnx")
+    if is_onnx and not has_converter():
+        require("jax2onnx", "onnx")  # which says how to install it
+    program = _trace(checked(learner), state, greedy, wrapped, without_search)
+    if is_onnx:
+        contents = to_onnx(*program)
+        result = require("onnx", "onnx").load_from_string(contents)
+    else:
+        result = _to_exported(program)
     if path is not None:
         with files.scratch(Path(path).parent) as draft:  # a failure leaves an existing file whole
-            (draft / "file").write_bytes(
-                result.SerializeToString() if is_onnx else result.serialize()
-            )
+            (draft / "file").write_bytes(contents if is_onnx else result.serialize())
             (draft / "file").replace(path)
     return result
 
@@ -58,91 +77,137 @@ def check_export_path(path: PathLike | None) -> None:
         raise FileNotFoundError(f"there is no folder {str(Path(path).parent)!r} to save it in")
 
 
-def _trace(learner: Algorithm[Any], state: PyTree) -> _Program:
-    env, policy = acting_env(learner), as_policy(learner.policy(state, greedy=True))
-    obs = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), env.observation_space)
-    memory = jax.eval_shape(lambda: as_arrays(initial_memory(learner)))
-    shows_mask = isinstance(env, jvec.wrappers.AugmentObservation) and env is not learner.env
-    inputs = _by_name(obs if shows_mask else {"obs": obs}) | _by_name({"memory": memory})
-    outputs: list[str] = []
-    _warn_of_wrappers(learner.env)
+def has_distribution(exported: Any) -> bool:
+    """Whether what `export` returned has outputs to sample from."""
+    if isinstance(exported, jax.export.Exported):
+        names = list(jax.tree.unflatten(exported.out_tree, exported.out_avals))
+    else:
+        names = [output.name for output in exported.graph.output]
+    return not all(name.startswith(("action", "next_memory")) for name in names)
 
-    def act(*leaves: jax.Array) -> list[jax.Array]:
-        seen = jax.tree.unflatten(jax.tree.structure((obs, memory)), leaves)
-        action, remembered, _ = policy.act(jax.random.key(0), *seen)
-        named = _by_name({"action": action, "next_memory": remembered})
+
+def _trace(
+    learner: Algorithm[Any], state: PyTree, greedy: bool, wrapped: bool, without_search: bool
+) -> _Program:
+    policy, layers = learner.policy(state, greedy=True), [acting_env(learner)]
+    policy = policy if isinstance(policy, jvec.Policy) else as_policy(policy)
+    while isinstance(layers[-1], jvec.Wrapper) and not (wrapped and layers[-1] is learner.env):
+        layers.append(layers[-1].env)
+    # With no simulations, AlphaZero's policy reads the world only for what `obs` shows too.
+    perceives = not (without_search or (isinstance(policy, Searching) and not policy.simulations))
+    if perceives and isinstance(policy, Searching):
+        raise _search_refusal(learner)
+    world = _world_of(layers[0])
+    outputs: list[str] = []
+
+    def build_actor(hidden: list[tuple[World, Array]]) -> Actor:
+        actor = _as_actor(learner, policy, hidden[0][0] if perceives else None, greedy)
+        for depth, (world, key) in enumerate(hidden[1:]):
+            layer: Any = layers[0]
+            for _ in range(depth):  # by `inner`, as an outer world may set this layer's fields
+                layer, world = layer.inner(world)
+            actor = unwrap(layer, world, key, actor)
+        return actor
+
+    def decide(hidden: list[tuple[World, Array]], inputs: Inputs, memory: Memory) -> list[Array]:
+        named = _name_outputs(build_actor(hidden).decide(inputs, memory))
         outputs[:] = named
         return as_arrays(list(named.values()))
 
-    traced = jax.make_jaxpr(act)(*inputs.values())
-    plain = jax.make_jaxpr(lambda *xs: _inline(traced.jaxpr, traced.consts, xs))(*inputs.values())
-    used, _ = partial_eval.dce_jaxpr(plain.jaxpr, [True] * len(outputs), instantiate=True)
-    constants = [np.asarray(x) for x in plain.consts]
-    return _Program(jax.vmap(lambda *xs: _inline(used, constants, xs)), inputs, outputs)
+    # What a file is not given: a copy for the policy and for each wrapper, to tell who reads it.
+    hidden = [(world, jax.eval_shape(jax.random.key, 0))] * len(layers)
+    inputs = _inputs_of(layers)
+    memory = jax.eval_shape(lambda hidden: build_actor(hidden).initial_memory, hidden)
+    traced = jax.make_jaxpr(decide)(hidden, inputs, memory)
+
+    always = Inputs(False, False, False, False, obs=True)
+    is_kept = jax.tree.leaves(jax.tree.broadcast((False, always, True), (hidden, inputs, memory)))
+    jaxpr, is_used = partial_eval.dce_jaxpr(traced.jaxpr, [True] * len(outputs), is_kept)
+    reads, *given = jax.tree.unflatten(jax.tree.structure((hidden, inputs, memory)), is_used)
+    if any(jax.tree.leaves(reads[0])):
+        raise _search_refusal(learner)
+    for layer, (reads_world, reads_key) in zip(layers, reads[1:], strict=False):
+        if reads_key or any(jax.tree.leaves(reads_world)):
+            source = "random numbers" if reads_key else "the world's state"
+            raise refusal(type(layer).__name__, f"uses {source} for observations or actions")
+    names = _by_name(given[0]) | _by_name({"memory": given[1]})
+    used = list(itertools.compress(names, names.values()))
+    return _Program(core.ClosedJaxpr(jaxpr, traced.consts), used, outputs)
+
+
+def _search_refusal(learner: Algorithm[Any]) -> ValueError:
+    return ValueError(
+        f"{type(learner).__name__}'s policy searches or reads the world, which an exported file "
+        "cannot do. To export its network alone, add without_search=True, or --without-search"
+    )
+
+
+def _as_actor(learner: Algorithm[Any], policy: jvec.Policy, world: World, greedy: bool) -> Actor:
+    """The policy on the environment that it was trained for. With no `world`, it gets `obs`."""
+    env = acting_env(learner)
+
+    def decide(inputs: Inputs, memory: Memory) -> Decision:
+        obs = inputs.obs
+        if world is not None:
+            obs = policy.perceive(Probe(env, inputs, world), world, obs)
+        decision = decide_greedily(policy, obs, memory)
+        if greedy:
+            return decision
+        if decision.distribution is None:
+            raise ValueError(f"only the greedy policy of {type(learner).__name__} can be exported")
+        return decision._replace(action=draw(env.action_space, decision.distribution, inputs.noise))
+
+    return Actor(decide, as_arrays(initial_memory(learner)))
+
+
+def _world_of(env: jvec.Env) -> World:
+    if isinstance(env, HostEnv):
+        return None
+    return jax.eval_shape(lambda: as_arrays(env.reset(jax.random.key(0))))
+
+
+def _inputs_of(layers: list[jvec.Env]) -> Inputs:
+    """The shapes of all that a file for the last of `layers` may need."""
+    bare, world = layers[-1], _world_of(layers[-1])
+
+    def ask(hook: Any) -> PyTree:
+        return None if world is None else jax.eval_shape(lambda x: as_arrays(hook(x)), world)
+
+    seats = (2,) * any(isinstance(layer, jvec.wrappers.Versus) for layer in layers[:-1])
+    shows_state = any(getattr(layer, "with_global_state", False) for layer in layers[:-1])
+    return Inputs(
+        acting=ask(bare.acting),
+        action_mask=ask(bare.action_mask),
+        global_state=ask(bare.global_state) if shows_state else None,
+        noise=jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct(seats + x.shape, jnp.float32), layers[0].action_space
+        ),
+        obs=jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), bare.observation_space),
+    )
+
+
+def _name_outputs(decision: Decision) -> dict[str, Array]:
+    """A distribution's field comes first in its name, as in `probabilities.scouts`."""
+    named = _by_name({"action": decision.action, "next_memory": decision.memory})
+    for (*entry, field), x in jax.tree.leaves_with_path(decision.distribution):
+        named[_name((field, *entry))] = x
+    return named
 
 
 def _by_name(tree: PyTree) -> dict[str, Any]:
-    leaves = jax.tree.leaves_with_path(tree)
-    return {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in leaves}
+    return {_name(path): x for path, x in jax.tree.leaves_with_path(tree)}
 
 
-def _inline(jaxpr: core.Jaxpr, constants: Any, arguments: Any) -> list[Any]:
-    """Evaluate it with no nested calls, and with the plain form of what was tuned for a CPU."""
-    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *arguments], strict=True))
-
-    def read(x: Any) -> Any:
-        return x.val if isinstance(x, core.Literal) else values[x]
-
-    for equation in jaxpr.eqns:
-        primitive, params, inputs = (
-            equation.primitive,
-            equation.params,
-            [*map(read, equation.invars)],
-        )
-        if platforms := params.get("branches_platforms"):
-            inner, inputs = params["branches"][platforms.index(None)], inputs[1:]
-        elif primitive.name in ("jit", "custom_jvp_call", "custom_vjp_call"):
-            inner = params.get("jaxpr") or params["call_jaxpr"]
-        else:
-            results = primitive.bind(*inputs, **params)
-            values |= zip(
-                equation.outvars, results if primitive.multiple_results else [results], strict=True
-            )
-            continue
-        values |= zip(equation.outvars, _inline(inner.jaxpr, inner.consts, inputs), strict=True)
-    return list(map(read, jaxpr.outvars))
-
-
-def _warn_of_wrappers(env: jvec.Env) -> None:
-    layer, names = env, ("observe", "action_space")
-    while isinstance(layer, jvec.Wrapper):
-        if any(getattr(type(layer), x) is not getattr(jvec.Wrapper, x) for x in names):
-            warnings.warn(
-                f"the exported policy is for {name_of(env)}: what {type(layer).__name__} does to "
-                "observations or actions is not in the file",
-                stacklevel=4,
-            )
-        layer = layer.env
+def _name(path: tuple[Any, ...]) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")
 
 
 def _to_exported(program: _Program) -> jax.export.Exported:
-    def call(**named: jax.Array) -> dict[str, jax.Array]:
-        results = program.function(*(named[name] for name in program.inputs))
+    def call(**named: Array) -> dict[str, Array]:
+        results = jax.vmap(core.jaxpr_as_fun(program.jaxpr))(*map(named.get, program.inputs))
         return dict(zip(program.outputs, results, strict=True))
 
     batch = jax.export.symbolic_shape("batch")
-    shapes = {k: jax.ShapeDtypeStruct(batch + x.shape, x.dtype) for k, x in program.inputs.items()}
+    avals: Any = zip(program.inputs, program.jaxpr.in_avals, strict=True)
+    shapes = {name: jax.ShapeDtypeStruct(batch + x.shape, x.dtype) for name, x in avals}
     return jax.export.export(jax.jit(call), platforms=_PLATFORMS)(**shapes)
-
-
-def _to_onnx(program: _Program) -> Any:
-    jax2onnx = require("jax2onnx", "onnx")
-    logging.getLogger("jax2onnx").setLevel(logging.ERROR)
-    return jax2onnx.to_onnx(
-        lambda *inputs: tuple(program.function(*inputs)),
-        [jax.ShapeDtypeStruct(("batch", *x.shape), x.dtype) for x in program.inputs.values()],
-        model_name="policy",
-        input_names=list(program.inputs),
-        output_names=program.outputs,
-        enable_double_precision=jax.enable_x64.value,
-    )

@@ -61,20 +61,29 @@ class FrameStack(_Extended):
 
     def reset(self, key: Array) -> Stacked:
         inner = super().reset(key)
-        return Stacked(inner, self._map_leaves(self._repeat, as_arrays(self.env.observe(inner))))
+        return Stacked(inner, self.first_frames(as_arrays(self.env.observe(inner))))
 
     def step(self, key: Array, world: Stacked, action: Action) -> tuple[Stacked, Any, Any]:
+        inner, reward, terminated = super().step(key, world, action)
+        frames = self.push_frame(world.frames, as_arrays(self.env.observe(inner)))
+        return Stacked(inner, frames), reward, terminated
+
+    def observe(self, world: Stacked) -> Obs:
+        return world.frames
+
+    def first_frames(self, obs: Obs) -> Obs:
+        """The stack at the start of an episode."""
+        return self._map_leaves(self._repeat, obs)
+
+    def push_frame(self, frames: Obs, obs: Obs) -> Obs:
+        """The stack with `obs` added, and without its oldest frame."""
+
         def push(agents: Shape, frames: Array, obs: Array) -> Array:
             axis = len(agents)
             kept = jax.lax.slice_in_dim(frames, 1, None, axis=axis)
             return jnp.concatenate([kept, jnp.expand_dims(obs, axis)], axis)
 
-        inner, reward, terminated = super().step(key, world, action)
-        frames = self._map_leaves(push, world.frames, as_arrays(self.env.observe(inner)))
-        return Stacked(inner, frames), reward, terminated
-
-    def observe(self, world: Stacked) -> Obs:
-        return world.frames
+        return self._map_leaves(push, frames, obs)
 
     def _repeat(self, agents: Shape, x: Any) -> Array:
         return jnp.repeat(jnp.expand_dims(x, len(agents)), self.size, len(agents))

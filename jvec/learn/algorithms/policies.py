@@ -29,29 +29,32 @@ class Trained(Weights):
         return with_masks(env, world, obs, self.learner.env) if self.learner._has_mask() else obs
 
     def act(self, key: Array, obs: Obs, memory: Memory) -> tuple[Action, Memory, None]:
-        groups, has_mask = self.learner._groups(), self.learner._has_mask()
+        def choose(group: Group, key: Array, parts: list[Any]) -> Action:
+            if self.greedy:
+                return group.action([part.mode() for part in parts])
+            return group.action(self.learner._explore(key, parts, self.progress)[0])
+
+        groups = self.learner._groups()
+        parts, memory = self.parts(groups, obs, memory)
+        return jax.tree.map(choose, groups, keys_for(groups, key), parts), memory, None
+
+    def parts(self, groups: PyTree, obs: Obs, memory: Memory) -> tuple[PyTree, Memory]:
+        """For each group, what its actor says of each part of the action; and the next memory."""
+        has_mask = self.learner._has_mask()
         is_recurrent = any(group.is_recurrent for group in jax.tree.leaves(groups))
         if is_recurrent and memory is None:
             raise ValueError("this policy is recurrent, so pass memory=learner.initial_memory")
 
-        def act(group: Group, key: Array, params: Params, stats: Statistics, *seen: Any) -> Any:
-            obs, memory = seen
+        def run(group: Group, params: Params, stats: Statistics, obs: Obs, memory: Memory) -> Any:
             if has_mask and not (isinstance(obs, dict) and "action_mask" in obs):
                 raise ValueError("this policy needs action masks, so play it on learner.acting_env")
             obs = obs if has_mask else {"obs": obs}
             outputs, memory = group.step(params, stats, obs, {"actor": memory})
-            if self.greedy:
-                choices = [part.mode() for part in outputs["actor"]]
-            else:
-                choices, _ = self.learner._explore(key, outputs["actor"], self.progress)
-            return group.action(choices), memory["actor"]
+            return outputs["actor"], memory["actor"]
 
         remembered = memory if is_recurrent else jax.tree.map(lambda _: None, groups)
-        weights = self.params, self.statistics
-        action, remembered = per_group(
-            act, 2, groups, keys_for(groups, key), *weights, obs, remembered
-        )
-        return action, remembered if is_recurrent else memory, None
+        parts, remembered = per_group(run, 2, groups, self.params, self.statistics, obs, remembered)
+        return parts, remembered if is_recurrent else memory
 
 
 def with_masks(env: jvec.Env, world: World, obs: Obs, trained_on: jvec.Env) -> Obs:

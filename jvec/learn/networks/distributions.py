@@ -111,10 +111,16 @@ def to_action(space: jvec.Discrete | jvec.Box, choice: Array) -> Array:
     if isinstance(space, jvec.Discrete):
         return choice
     low, high = jnp.asarray(space.low, jnp.float32), jnp.asarray(space.high, jnp.float32)
-    centre = jnp.where(is_bounded(space), (high + low) / 2, 0)
-    reach = jnp.where(is_bounded(space), (high - low) / 2, 1)
+    centre, reach = centre_and_reach(space)
     action = jnp.clip(centre + reach * choice, low, high)
     return (action if space.dtype.kind == "f" else action.round()).astype(space.dtype)
+
+
+def centre_and_reach(space: jvec.Box) -> tuple[Array, Array]:
+    """A choice `x` stands for the action `centre + reach * x`."""
+    low, high = jnp.asarray(space.low, jnp.float32), jnp.asarray(space.high, jnp.float32)
+    centre = jnp.where(is_bounded(space), (high + low) / 2, 0)
+    return centre, jnp.where(is_bounded(space), (high - low) / 2, 1)
 
 
 def is_bounded(space: jvec.Box) -> Array:
