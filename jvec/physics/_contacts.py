@@ -54,22 +54,26 @@ class Contacts(Tables):
         self.is_between_moving = np.count_nonzero(self.moving_sides, 1) == 2
 
 
-def _may_lie_flat(d: Description, first: int, second: int) -> bool:
+def _may_lie_flat(d: Description, *pair: int) -> bool:
     """Whether a pair needs two contacts.
 
-    Two limbs of a robot that turn against each other about several axes are almost never parallel
-    within 1e-4 rad, unless they are written so. Most of a robot's pairs are such, and get one.
+    Most of a robot's pairs are limbs that turn against each other about several axes, or the parts
+    of one limb that curls up. Those hardly ever line up, and get one unless written side by side.
     """
-    types = d.geom_type[[first, second]]
-    if (types != CAPSULE).any():
-        return CAPSULE in types and SPHERE not in types
-    tree, bodies = tree_of(d), d.geom_bodyid[[first, second]]
-    moves = tree.moves[bodies]
-    hinges = tree.rest_axis[tree.dof_turns & (moves[0] ^ moves[1])]
-    if not moves.all(0).any() or np.allclose(np.cross(hinges, hinges[:1]), 0, atol=PARALLEL):
+    tree, geoms = tree_of(d), np.array(pair)
+    if (d.geom_type[geoms] != CAPSULE).any():
+        return CAPSULE in d.geom_type[geoms] and SPHERE not in d.geom_type[geoms]
+    moves = tree.moves[d.geom_bodyid[geoms]]
+    turns = tree.dof_turns & moves & ~moves[::-1]  # [2, dof]: what turns one and not the other
+    hinges = tree.rest_axis[turns.any(0)]
+    has_one_axis = np.allclose(np.cross(hinges, hinges[:1]), 0, atol=PARALLEL)
+    curls = len(hinges) > 1 and not turns.any(1).all()
+    if not moves.all(0).any() or (has_one_axis and not curls):
         return True
-    axes = tree.at_rest(tree.geoms).rotation[[first, second], :, 2]
-    return bool(np.linalg.norm(np.cross(*axes)) <= PARALLEL)
+    frames = tree.at_rest(tree.geoms)
+    axes, centres = frames.rotation[geoms, :, 2], frames.position[geoms]
+    overlaps = abs((centres[1] - centres[0]) @ axes[0]) < d.geom_size[geoms, 1].sum()
+    return bool(overlaps and np.linalg.norm(np.cross(*axes)) <= PARALLEL)
 
 
 contacts_of = functools.lru_cache(64)(Contacts)

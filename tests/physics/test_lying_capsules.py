@@ -63,14 +63,15 @@ def test_it_comes_to_rest_in_float32_at_mujocos_depth(support, tmp_path):
 
 
 @pytest.mark.usefixtures("x64")
-@pytest.mark.parametrize("axis", ["0 1 0", "0 0 1"])
-def test_parallel_limbs_of_one_robot(axis, tmp_path):
+@pytest.mark.parametrize(("axis", "written_at"), [("0 1 0", 0.5), ("0 0 1", 0)])
+def test_parallel_limbs_of_one_robot(axis, written_at, tmp_path):
+    """Fingers that close in one plane, and limbs that are written side by side."""
     limb = '<geom type="capsule" size="0.05" fromto="0 0 0 0.4 0 0"/>'
-    text = f"""<mujoco><worldbody><body><joint type="slide"/><geom size="0.01"/>
-        <body><joint axis="0 1 0"/>{limb}</body>
+    text = f"""<mujoco><compiler angle="radian"/><worldbody>
+        <body><joint type="slide"/><geom size="0.01"/>
+        <body euler="0 {written_at} 0"><joint axis="0 1 0"/>{limb}</body>
         <body pos="0.1 0 0.09"><joint axis="{axis}"/>{limb}</body></body></worldbody></mujoco>"""
-    model, reference = load(text, tmp_path)
-    expected = in_mujoco(reference, model.qpos0, 0, [], 0)
+    (model, reference), qpos = load(text, tmp_path), np.array([0.0, -written_at, 0])
+    expected = in_mujoco(reference, qpos, 0, [], 0)
     assert expected.ncon == 2
-    got = accelerations(model, model.qpos0, np.zeros(3))
-    np.testing.assert_allclose(got, expected.qacc, 1e-8, 1e-8)
+    np.testing.assert_allclose(accelerations(model, qpos, np.zeros(3)), expected.qacc, 1e-8, 1e-8)
