@@ -100,7 +100,16 @@ def check_allowed(subject: str, names: Iterable[Any]) -> None:
 
 @contextlib.contextmanager
 def safe_children() -> Iterator[None]:
-    """Keep a simulator's worker from importing out of the working folder as it starts."""
+    """Keep a simulator's worker from importing out of the working folder as it starts.
+
+    Until it has our path, it imports only standard modules, and `pickle` looks for Jython's `org`.
+    A simulator's own scripts would inherit the variable, so it is set only where it matters.
+    """
+    if {name.partition(".")[0] for name in os.listdir()}.isdisjoint(
+        {*sys.stdlib_module_names, "org"}
+    ):
+        yield
+        return
     before = os.environ.get("PYTHONSAFEPATH")
     os.environ["PYTHONSAFEPATH"] = "1"
     try:

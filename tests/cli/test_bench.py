@@ -25,7 +25,9 @@ def test_json(capsys):
 
 
 def test_devices_and_chunks():
-    flags = "--cpu-cores --devices 3 --chunk-size 2 --batch-sizes 7 12 --length 4 --json"
+    flags = (
+        "--cpu-cores --devices 3 --chunk-size 2 --batch-sizes 7 12 --length 4 --repeats 1 --json"
+    )
     command = [sys.executable, "-m", "jvec", "bench", "CartPole-v1", *flags.split()]
     report = json.loads(subprocess.check_output(command, timeout=200))
     assert report["device_count"] == 3
@@ -33,7 +35,7 @@ def test_devices_and_chunks():
 
 
 def test_training(capsys):
-    sizes = ["--batch-sizes", "4", str(10**12), "--length", "2", "--devices", "2"]
+    sizes = ["--batch-sizes", "4", str(10**9), "--length", "2", "--devices", "2", "--repeats", "1"]
     main(["bench", "CartPole-v1", "--train", *sizes, "--json"])
     small, huge = json.loads(capsys.readouterr().out)["results"]
     assert (small["work"], small["steps_per_second"] > 0) == ("train", True)
@@ -48,14 +50,26 @@ def test_a_sweep_has_a_row_for_every_size_even_if_it_is_too_slow(capsys):
 
 
 def test_scratch_that_does_not_fit_is_refused_before_it_is_taken(monkeypatch):
-    monkeypatch.setattr(limits, "available_bytes", lambda _: 10**8)
-    work = timing.Work(lambda size, x: (jnp.sort(x * jnp.arange(2**25))[size], None), 0, 1.0)
+    monkeypatch.setattr(limits, "available_bytes", lambda _: 5 * 10**7)
+    work = timing.Work(lambda size, x: (jnp.sort(x * jnp.arange(2**24))[size], None), 0, 1.0)
     with pytest.raises(MemoryError, match="the program needs"):
         timing.measure(work, 1, 1, 1)
 
 
 def test_table(capsys):
-    main(["bench", "Pendulum-v1", "MountainCar-v0", "--batch-sizes", "2", "--length", "2"])
+    main(
+        [
+            "bench",
+            "Pendulum-v1",
+            "MountainCar-v0",
+            "--batch-sizes",
+            "2",
+            "--length",
+            "2",
+            "--repeats",
+            "1",
+        ]
+    )
     lines = capsys.readouterr().out.splitlines()
     assert "JAX" in lines[0]
     assert [line.split()[0] for line in lines[1:]] == [

@@ -130,6 +130,7 @@ def test_toml_from_windows(write):
         ("[env]\nmasscart = 2", r"has a table \[env\]"),
         ("num_envs = 4\nnum-envs = 8", "gives num_envs twice"),
         ("[env_options]\nmax_steps = 4\nmax-steps = 8", "gives max_steps twice"),
+        ('[env_options]\ngravity = "9.5"', "gravity must be"),
         ("out = 3", "out must be a string"),
         ('anneal = "no"', "anneal must be True or False"),
         ("[env_options]\nseed = 1", "CartPole has no parameter 'seed'"),

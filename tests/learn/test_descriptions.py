@@ -38,7 +38,7 @@ class Scale:
         return self.factor * reward
 
 
-def times(reward, factor):
+def times(reward, factor=1, key=None):
     return reward * factor
 
 
@@ -91,6 +91,7 @@ MAKERS = {
     "env.function.factor  ": lambda n: shaped(Scale(n).apply),
     "env.function.n ": lambda n: shaped(jax.jit(lambda reward: n * reward)),
     "env.function.table": lambda n: shaped(lambda r, table=jnp.arange(20) * n: table[1] * r),  # noqa: B008
+    "env.function.key": lambda n: shaped(functools.partial(times, key=jax.random.key(n))),
     "env.function": lambda n: shaped((lambda r: 2 * r) if n == 2 else (lambda r: 3 * r)),
     "env.function ": lambda n: shaped(jnp.tanh if n == 2 else jnp.sign),
     "env.function.args.factor": lambda n: with_arguments(factor=n),

@@ -174,9 +174,9 @@ def _as_text(value: Any) -> str | None:
         return str(value)
     if isinstance(value, set | frozenset):
         return ", ".join(sorted(str(_as_text(item)) for item in value))
+    if is_key(value) and not is_traced(value):
+        return _as_text(jax.random.key_data(value).ravel().tolist())
     if isinstance(value, jax.Array | np.ndarray | np.generic) and not is_traced(value):
-        if is_key(value):
-            return hashlib.sha256(np.asarray(jax.random.key_data(value))).hexdigest()[:8]
         is_real = jax.dtypes.issubdtype(value.dtype, np.floating) or value.dtype.kind in "biu"
         return summarise(np.asarray(value, np.float64)) if is_real else str(value.shape)
     if isinstance(value, tuple | list) and all(isinstance(x, _PLAIN) for x in value):
