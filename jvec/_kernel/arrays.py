@@ -77,10 +77,12 @@ def _compare(_: Context, op: Op, x: Tensor, y: Tensor) -> Tensor:
 
 
 @_rule
-def _fma(_: Context, op: Op, x: Tensor, y: Tensor, addend: Tensor) -> Tensor:
+def _fma(context: Context, op: Op, x: Tensor, y: Tensor, addend: Tensor) -> Tensor:
     negated = op.attributes["negated"]
     if negated != "product" and elementwise.is_zero(addend):
         return x * y
+    if negated and op.attributes["has_two_products"] and not context.graph.is_sparse:
+        return addend - x * y if negated == "product" else x * y - addend  # so equal ones cancel
     return apply("multiply_add", x.dtype, x, y, addend, value=negated)
 
 

@@ -98,15 +98,15 @@ def _multiply_add(
 ) -> Node:
     """`x * y + addend`, with one of the two `negated`, and rounded once where that is safe.
 
-    It is not if the addend was computed from the same product, as in `x * y - floor(x * y)`, or is
-    another product that is subtracted. What should cancel would leave the error of rounding.
+    It is not if the addend was computed from the same product, as in `x * y - floor(x * y)`. What
+    should cancel would leave the error of rounding.
     """
-    if not graph.is_sparse:
-        product = graph.find("multiply", dtype, max(x.size, y.size), sorted((x, y), key=_rank))
-        if (negated and addend.op == "multiply") or (product and _reads(addend, product)):
-            terms = apply(graph, "multiply", dtype, x, y), addend
-            op = "subtract" if negated else "add"
-            return apply(graph, op, dtype, *(terms[::-1] if negated == "product" else terms))
+    product = graph.find("multiply", dtype, max(x.size, y.size), sorted((x, y), key=_rank))
+    if product and not graph.is_sparse and _reads(addend, product):
+        terms = [apply(graph, "multiply", dtype, x, y), addend][
+            :: -1 if negated == "product" else 1
+        ]
+        return apply(graph, "subtract" if negated else "add", dtype, *terms)
     x = apply(graph, "negate", dtype, x) if negated == "product" else x
     addend = apply(graph, "negate", dtype, addend) if negated == "addend" else addend
     return apply(graph, "fma", dtype, x, y, addend)

@@ -196,7 +196,7 @@ def _fuse_products(block: Block, uses: collections.Counter[int]) -> None:
 
     Left to LLVM, the choice would depend on the code around it, and so would the results.
     """
-    products = {}
+    products, multiplied = {}, {op.results[0] for op in block.ops if op.name == "multiply"}
     for op in block.ops:
         for region in op.regions * (op.name != "call"):
             _fuse_products(region, uses)
@@ -206,7 +206,8 @@ def _fuse_products(block: Block, uses: collections.Counter[int]) -> None:
             side = int(op.operands[0] not in products)
             product = products.pop(op.operands[side])
             negated = ("addend", "product")[side] if op.name == "subtract" else None
-            op.name, op.attributes = "fma", {"negated": negated}
+            op.attributes = {"negated": negated, "has_two_products": multiplied >= {*op.operands}}
+            op.name = "fma"
             op.operands = [*product.operands, op.operands[1 - side]]
             product.name = "fused"
     block.ops[:] = [op for op in block.ops if op.name != "fused"]

@@ -125,6 +125,16 @@ def test_the_division_of_steps_changes_no_bit(id):
         assert_same(step, index(whole, t), 0)
 
 
+def test_a_product_in_the_policy_changes_no_bit_of_the_step():
+    class Spring(Walk):
+        def step(self, key, world, action):
+            return world | {"position": 0.7 * world["position"] - action}, 0.0, False
+
+    state = jvec.reset(Spring(), 0, 40)
+    traj = jvec.rollout(Spring(), lambda key, obs: 0.3 * obs["position"], state, 1)[1]
+    assert_same(jvec.step(Spring(), state, traj.action[0])[1], index(traj, 0), 0)
+
+
 @pytest.mark.parametrize("has_network", [False, True])
 def test_parameters_for_each_world(has_network):
     scales = jnp.array([0.5, 1.0, 3.0])
