@@ -80,7 +80,7 @@ def fold(op: str, dtype: DType, *values: np.ndarray) -> np.ndarray | None:
 def apply(graph: Graph, op: str, dtype: DType, *args: Node, value: Any = None) -> Node:
     """The node for `op` of `args`."""
     if op == "multiply_add":
-        return _multiply_add(graph, dtype, *args, negated=value)
+        return _multiply_add(graph, dtype, value, *args)
     if all(arg.op == "constant" for arg in args):
         result = fold(op, dtype, *(arg.value for arg in args))
         if result is not None:
@@ -94,7 +94,7 @@ def apply(graph: Graph, op: str, dtype: DType, *args: Node, value: Any = None) -
 
 
 def _multiply_add(
-    graph: Graph, dtype: DType, x: Node, y: Node, addend: Node, negated: str | None
+    graph: Graph, dtype: DType, negated: str | None, x: Node, y: Node, addend: Node
 ) -> Node:
     """`x * y + addend`, with one of the two `negated`, and rounded once where that is safe.
 
