@@ -123,7 +123,7 @@ def _segment_and_cylinder(
     it at the same depth.
     """
     firsts = np.flatnonzero(end >= 0)  # a pair's two contacts share one search
-    found = nearest_to_cylinder(*(Shapes(*(x[firsts] for x in s)) for s in (segment, cylinder)))
+    found = nearest_to_cylinder(segment.some(firsts), cylinder.some(firsts))
     nearest, outward, length = (pick(x, np.cumsum(end >= 0) - 1) for x in found)
     distance, rise = length - segment.radius, dot(outward, cylinder.axis)
     cosine = dot(segment.axis, cylinder.axis)
@@ -144,7 +144,10 @@ def _segment_and_cylinder(
     gaps = dot(ends - cylinder.centre, up) - cylinder.half_length + margin / 2
     is_level = (end != 0) & (abs(cosine) < _FLAT) & (abs(rise) > _FACING)
     on_cap = is_level & is_over & (gaps.min(0) <= margin)
-    gap, at_end = jnp.where(end > 0, *gaps), jnp.where(end[:, None] > 0, *ends)
+    gap, at_end = (
+        jnp.where(end > 0, gaps[0], gaps[1]),
+        jnp.where(end[:, None] > 0, ends[0], ends[1]),
+    )
     return _gaps(
         jnp.where(on_cap, gap, distance),
         jnp.where(on_cap[:, None], at_end + up * (margin - gap)[:, None] / 2, point),

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jvec.extend import vary_like
-from jvec.physics._spatial import clip, cross, dot, normalize
+from jvec.physics._spatial import clip, cross, dot, normalize, pick
 
 _X = np.array([1, 0, 0], np.float32)
 _SAMPLES = 16  # of a quarter turn, before bisection
@@ -22,6 +22,10 @@ class Shapes(NamedTuple):
     axis: Array
     radius: np.ndarray
     half_length: np.ndarray
+
+    def some(self, index: np.ndarray) -> "Shapes":
+        centre, axis = pick(self.centre, index), pick(self.axis, index)
+        return Shapes(centre, axis, self.radius[index], self.half_length[index])
 
 
 def nearest_to_cylinder(segment: Shapes, cylinder: Shapes) -> tuple[Array, Array, Array]:
