@@ -25,7 +25,7 @@ from jvec._core.hints import sparse, zeros_are_free
 from jvec._core.limits import available_bytes, check_bytes, count_bytes
 from jvec._core.loading import load_object, plugins, require
 from jvec._core.mapping import direct_step, map_worlds
-from jvec._core.node import Node, check_field_names
+from jvec._core.node import Node, check_field_names, public_fields
 from jvec._core.parameters import prepare, prepare_fields
 from jvec._core.policy import PolicyLike, as_policy
 from jvec._core.registry import ids_of, is_env_id
@@ -85,6 +85,7 @@ __all__ = [  # noqa: RUF022 (by subject)
     "is_key",
     "is_traced",
     "pair_leaves",
+    "public_fields",
     "saturating_cast",
     "select",
     "to_device",

@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import tyro
 
 from jvec._cli.parsing import redeclare
+from jvec.extend import public_fields
 from jvec.learn._registry import ALGORITHMS
 
 _METAVARS = {tuple: "INT [INT ...]", bool: "{true,false}", int: "INT", float: "FLOAT"}
@@ -29,8 +30,8 @@ def _declare(taken: list[str]) -> Any:
     """The flags take text, so that "not given" differs from None."""
     owners: dict[str, dict[str, Any]] = {}
     for name, entry in ALGORITHMS.items():
-        for field in dataclasses.fields(entry.cls):
-            if field.name not in taken and not field.metadata.get("only_trains"):
+        for field in public_fields(entry.cls):
+            if field.name not in taken and not field.metadata.keys() & {"only_trains", "no_flag"}:
                 owners.setdefault(field.name, {})[name] = field
     fields = []
     for option, users in owners.items():

@@ -83,10 +83,11 @@ def may_change(function: Any) -> bool:
 
 
 def holds_tracers(function: Any) -> bool:
-    """Whether it closes over a traced value."""
+    """Whether it closes over a traced value, or is bound to one."""
     cells = getattr(function, "__closure__", None) or ()
+    bound = function, getattr(function, "__self__", None), getattr(function, "args", None)
     try:
-        return is_traced([cell.cell_contents for cell in cells])
+        return is_traced([bound, *(cell.cell_contents for cell in cells)])
     except ValueError:  # a variable with no value yet, or a dict that JAX cannot sort
         return False
 

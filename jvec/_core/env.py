@@ -1,8 +1,7 @@
 """The base class of environments."""
 
 import dataclasses
-import inspect
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +26,6 @@ class Env(Node):
     """Steps after which an episode is truncated. None means no limit."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        _declare_overridden_fields(cls)
         if "observe" in vars(cls) and "fully_observed" not in vars(cls):
             cls.fully_observed = False  # type: ignore[assignment, method-assign]
         super().__init_subclass__(**kwargs)
@@ -128,27 +126,3 @@ def name_of(env: Env) -> str:
     values = (getattr(env, field.name) for field in dataclasses.fields(env))
     inner = ", ".join(name_of(value) for value in values if isinstance(value, Env))
     return f"{type(env).__name__}({inner})" if inner else type(env).__name__
-
-
-def _declare_overridden_fields(cls: type[Env]) -> None:
-    """Make a new default for an inherited field do what it looks like.
-
-    Dataclasses ignore `max_steps = 200` without an annotation, and forget that a redeclared field
-    was static or bounded.
-    """
-    annotations = inspect.get_annotations(cls)
-    for inherited in dataclasses.fields(cls):
-        name = inherited.name
-        if name not in vars(cls):
-            continue
-        if isinstance(vars(cls)[name], property):
-            annotations[name] = ClassVar  # derived, so no longer a field
-            continue
-        annotations.setdefault(name, inherited.type)
-        if not isinstance(vars(cls)[name], dataclasses.Field):
-            setattr(
-                cls, name, dataclasses.field(default=vars(cls)[name], metadata=inherited.metadata)
-            )
-        if name == "max_steps" and next(iter(annotations)) != name:
-            vars(cls)[name].kw_only = True  # it would otherwise take the first positional argument
-    cls.__annotations__ = annotations

@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 from flax import serialization, struct
@@ -20,6 +21,7 @@ class Node(struct.PyTreeNode):
     """
 
     def __init_subclass__(cls, **options: Any) -> None:
+        _declare_overridden_fields(cls)
         dataclasses.dataclass(**{"frozen": True, **options})(cls)
         cls._flax_dataclass = True  # type: ignore[attr-defined]  # flax leaves it as it is
         fields = dataclasses.fields(cls)
@@ -55,6 +57,30 @@ class Node(struct.PyTreeNode):
         )
 
 
+def _declare_overridden_fields(cls: type[Node]) -> None:
+    """Make a new default for an inherited field do what it looks like.
+
+    Dataclasses ignore `max_steps = 200` without an annotation, and forget that a redeclared field
+    was static or bounded.
+    """
+    annotations = inspect.get_annotations(cls)
+    bases = filter(dataclasses.is_dataclass, reversed(cls.__bases__))
+    for name, inherited in {x.name: x for base in bases for x in dataclasses.fields(base)}.items():
+        if name not in vars(cls):
+            continue
+        if isinstance(vars(cls)[name], property):
+            annotations[name] = ClassVar  # derived, so no longer a field
+            continue
+        annotations.setdefault(name, inherited.type)
+        if not isinstance(vars(cls)[name], dataclasses.Field):
+            setattr(
+                cls, name, dataclasses.field(default=vars(cls)[name], metadata=inherited.metadata)
+            )
+        if name == "max_steps" and next(iter(annotations)) != name:
+            vars(cls)[name].kw_only = True  # it would otherwise take the first positional argument
+    cls.__annotations__ = annotations
+
+
 def _replace(node: Node, **changes: Any) -> Any:
     """A copy with other values in some fields."""
     check_field_names(type(node), changes)
@@ -69,7 +95,13 @@ def check_field_names(cls: type[Any], names: Iterable[str]) -> None:
     known = [field.name for field in dataclasses.fields(cls)]
     for name in names:
         if name not in known:
-            raise TypeError(f"{cls.__name__} has no parameter {name!r}. {suggest(name, known)}")
+            shown = [field.name for field in public_fields(cls)]
+            raise TypeError(f"{cls.__name__} has no parameter {name!r}. {suggest(name, shown)}")
+
+
+def public_fields(node: Any) -> list[dataclasses.Field[Any]]:
+    """The fields of a dataclass that users set. jvec hides its own with `_` and `repr=False`."""
+    return [x for x in dataclasses.fields(node) if x.init and (x.repr or x.name[0] != "_")]
 
 
 def is_static(field: dataclasses.Field[Any]) -> bool:

@@ -1,6 +1,6 @@
 """Training with the environment, the policy and the optimiser in one compiled program."""
 
-from jvec.learn import curricula, replay
+from jvec.learn import curricula, networks, replay
 from jvec.learn._export import export
 from jvec.learn._protocol import Algorithm, evaluate
 from jvec.learn._registry import list_algorithms, make, register
@@ -24,6 +24,7 @@ from jvec.learn.algorithms import (
     AlphaZero,
     Learner,
     OffPolicyState,
+    Sample,
     TrainState,
 )
 
@@ -38,6 +39,7 @@ __all__ = [
     "CheckpointError",
     "Learner",
     "OffPolicyState",
+    "Sample",
     "TrainState",
     "curricula",
     "evaluate",
@@ -47,6 +49,7 @@ __all__ = [
     "load",
     "load_config",
     "make",
+    "networks",
     "open_run",
     "plot_runs",
     "read_metrics",

@@ -19,7 +19,7 @@ from jvec.learn._export_wrappers import Actor, Inputs, Probe, refusal, unwrap
 from jvec.learn._protocol import Algorithm, acting_env, checked, initial_memory
 from jvec.learn._storage import files
 from jvec.learn._storage.files import PathLike
-from jvec.learn.algorithms.alphazero import Searching
+from jvec.learn.algorithms.searching import Searching
 from jvec.typing import Memory, PyTree, World
 
 _PLATFORMS = "cpu", "cuda", "tpu"

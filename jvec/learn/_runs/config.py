@@ -14,7 +14,7 @@ import optax
 from flax import linen
 
 import jvec
-from jvec.extend import ids_of, is_key, is_traced
+from jvec.extend import ids_of, is_key, is_traced, public_fields
 from jvec.interop.host import HostEnv
 from jvec.learn import curricula
 from jvec.learn._own_code import path_of, source_of
@@ -82,8 +82,7 @@ def describe(value: Any) -> Any:
             return entry | {"settings": {"shapes": str(shapes)}}
         return entry
 
-    cls, fields = type(value), dataclasses.fields(value)
-    names = [field.name for field in fields if field.init and field.name != "_alive"]
+    cls, names = type(value), [field.name for field in public_fields(value)]
     if isinstance(value, linen.Module):
         names = [name for name in names if name not in ("parent", "name")]
     options = {name: describe(getattr(value, name)) for name in names}

@@ -3,12 +3,12 @@
 from jvec.learn._registry import register
 from jvec.learn.algorithms import presets
 from jvec.learn.algorithms.alphazero import AlphaZero
-from jvec.learn.algorithms.base import Learner, TrainState
 from jvec.learn.algorithms.dqn import DQN
-from jvec.learn.algorithms.off_policy import OffPolicyState
+from jvec.learn.algorithms.learner import Learner
 from jvec.learn.algorithms.ppo import PPO
 from jvec.learn.algorithms.pqn import PQN
 from jvec.learn.algorithms.sac import SAC
+from jvec.learn.algorithms.state import OffPolicyState, Sample, TrainState
 from jvec.learn.algorithms.td3 import TD3
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "AlphaZero",
     "Learner",
     "OffPolicyState",
+    "Sample",
     "TrainState",
 ]
 

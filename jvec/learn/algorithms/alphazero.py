@@ -1,79 +1,48 @@
 """Gumbel AlphaZero: play by search, then teach the network what the search found."""
 
-import dataclasses
-import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
-from flax import struct
 from jax import Array
 
 import jvec
 from jvec import parameter, search
-from jvec.extend import (
-    MAX_COUNT,
-    Devices,
-    Node,
-    as_keys,
-    check_bytes,
-    count_bytes,
-    name_of,
-    require,
-)
-from jvec.interop.host import HostEnv
+from jvec.extend import MAX_COUNT, count_bytes, require
 from jvec.learn import replay
-from jvec.learn._protocol import checked, count_updates
-from jvec.learn.algorithms import blow_ups, budget, optimizers
-from jvec.learn.algorithms.base import summarise
-from jvec.learn.networks.layers import ActionHead, Torso, ValueHead, as_layers, count_activations
-from jvec.typing import Action, Memory, Metrics, Obs, Params, PyTree, World
-from jvec.wrappers import AugmentObservation
+from jvec.learn.algorithms.learner import Learner
+from jvec.learn.algorithms.searching import Found, Searching, SelfPlay, seen_by_mover
+from jvec.learn.algorithms.state import OffPolicyState, Sample, TrainState, blank_step
+from jvec.learn.networks import ActionHead, Apply, Group, Output, ValueHead
+from jvec.learn.networks.modules import AsLinen
+from jvec.typing import Metrics, Obs, Params
 
 _EDGE_BYTES = 24  # mctx keeps six numbers for each action of each node
+_STORED = "reward", "terminated", "truncated", "done", "t", "episode", "extras"
 
 
-class AlphaZeroState(struct.PyTreeNode):
-    params: Params
-    optimiser: PyTree
-    worlds: jvec.State
-    buffer: replay.Buffer
-    key: Array
-    updates: Array
-
-
-class Found(NamedTuple):
-    """What one search saw and concluded."""
-
-    position: search.Position
-    weights: Array
-    """`[action]`: the improved policy."""
-    value: Array
-    """For the player to move."""
-
-
-class AlphaZero(Node):
+class AlphaZero(Learner, kw_only=True):
     """For one agent, or for a zero-sum game of perfect information in which two take turns.
 
     The environment must be `fully_observed`. It needs the extra `mctx`.
     """
 
-    env: jvec.Env
-    _: dataclasses.KW_ONLY
-    total_frames: int = parameter(1_000_000, at_least=1, static=True)
-    num_envs: int = parameter(256, at_least=1, at_most=MAX_COUNT, static=True)
-    rollout_length: int = parameter(16, at_least=1, at_most=MAX_COUNT, static=True)
+    num_envs: int = 256
+    rollout_length: int = 16
+    learning_rate: float = 2e-3
+    max_gradient_norm: float = 10.0
+    hidden: tuple[int, ...] = (256, 256)
+    channels: tuple[int, ...] = ()
+    frames_as_depth: bool = False
+    activation: str = "relu"
+    layer_norm: bool = True
+    normalize_observations: bool = False
     simulations: int = parameter(16, at_least=1, at_most=10_000, static=True)
     """Positions that a search visits for each move in training."""
     play_simulations: int = parameter(64, at_least=0, at_most=10_000, static=True)
     """The same for the trained policy. With 0, the network chooses alone."""
-    hidden: tuple[int, ...] = parameter((256, 256), static=True)
-    channels: tuple[int, ...] = parameter((), static=True)
-    learning_rate: float = parameter(2e-3, at_least=0)
-    max_gradient_norm: float = parameter(10.0, above=0)
-    gamma: float = parameter(0.99, at_least=0, at_most=1)
     lam: float = parameter(0.7, at_least=0, at_most=1)
     buffer_size: int = parameter(2**17, at_least=1, static=True)
     gradient_steps: int = parameter(32, at_least=1, at_most=MAX_COUNT, static=True)
@@ -81,264 +50,94 @@ class AlphaZero(Node):
     random_move_chance: float = parameter(0.05, at_least=0, at_most=1)
     """Of a random legal move in training, which leads to positions that good play avoids."""
 
-    def __post_init__(self) -> None:
-        for name in ("hidden", "channels"):
-            object.__setattr__(self, name, as_layers(name, getattr(self, name)))
-
-    @property
-    def frames_per_update(self) -> int:
-        return self.num_envs * self.rollout_length
-
-    @property
-    def acting_env(self) -> jvec.Env:
-        """`env`, showing its action masks if it has any."""
-        mask = jax.eval_shape(lambda: self.env.action_mask(self.env.reset(jax.random.key(0))))
-        return self.env if mask is None else AugmentObservation(self.env)
-
     def check(self) -> None:
         """Refuse what cannot be searched, and options that do not fit together."""
         require("mctx", "mctx")
-        if isinstance(self.env, HostEnv):
+        if not self._source().is_pure:
             raise ValueError("AlphaZero searches copies of a world, which a host simulator lacks")
-        self._model().check()
+        if self.curriculum is not None:
+            raise ValueError("AlphaZero takes no curriculum")
+        super().check()
+        search.Model(self.env, None).check()  # type: ignore[arg-type]
         if self.buffer_size < self.frames_per_update:
-            raise ValueError(
-                f"buffer_size must hold a rollout of {self.frames_per_update:,} frames"
-            )
+            raise ValueError(f"buffer_size must hold a rollout, {self.frames_per_update:,} frames")
 
-    def init(self, key: Any) -> AlphaZeroState:
-        """Fresh weights and worlds, from a key or an integer seed."""
-        return _init(checked(self), as_keys(key))
-
-    def update(
-        self, state: AlphaZeroState, *, devices: Devices | None = None
-    ) -> tuple[AlphaZeroState, Metrics]:
-        """Play one rollout, and take the gradient steps."""
-        if devices is not None:
-            raise ValueError("AlphaZero trains on one device, so leave out devices")
-        result = _update(checked(self), state)
-        budget.check_left(state.updates, 1, count_updates(self))
-        return result
-
-    def policy(self, state: AlphaZeroState, *, greedy: bool = True) -> jvec.Policy:
+    def policy(self, state: TrainState, *, greedy: bool = True) -> Searching:
         """It searches `play_simulations` positions. Unless `greedy`, it adds the Gumbel noise."""
-        return Searching(self._model(), state.params, 0.0, self.play_simulations, greedy)
+        plain = super().policy(state, greedy=greedy)
+        return Searching(**vars(plain), simulations=self.play_simulations)
 
-    def _model(self) -> search.Model:
-        spaces = tuple(jax.tree.leaves(self.env.observation_space))
-        one_hots = tuple(getattr(space, "n", None) for space in spaces)
-        actions = getattr(self.env.action_space, "n", 0)
-        network: Any = _Network(one_hots, actions, self.hidden, self.channels)
-        return search.Model(self.env, network, self.gamma)
+    def make_model(self, group: Group) -> nn.Module:
+        torso = self.make_torso(group, self.hidden)
+        torso = torso if isinstance(torso, nn.Module) else AsLinen(group.module(torso))
+        return _SharedTorso(torso, group.action_parts)
 
-    def _optimiser(self, updates: Any = 0) -> Any:
-        rate = self.learning_rate * jnp.maximum(1 - updates / count_updates(self), 0)
-        return optimizers.assemble(None, rate, self.max_gradient_norm)
+    def improve(
+        self, state: OffPolicyState, traj: jvec.Step, group: Group
+    ) -> tuple[OffPolicyState, Metrics]:
+        unstored = dict.fromkeys(vars(traj).keys() - _STORED)
+        state = state.replace(
+            buffer=replay.add(state.buffer, traj.replace(**unstored)),
+            moments=group.count_inputs(state.moments, traj),
+        )
+
+        def step(carry: Any, key: Array) -> tuple[Any, Metrics]:
+            found = replay.sample(state.buffer, key, self.batch_size).extras
+            context = seen_by_mover(found.position)
+            obs, counts = context.pop("obs"), found.weights.any(-1)  # 0 if it blew up
+            batch = Sample(obs, None, None, None, counts, context, target=found.value)
+            batch = batch.replace(search_weights=found.weights)
+            after, metrics = self.descend(self.loss, state.replace(**carry), batch, group)
+            return {name: getattr(after, name) for name in carry}, jax.tree.map(batch.mean, metrics)
+
+        keys = jvec.random.split(state.key, 1 + self.gradient_steps)
+        carry = {name: getattr(state, name) for name in ("params", "optimiser", "custom")}
+        carry, metrics = jax.lax.scan(step, carry, keys[1:])
+        return state.replace(**carry, key=keys[0]), jax.tree.map(jnp.mean, metrics)
+
+    def loss(self, params: Params, sample: Sample, apply: Apply) -> tuple[Array, Metrics]:
+        """The loss of one position, and its metrics."""
+        out = apply(params, sample.obs)
+        logits = out.policy.parts[0].logits[0]
+        policy_loss = optax.softmax_cross_entropy(logits, sample.search_weights)
+        value_loss = optax.l2_loss(out.value, sample.target)
+        return policy_loss + 2 * value_loss, {"policy_loss": policy_loss, "value_loss": value_loss}
+
+    def _explorer(self, state: TrainState) -> SelfPlay:
+        weights = state.params, state.moments, self.progress(state)
+        return SelfPlay(self, *weights, False, self.simulations, self.random_move_chance)
+
+    def _start(self, state: TrainState, group: Group) -> OffPolicyState:
+        like = blank_step(group, 1, self.num_envs)
+        positions = search.Model(self.env, None).positions(state.worlds.world)  # type: ignore[arg-type]
+        positions = jax.tree.map(lambda x: x[None], positions)
+        found = Found(positions, positions.legal.astype("f"), positions.player.astype("f"))
+        reward = state.worlds.episode_return[None]
+        like = like.replace(reward=reward, truncated=like.done, extras=found)
+        like = like.replace(**dict.fromkeys(vars(like).keys() - _STORED))
+        return OffPolicyState(
+            **vars(state), targets=None, buffer=replay.init(like, self.buffer_size)
+        )
+
+    def _errors(self, state: TrainState, traj: jvec.Step, group: Group) -> Array:
+        found = traj.extras
+        value = group.apply(state.params, state.moments, seen_by_mover(found.position))[0].value
+        errors = (found.value - value).reshape(value.shape + (1,) * len(group.agents))
+        return jnp.where(traj.alive if traj.acting is None else traj.acting, errors, 0)
+
+    def _working_bytes(self, state: TrainState, inputs: int, activations: int, agents: int) -> int:
+        """Every world's search tree, and a batch with its activations."""
+        edges = self.num_envs * self.env.action_space.n * _EDGE_BYTES
+        trees = (self.simulations + 1) * (count_bytes(state.worlds.world) + edges)
+        return trees + (self.num_envs + 2 * self.batch_size) * (inputs + activations) // agents
 
 
-class _Layers(nn.Module):
-    actions: int
-    hidden: tuple[int, ...]
-    channels: tuple[int, ...]
+class _SharedTorso(nn.Module):
+    torso: nn.Module
+    parts: tuple[tuple[int, int | None], ...]
 
     @nn.compact
-    def __call__(self, inputs: list[Array]) -> tuple[Array, Array]:
-        features = Torso(self.hidden, self.channels, "relu", True, name="torso")(inputs)
-        (choice,) = ActionHead(((1, self.actions),), 0.01, name="policy")(features)
-        return choice.logits[0], 0.1 * ValueHead(name="value")(features)  # type: ignore[union-attr]
-
-
-class _Network(NamedTuple):
-    """Hashable, so that equal options share their compiled programs."""
-
-    one_hots: tuple[int | None, ...]  # for each leaf of the observation
-    actions: int
-    hidden: tuple[int, ...]
-    channels: tuple[int, ...]
-
-    def init(self, key: Array, obs: Obs) -> Params:
-        return _Layers(*self[1:]).init(key, self._encode(obs))["params"]
-
-    def __call__(self, params: Params, obs: Obs) -> Any:
-        return _Layers(*self[1:]).apply({"params": params}, self._encode(obs))
-
-    def _encode(self, obs: Obs) -> list[Array]:
-        pairs = zip(self.one_hots, jax.tree.leaves(obs), strict=True)
-        return [(x if n is None else jax.nn.one_hot(x, n)).astype(jnp.float32) for n, x in pairs]
-
-
-class _Seen(NamedTuple):
-    world: World
-
-
-class Searching(jvec.Policy):
-    """Given an observation alone, as when it is exported, it makes the network's own choice."""
-
-    model: search.Model
-    params: Params
-    random_move_chance: float
-    simulations: int = struct.field(pytree_node=False)
-    greedy: bool = struct.field(pytree_node=False)
-
-    def perceive(self, env: jvec.Env, world: World, obs: Obs) -> _Seen:
-        return _Seen(world)
-
-    def act(self, key: Array, obs: Any, memory: Memory) -> tuple[Action, Memory, Found | None]:
-        model, space = self.model, self.model.env.action_space
-        if not isinstance(obs, _Seen):
-            return self._without_search(obs), memory, None
-        search_key, coin_key, move_key = jvec.random.split(key, 3)
-        worlds = jax.tree.map(lambda x: x[None], obs.world)
-        root, positions = model.root(self.params, worlds), model.positions(worlds)
-        weights, value = jax.nn.softmax(root.prior_logits), root.value
-        if self.simulations:
-            _check_fully_observed(model.env)
-            result = require("mctx", "mctx").gumbel_muzero_policy(
-                self.params,
-                search_key,
-                root,
-                model,
-                self.simulations,
-                ~positions.legal,
-                gumbel_scale=float(not self.greedy),
-            )
-            action, weights = result.action[0], result.action_weights
-            summary = result.search_tree.summary()
-            value = (weights * jnp.where(summary.visit_counts > 0, summary.qvalues, value)).sum(-1)
-        elif self.greedy:
-            action = root.prior_logits[0].argmax()
-        else:
-            action = jvec.random.categorical(search_key, root.prior_logits[0])
-        any_move = jvec.random.categorical(move_key, jnp.where(positions.legal[0], 0, -jnp.inf))
-        action = jnp.where(
-            jvec.random.bernoulli(coin_key, self.random_move_chance), any_move, action
-        )
-        action = jnp.where(jnp.isnan(weights).any(), -1, action)  # NaN must not pass for a move
-        found = jax.tree.map(lambda x: x[0], Found(positions, weights, value))
-        return jnp.broadcast_to(action, space.shape).astype(jnp.int32), memory, found
-
-    def _without_search(self, obs: Obs) -> Array:
-        network: Any = functools.partial(self.model.network, self.params)
-        network = jax.vmap(network) if self.model.env.action_space.shape else network
-        if not (isinstance(obs, dict) and "action_mask" in obs):
-            return network(obs)[0].argmax(-1).astype(jnp.int32)
-        logits = jnp.where(obs["action_mask"], network(obs["obs"])[0], -1e30)
-        return logits.argmax(-1).astype(jnp.int32)
-
-
-def _check_fully_observed(env: jvec.Env) -> None:
-    """It is not in `AlphaZero.check`, so that a stored run opens on any environment."""
-    if not env.fully_observed:
-        raise ValueError(
-            f"AlphaZero's search reads the whole world, and {name_of(env)} does not say that its "
-            "agents see all of it. If they do, write `fully_observed = True` in its class; if "
-            "not, use another algorithm"
-        )
-
-
-def _check_fits(learner: AlphaZero, state: AlphaZeroState) -> None:
-    """Two states, every world's search tree, and a batch with its activations."""
-    model, worlds = learner._model(), learner.num_envs
-    network: Any = model.network
-    positions = jax.eval_shape(model.positions, state.worlds.world)
-    obs = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), positions.obs)
-    inputs = jax.eval_shape(network._encode, obs)
-    activations = 4 * count_activations(inputs, learner.hidden, learner.channels)
-    nodes = count_bytes(state.worlds.world) + worlds * network.actions * _EDGE_BYTES
-    trees = (learner.simulations + 1) * nodes + worlds * activations
-    batch = learner.batch_size * (count_bytes(inputs) + 2 * activations)
-    check_bytes(
-        2 * count_bytes(state) + trees + batch,
-        f"An update of {learner.frames_per_update:,} frames",
-        "Lower hidden, channels, num_envs, simulations, buffer_size or batch_size.",
-    )
-
-
-@jax.jit
-def _init(learner: AlphaZero, key: Array) -> AlphaZeroState:
-    weights_key, worlds_key, key = jax.random.split(key, 3)
-    worlds, model = jvec.reset(learner.env, worlds_key, learner.num_envs), learner._model()
-    network: Any = model.network
-    obs = jax.tree.map(lambda x: x[0], model.positions(worlds.world).obs)
-    params = network.init(weights_key, obs)
-    like = _stored(jax.eval_shape(_play, learner.replace(simulations=0), params, worlds)[1])
-    buffer, optimiser = replay.init(like, learner.buffer_size), learner._optimiser().init(params)
-    state = AlphaZeroState(params, optimiser, worlds, buffer, key, jnp.zeros((), jnp.int32))
-    check_bytes(count_bytes(state), "The learner's state", "Lower hidden or num_envs.")
-    return state
-
-
-@jax.jit
-def _play(learner: AlphaZero, params: Params, worlds: jvec.State) -> tuple[jvec.State, jvec.Step]:
-    """The next worlds, and the rollout, with targets in place of the searches' values."""
-
-    def record(step: jvec.Step) -> jvec.Step:
-        kept = step.replace(obs=None, next_obs=None, info=None)
-        return blow_ups.mark(step, kept, learner.env.action_space)
-
-    model = learner._model()
-    policy = Searching(model, params, learner.random_move_chance, learner.simulations, False)
-    worlds, traj = jvec.rollout(learner.env, policy, worlds, learner.rollout_length, record=record)
-    after = model.positions(worlds.world)
-    targets = _value_targets(learner, traj, after.player, model.judge(params, after)[1])
-    traj = traj.replace(extras=traj.extras._replace(value=targets))
-    traj, has_blown_up = blow_ups.leave_out(traj)
-    return blow_ups.abandon(worlds, has_blown_up), traj
-
-
-def _stored(traj: jvec.Step) -> jvec.Step:
-    return traj.replace(**dict.fromkeys(("action", "episode_return", "info", "acting", "alive")))
-
-
-def _value_targets(
-    learner: AlphaZero, traj: jvec.Step, last_player: Array, last_value: Array
-) -> Array:
-    """Lambda-returns of the searches' values, each for the player who moved.
-
-    A step that was cut off, or on which the search's choice was not made, keeps that search's own
-    value: the step after it says nothing of good play from there.
-    """
-
-    def earlier(later: Any, step: jvec.Step) -> Any:
-        (next_player, mixed), found = later, step.extras
-        player = found.position.player
-        reward, action = (x.reshape(len(player), -1) for x in (step.reward, step.action))
-        reward = jnp.take_along_axis(reward, player[:, None], 1)[:, 0].astype(jnp.float32)
-        rest = jnp.where(step.done, 0, jnp.where(next_player == player, mixed, -mixed))
-        weight = jnp.take_along_axis(found.weights, action[:, :1], 1)[:, 0]
-        is_followed = ~step.truncated & (weight >= found.weights.max(-1) / 4)
-        target = jnp.where(is_followed, reward + learner.gamma * rest, found.value)
-        target = target.astype(jnp.float32)
-        return (player, found.value + learner.lam * (target - found.value)), target
-
-    return jax.lax.scan(earlier, (last_player, last_value), traj, reverse=True)[1]
-
-
-@jax.jit
-def _update(learner: AlphaZero, state: AlphaZeroState) -> tuple[AlphaZeroState, Metrics]:
-    _check_fits(learner, state)
-    worlds, traj = _play(learner, state.params, state.worlds)
-    traj, blown_up = blow_ups.count(traj)
-    blown_up["search"] = blown_up.pop("action")  # NaN from the network would be in the loss too
-    buffer, model = replay.add(state.buffer, _stored(traj)), learner._model()
-    optimiser = learner._optimiser(state.updates.astype(jnp.float32))
-
-    def gradient_step(weights: Any, key: Array) -> tuple[Any, Metrics]:
-        found = replay.sample(buffer, key, learner.batch_size).extras
-
-        def loss(params: Params) -> tuple[Array, Metrics]:
-            logits, value = model.judge(params, found.position)
-            policy_loss = optax.softmax_cross_entropy(logits, found.weights).mean()
-            is_kept = found.weights.any(-1)  # a step that was left out has no weights
-            value_loss = (is_kept * optax.l2_loss(value, found.value)).mean()
-            total = policy_loss + 2 * value_loss
-            return total, {"loss": total, "policy_loss": policy_loss, "value_loss": value_loss}
-
-        *weights, metrics, norm = optimizers.descend(optimiser, loss, *weights)
-        return weights, metrics | {"gradient_norm": norm}
-
-    keys = jvec.random.split(state.key, 1 + learner.gradient_steps)
-    weights, metrics = jax.lax.scan(gradient_step, [state.params, state.optimiser], keys[1:])
-    metrics = jax.tree.map(jnp.mean, metrics) | summarise(traj) | {"blown_up": blown_up}
-    after = AlphaZeroState(weights[0], weights[1], worlds, buffer, keys[0], state.updates + 1)
-    return budget.spoil_if_past(after, metrics, count_updates(learner))
+    def __call__(self, obs: Obs) -> Output:
+        features = self.torso(obs)
+        policy = ActionHead(self.parts, 0.01, name="policy")(features)
+        return Output(policy, 0.1 * ValueHead(name="value")(features), features)

@@ -1,13 +1,13 @@
-"""Gradient steps, by Adam or by any optimiser of optax."""
+"""Optimisers, and what becomes of an update after the learning rate has reached zero."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import jax
 import optax
 from jax import Array
 
-from jvec.typing import Params, PyTree
+from jvec.extend import MAX_COUNT, is_traced, nan_if
+from jvec.typing import PyTree
 
 Optimizer: TypeAlias = optax.GradientTransformation | Callable[[Any], optax.GradientTransformation]
 """An optimiser, or a function that makes one from a learning rate."""
@@ -25,12 +25,18 @@ def assemble(optimizer: Optimizer | None, rate: Any, max_norm: float) -> Any:
     return optax.chain(clip, optimizer(rate) if callable(optimizer) else optimizer)
 
 
-def descend(
-    optimiser: Any, loss: Callable[[Params], tuple[Array, Any]], params: Params, state: PyTree
-) -> tuple[Params, PyTree, Any, Array]:
-    """One step down `loss`. Return the weights, the optimiser's state, `loss`'s second result and
-    the norm of the gradient."""
-    (value, results), gradients = jax.value_and_grad(loss, has_aux=True)(params)
-    for_line_searches = {"value": value, "grad": gradients, "value_fn": lambda x: loss(x)[0]}
-    steps, state = optimiser.update(gradients, state, params, **for_line_searches)
-    return optax.apply_updates(params, steps), state, results, optax.tree.norm(gradients)
+def check_budget(made: Array, wanted: int, budget: int | None) -> None:
+    """Of the counts of updates, `made` may be traced, and `budget` is None if there is no limit.
+
+    It waits for `made`. Start the update first, so that the device has work meanwhile.
+    """
+    if budget is not None and wanted > (left := budget - (0 if is_traced(made) else int(made))):
+        raise ValueError(
+            f"the learning rate reaches zero after {max(left, 0):,} more updates, so {wanted:,} "
+            "cannot be made; raise total_frames"
+        )
+
+
+def nan_past_budget(made: Array, tree: PyTree, budget: int | None) -> PyTree:
+    """A compiled update cannot raise, so one past the budget gives NaN."""
+    return tree if budget is None else nan_if(made >= min(budget, MAX_COUNT), tree)

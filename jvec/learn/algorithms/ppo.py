@@ -1,18 +1,15 @@
 """Proximal policy optimisation."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
 import jvec
 from jvec import parameter
-from jvec.interop.host import HostEnv
-from jvec.learn.algorithms.on_policy import OnPolicy, Samples
-from jvec.learn.networks.distributions import Distribution
-from jvec.learn.networks.groups import Group
-from jvec.learn.networks.layers import ActionHead, ValueHead
-from jvec.learn.networks.towers import Tower
+from jvec.learn.algorithms.on_policy import OnPolicy
+from jvec.learn.algorithms.state import Sample, TrainState
+from jvec.learn.networks import ActionHead, Apply, Group, Output, ValueHead
+from jvec.learn.networks.models import Towers
+from jvec.typing import Metrics, Params
 
 
 class PPO(OnPolicy, kw_only=True):
@@ -29,47 +26,46 @@ class PPO(OnPolicy, kw_only=True):
     initial_log_std: float = parameter(0.0, static=True)
     """Of a `Box` action's noise, in units where the box reaches from -1 to 1."""
 
-    def _towers(self, group: Group) -> dict[str, Tower]:
-        critic = self._tower(group, ValueHead(), self._sees_global_state())
+    def make_model(self, group: Group) -> Towers:
         head = ActionHead(group.action_parts, 0.01, self.initial_log_std)  # nearly uniform at first
-        return {"actor": self._tower(group, head), "critic": critic}
+        critic = self.make_tower(group, ValueHead(), central="global_state" in group.seen)
+        return Towers(actor=self.make_tower(group, head), critic=critic)
 
-    def _sees_global_state(self) -> bool:
-        return self.central_critic and not isinstance(self.env, HostEnv)  # which has one agent
+    def value(self, output: Output) -> Array:
+        if output.value is None:
+            raise ValueError("PPO needs a model whose Output has a value")
+        return output.value
 
-    def _explore(
-        self, key: Array, parts: list[Distribution], progress: Array
-    ) -> tuple[list[Array], Array]:
-        keys = [key] if len(parts) == 1 else jvec.random.split(key, len(parts))
-        choices = [part.sample(key) for part, key in zip(parts, keys, strict=True)]
-        return choices, _log_prob(parts, choices)
+    def improve(
+        self, state: TrainState, traj: jvec.Step, group: Group
+    ) -> tuple[TrainState, Metrics]:
+        def step(state: TrainState, minibatch: Sample) -> tuple[TrainState, Metrics]:
+            centred = minibatch.advantage - minibatch.mean(minibatch.advantage)
+            standard = centred / (jnp.sqrt(minibatch.mean(centred**2)) + 1e-8)
+            # One sample alone would have an advantage of 0.
+            advantage = jnp.where(minibatch.counts.sum() > 1, standard, minibatch.advantage)
+            return self.descend(self.loss, state, minibatch.replace(advantage=advantage), group)
 
-    def _value(self, outputs: dict[str, Any]) -> Array:
-        return outputs["critic"]
+        state, samples = self.make_samples(state, traj)
+        state, metrics = self.for_each_minibatch(step, state, samples)
+        # Only now, so that the epochs saw observations exactly as the rollout did.
+        return state.replace(moments=group.count_inputs(state.moments, traj)), metrics
 
-    def _losses(self, outputs: dict[str, Any], samples: Samples) -> dict[str, Array]:
-        mean, parts = samples.mean, outputs["actor"]
-        centred = samples.advantage - mean(samples.advantage)
-        standard = centred / (jnp.sqrt(mean(centred**2)) + 1e-8)
-        advantage = jnp.where(samples.alive.sum() > 1, standard, samples.advantage)  # or it is 0
-        log_ratio = jnp.where(
-            samples.alive, _log_prob(parts, samples.choices) - samples.log_prob, 0
-        )
+    def loss(self, params: Params, sample: Sample, apply: Apply) -> tuple[Array, Metrics]:
+        """The loss of one agent's step, and its metrics."""
+        out = apply(params, sample.obs)
+        log_ratio = out.policy.log_prob(sample.action) - sample.log_prob
         ratio = jnp.exp(log_ratio)
         clipped = ratio.clip(1 - self.clip, 1 + self.clip)
 
-        policy_loss = -mean(jnp.minimum(ratio * advantage, clipped * advantage))
-        value_loss = mean((outputs["critic"] - samples.target) ** 2) / 2
-        entropy: Any = sum(mean(part.entropy()) for part in parts)
-        return {
-            "loss": policy_loss + self.value_weight * value_loss - self.entropy_weight * entropy,
+        policy_loss = -jnp.minimum(ratio * sample.advantage, clipped * sample.advantage)
+        value_loss = (out.value - sample.target) ** 2 / 2
+        entropy = out.policy.entropy()
+        loss = policy_loss + self.value_weight * value_loss - self.entropy_weight * entropy
+        return loss, {
             "policy_loss": policy_loss,
             "value_loss": value_loss,
             "entropy": entropy,
-            "approx_kl": mean(ratio - 1 - log_ratio),
-            "clip_fraction": mean((ratio != clipped).astype(ratio.dtype)),
+            "approx_kl": ratio - 1 - log_ratio,
+            "clip_fraction": ratio != clipped,
         }
-
-
-def _log_prob(parts: list[Distribution], choices: list[Array]) -> Any:
-    return sum(part.log_prob(choice) for part, choice in zip(parts, choices, strict=True))

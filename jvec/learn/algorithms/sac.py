@@ -1,6 +1,5 @@
 """Soft actor-critic."""
 
-import functools
 from typing import Any
 
 import jax.numpy as jnp
@@ -8,16 +7,16 @@ from jax import Array
 
 import jvec
 from jvec import parameter
-from jvec.learn.algorithms.off_policy import Lesson, Networks, follow
-from jvec.learn.algorithms.optimizers import descend
-from jvec.learn.algorithms.twin_critics import TwinCritics, critic_loss, critics_of, least_value
-from jvec.learn.networks.distributions import SquashedGaussian
-from jvec.learn.networks.groups import Group
-from jvec.learn.networks.towers import Tower
-from jvec.typing import Params
+from jvec.learn.algorithms.actor_critic import CRITICS, actor_and_critics, draw_noise
+from jvec.learn.algorithms.off_policy import OffPolicy, follow
+from jvec.learn.algorithms.state import OffPolicyState, Sample, TrainState
+from jvec.learn.networks import Apply, Group, Joint
+from jvec.learn.networks.distributions import UniformAtFirst
+from jvec.learn.networks.models import Towers
+from jvec.typing import Metrics, Params
 
 
-class SAC(TwinCritics, kw_only=True):
+class SAC(OffPolicy, kw_only=True):
     """SAC with two critics, and a temperature that is tuned towards a target entropy."""
 
     initial_temperature: float = parameter(1.0, above=0)
@@ -25,62 +24,66 @@ class SAC(TwinCritics, kw_only=True):
     target_entropy: float = parameter(-1.0)
     """For each component of the action, in units where its box reaches from -1 to 1."""
 
-    def _towers(self, group: Group) -> dict[str, Tower]:
-        return self._towers_with(group, is_random=True)
+    def make_model(self, group: Group) -> Towers:
+        return actor_and_critics(self, group, is_random=True)
 
-    def _initial_networks(self, params: Params) -> Networks:
-        params |= {"log_temperature": jnp.log(jnp.asarray(self.initial_temperature, jnp.float32))}
-        parts = {"actor": params["actor"], "critics": critics_of(params)}
-        parts["temperature"] = params["log_temperature"]
-        optimiser = {name: self._optimiser().init(part) for name, part in parts.items()}
-        return Networks(params, parts["critics"], optimiser)
+    def explore(self, policy: Joint, progress: Array) -> UniformAtFirst:
+        return UniformAtFirst(policy, self.is_warming_up(progress))
 
-    def _explore(self, key: Array, parts: list[Any], progress: Array) -> tuple[list[Array], None]:
-        keys = jvec.random.split(key)
-        return self._at_first(keys[0], _sample(keys[1], parts)[0], progress), None
+    def gradient_step(
+        self, state: OffPolicyState, batch: Sample, group: Group, key: Array, count: Array
+    ) -> tuple[OffPolicyState, Metrics]:
+        keys, temperature = jvec.random.split(key), jnp.exp(state.params["log_temperature"])
 
-    def _improve(
-        self, networks: Networks, lesson: Lesson
-    ) -> tuple[Networks, dict[str, Array], Array]:
-        (params, targets, states), batch = networks, lesson.batch
-        step, keys = functools.partial(descend, lesson.optimiser), jvec.random.split(lesson.key)
-        temperature = jnp.exp(params["log_temperature"])
-
-        choices, log_prob = _sample(keys[0], lesson.apply("actor", params["actor"], batch.next_obs))
-        next_value = least_value(lesson, targets, batch.next_obs, choices) - temperature * log_prob
+        later, _ = group.apply(state.params, state.moments, batch.next_seen)
+        action, log_prob = later.policy.from_noise(draw_noise(keys[0], batch))
+        values, _ = group.apply(state.targets, state.moments, batch.next_seen, action=action)
+        next_value = jnp.minimum(*values.value) - temperature * log_prob
         target = batch.reward + batch.discount * next_value
-        critics, critics_state, (metrics, errors), critics_norm = step(
-            functools.partial(critic_loss, lesson, target), critics_of(params), states["critics"]
-        )
+        batch = batch.replace(target=target, noise=draw_noise(keys[1], batch))
 
-        def actor_loss(actor: Params) -> tuple[Array, tuple[Array, Array]]:
-            choices, log_prob = _sample(keys[1], lesson.apply("actor", actor, batch.obs))
-            value = least_value(lesson, critics, batch.obs, choices)
-            loss = batch.mean(temperature * log_prob - value)
-            return loss, (loss, batch.mean(-log_prob))
+        state, critics = self.descend(self.critic_loss, state, batch, group, "critics")
+        state, actor = self.descend(self.actor_loss, state, batch, group, "actor")
 
-        actor, actor_state, (loss, entropy), norm = step(
-            actor_loss, params["actor"], states["actor"]
-        )
+        wanted = self.target_entropy * sum(size for size, _ in group.action_parts)
+        excess = (batch.mean(actor["entropy"]) - wanted).astype(jnp.float32)
 
-        wanted = self.target_entropy * sum(size for size, _ in lesson.group.action_parts)
-        excess = jnp.where(batch.alive.any(), entropy - wanted, 0).astype(jnp.float32)
-        log_temperature, temperature_state, *_ = step(
-            lambda x: (x * excess, None), params["log_temperature"], states["temperature"]
-        )
+        def temperature_loss(params: Params, *_: Any) -> tuple[Array, Metrics]:
+            return params["log_temperature"] * excess, {}
 
-        params = critics | {"actor": actor, "log_temperature": log_temperature}
-        states = {"actor": actor_state, "critics": critics_state, "temperature": temperature_state}
-        metrics |= {"actor_loss": loss, "entropy": entropy, "temperature": temperature}
-        metrics |= {
-            "loss": metrics["critic_loss"] + loss,
-            "gradient_norm": jnp.hypot(critics_norm, norm),
+        state, _ = self.descend(temperature_loss, state, batch, group, "temperature")
+        state = state.replace(targets=follow(state.targets, state.params, self.tau))
+        return state, critics | actor | {
+            "loss": critics["loss"] + actor["loss"],
+            "critic_loss": critics["loss"],
+            "actor_loss": actor["loss"],
+            "temperature": temperature,
+            "gradient_norm": jnp.hypot(critics["gradient_norm"], actor["gradient_norm"]),
         }
-        return Networks(params, follow(targets, critics, self.tau), states), metrics, errors
 
+    def critic_loss(self, params: Params, sample: Sample, apply: Apply) -> tuple[Array, Metrics]:
+        """The critics' loss on one transition, and its metrics."""
+        values = apply(params, sample.obs, sample.action).value
+        first, second = (value - sample.target for value in values)
+        metrics = {"mean_value": values[0], "td_error": (abs(first) + abs(second)) / 2}
+        return sample.weight * (first**2 + second**2), metrics
 
-def _sample(key: Array, parts: list[SquashedGaussian]) -> tuple[list[Array], Any]:
-    """A choice for each part, and their joint log-density."""
-    keys = jvec.random.split(key, len(parts))
-    choices, log_probs = zip(*(x.sample(k) for x, k in zip(parts, keys, strict=True)), strict=True)
-    return list(choices), sum(log_probs)
+    def actor_loss(self, params: Params, sample: Sample, apply: Apply) -> tuple[Array, Metrics]:
+        """The actor's loss on one transition, and its metrics, which must include the entropy."""
+        action, log_prob = apply(params, sample.obs).policy.from_noise(sample.noise)
+        value = jnp.minimum(*apply(params, sample.obs, action).value)
+        return jnp.exp(params["log_temperature"]) * log_prob - value, {"entropy": -log_prob}
+
+    def _parts(self) -> dict[str, Any]:
+        return {"actor": "actor", "critics": CRITICS, "temperature": "log_temperature"}
+
+    def _start(self, state: TrainState, group: Group) -> OffPolicyState:
+        log_temperature = jnp.log(jnp.asarray(self.initial_temperature, jnp.float32))
+        return (
+            super()
+            ._start(state, group)
+            .replace(
+                params=state.params | {"log_temperature": log_temperature},
+                targets={name: state.params[name] for name in CRITICS},
+            )
+        )

@@ -1,24 +1,23 @@
 """Twin delayed deep deterministic policy gradient."""
 
-import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-import jvec
 from jvec import parameter
-from jvec.learn.algorithms.off_policy import Lesson, Networks, follow
-from jvec.learn.algorithms.optimizers import descend
-from jvec.learn.algorithms.twin_critics import TwinCritics, critic_loss, critics_of, least_value
-from jvec.learn.networks.distributions import Deterministic
-from jvec.learn.networks.groups import Group
-from jvec.learn.networks.towers import Tower
-from jvec.typing import Params, PyTree
+from jvec.extend import MAX_COUNT
+from jvec.learn.algorithms.actor_critic import CRITICS, actor_and_critics, draw_noise
+from jvec.learn.algorithms.off_policy import OffPolicy, follow
+from jvec.learn.algorithms.state import OffPolicyState, Sample
+from jvec.learn.networks import Apply, Gaussian, Group, Joint
+from jvec.learn.networks.distributions import UniformAtFirst
+from jvec.learn.networks.models import Towers
+from jvec.typing import Metrics, Params
 
 
-class TD3(TwinCritics, kw_only=True):
+class TD3(OffPolicy, kw_only=True):
     """TD3. Noise is in units where the action's box reaches from -1 to 1."""
 
     exploration_noise: float = parameter(0.1, at_least=0)
@@ -27,65 +26,63 @@ class TD3(TwinCritics, kw_only=True):
     """The deviation of the noise on a target's next action."""
     target_noise_clip: float = parameter(0.5, at_least=0)
     """The most that this noise can be."""
-    policy_delay: int = parameter(2, at_least=1, at_most=2**31 - 1, static=True)
+    policy_delay: int = parameter(2, at_least=1, at_most=MAX_COUNT, static=True)
     """Steps of the critics for each of the actor and the target networks."""
 
-    def _towers(self, group: Group) -> dict[str, Tower]:
-        return self._towers_with(group, is_random=False)
+    def make_model(self, group: Group) -> Towers:
+        return actor_and_critics(self, group, is_random=False)
 
-    def _initial_networks(self, params: Params) -> Networks:
-        init = self._optimiser().init
-        states = {"actor": init(params["actor"]), "critics": init(critics_of(params))}
-        return Networks(params, params, states)
+    def explore(self, policy: Joint, progress: Array) -> UniformAtFirst:
+        log_std = jnp.log(self.exploration_noise)
+        noisy = Joint([Gaussian(x, jnp.full_like(x, log_std)) for x in policy.mode()])
+        return UniformAtFirst(noisy, self.is_warming_up(progress))
 
-    def _explore(self, key: Array, parts: list[Any], progress: Array) -> tuple[list[Array], None]:
-        keys = jvec.random.split(key)
-        choices = _with_noise(keys[1], parts, self.exploration_noise, 2)
-        return self._at_first(keys[0], choices, progress), None
+    def gradient_step(
+        self, state: OffPolicyState, batch: Sample, group: Group, key: Array, count: Array
+    ) -> tuple[OffPolicyState, Metrics]:
+        def disturb(action: Array, noise: Array) -> Array:
+            noise = (self.target_noise * noise).clip(
+                -self.target_noise_clip, self.target_noise_clip
+            )
+            return (action + noise).clip(-1, 1)
 
-    def _improve(
-        self, networks: Networks, lesson: Lesson
-    ) -> tuple[Networks, dict[str, Array], Array]:
-        (params, targets, states), batch = networks, lesson.batch
-        step = functools.partial(descend, lesson.optimiser)
+        later, _ = group.apply(state.targets, state.moments, batch.next_seen)
+        action = jax.tree.map(disturb, later.policy.mode(), draw_noise(key, batch))
+        values, _ = group.apply(state.targets, state.moments, batch.next_seen, action=action)
+        batch = batch.replace(target=batch.reward + batch.discount * jnp.minimum(*values.value))
+        state, critics = self.descend(self.critic_loss, state, batch, group, "critics")
 
-        later = lesson.apply("actor", targets["actor"], batch.next_obs)
-        choices = _with_noise(lesson.key, later, self.target_noise, self.target_noise_clip)
-        target = batch.reward + batch.discount * least_value(
-            lesson, targets, batch.next_obs, choices
-        )
-        critics, critics_state, (metrics, errors), norm = step(
-            functools.partial(critic_loss, lesson, target), critics_of(params), states["critics"]
-        )
+        @jax.jit  # it is traced for its shapes first
+        def move_actor() -> tuple[Any, Metrics]:
+            after, metrics = self.descend(self.actor_loss, state, batch, group, "actor")
+            targets = follow(after.targets, after.params, self.tau)
+            # The update's means count the steps that are skipped.
+            metrics = {name: self.policy_delay * batch.mean(x) for name, x in metrics.items()}
+            return (after.params["actor"], after.optimiser["actor"], targets), metrics
 
-        def actor_loss(actor: Params) -> tuple[Array, Array]:
-            choices = [part.mode() for part in lesson.apply("actor", actor, batch.obs)]
-            loss = -batch.mean(lesson.apply("critic0", critics["critic0"], batch.obs, choices))
-            return loss, loss
-
-        def move_actor() -> tuple[Params, PyTree, Params, Array]:
-            actor, state, loss, _ = step(actor_loss, params["actor"], states["actor"])
-            moved = follow(targets, critics | {"actor": actor}, self.tau)
-            return actor, state, moved, loss * self.policy_delay  # the mean counts skipped steps
-
-        actor, actor_state, targets, loss = jax.lax.cond(
-            (lesson.steps + 1) % self.policy_delay == 0,
-            move_actor,
-            lambda: (params["actor"], states["actor"], targets, jnp.zeros_like(norm)),
-        )
-        states = {"actor": actor_state, "critics": critics_state}
-        metrics |= {
-            "loss": metrics["critic_loss"] + loss,
-            "actor_loss": loss,
-            "gradient_norm": norm,
+        kept = state.params["actor"], state.optimiser["actor"], state.targets
+        skipped = kept, jax.tree.map(jnp.zeros_like, move_actor.eval_shape()[1])
+        is_due = (count + 1) % self.policy_delay == 0
+        (weights, optimiser, targets), actor = jax.lax.cond(is_due, move_actor, lambda: skipped)
+        state = state.replace(params=state.params | {"actor": weights}, targets=targets)
+        state = state.replace(optimiser=state.optimiser | {"actor": optimiser})
+        return state, actor | critics | {
+            "loss": critics["loss"] + actor["loss"],
+            "critic_loss": critics["loss"],
+            "actor_loss": actor["loss"],
         }
-        return Networks(critics | {"actor": actor}, targets, states), metrics, errors
 
+    def critic_loss(self, params: Params, sample: Sample, apply: Apply) -> tuple[Array, Metrics]:
+        """The critics' loss on one transition, and its metrics."""
+        values = apply(params, sample.obs, sample.action).value
+        first, second = (value - sample.target for value in values)
+        metrics = {"mean_value": values[0], "td_error": (abs(first) + abs(second)) / 2}
+        return sample.weight * (first**2 + second**2), metrics
 
-def _with_noise(key: Array, parts: list[Deterministic], deviation: Any, most: Any) -> list[Array]:
-    def disturb(key: Array, choice: Array) -> Array:
-        noise = deviation * jvec.random.normal(key, choice.shape, choice.dtype)
-        return (choice + noise.clip(-most, most)).clip(-1, 1)
+    def actor_loss(self, params: Params, sample: Sample, apply: Apply) -> tuple[Array, Metrics]:
+        """The actor's loss on one transition, and its metrics."""
+        action = apply(params, sample.obs).policy.mode()
+        return -apply(params, sample.obs, action).value[0], {}
 
-    keys = jvec.random.split(key, len(parts))
-    return [disturb(key, part.mode()) for key, part in zip(keys, parts, strict=True)]
+    def _parts(self) -> dict[str, Any]:
+        return {"actor": "actor", "critics": CRITICS}

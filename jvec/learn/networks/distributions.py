@@ -1,7 +1,10 @@
-"""What a network says about one part of an action. `part` is the axis of that part's components."""
+"""Distributions over an agent's action, or over one part of it: a leaf of its space.
+
+A choice is a part in the network's units. `part` is the axis of its components.
+"""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -29,17 +32,12 @@ class Categorical(NamedTuple):
     def sample(self, key: Array) -> Array:
         return jvec.random.categorical(key, self.logits)
 
-    def epsilon_greedy(self, keys: Array, epsilon: Array) -> Array:
-        """The best choice, or with the chance `epsilon` any legal one. It takes two keys."""
-        is_random = jvec.random.bernoulli(keys[0], epsilon, self.logits.shape[:-1])
-        return jnp.where(is_random, self.uniform().sample(keys[1]), self.mode())
-
     def mode(self) -> Array:
         """The likeliest choice. NaN logits give -1, so that they earn a NaN and never a score."""
         return jnp.where(jnp.isnan(self.logits).any(-1), -1, self.logits.argmax(-1)).astype("int32")
 
     def log_prob(self, choice: Array) -> Array:
-        return pick(jax.nn.log_softmax(self.logits), choice).sum(-1)
+        return _pick(jax.nn.log_softmax(self.logits), choice).sum(-1)
 
     def entropy(self) -> Array:
         log_probs = jax.nn.log_softmax(self.logits)
@@ -74,35 +72,111 @@ class SquashedGaussian(NamedTuple):
     mean: Array
     log_std: Array
 
-    def sample(self, key: Array) -> tuple[Array, Array]:
-        """A choice and its log-density, both differentiable."""
-        before = Gaussian(self.mean, self.log_std)
-        x = before.sample(key)
-        log_slope = 2 * (math.log(2) - x - jax.nn.softplus(-2 * x))  # of tanh, without cancelling
-        return jnp.tanh(x), before.log_prob(x) - log_slope.sum(-1)
+    def sample(self, key: Array) -> Array:
+        return jnp.tanh(Gaussian(*self).sample(key))
 
     def mode(self) -> Array:
         return jnp.tanh(self.mean)
 
+    def log_prob(self, choice: Array) -> Array:
+        return self._log_prob_before(jnp.arctanh(choice.clip(-1 + 1e-7, 1 - 1e-7)))
 
-class Deterministic(NamedTuple):
-    choice: Array
+    def from_noise(self, noise: Array) -> tuple[Array, Array]:
+        x = self.mean + jnp.exp(self.log_std) * noise
+        return jnp.tanh(x), self._log_prob_before(x)
 
-    def mode(self) -> Array:
-        return self.choice
+    def _log_prob_before(self, x: Array) -> Array:
+        log_slope = 2 * (math.log(2) - x - jax.nn.softplus(-2 * x))  # of tanh, without cancelling
+        return Gaussian(*self).log_prob(x) - log_slope.sum(-1)
 
 
-Distribution = Categorical | Gaussian
+class Joint(NamedTuple):
+    """A policy's distribution over a whole action, which is a list with a choice for each part."""
+
+    parts: list[Any]
+
+    def sample(self, key: Array) -> list[Array]:
+        keys = [key] if len(self.parts) == 1 else jvec.random.split(key, len(self.parts))
+        return [part.sample(key) for part, key in zip(self.parts, keys, strict=True)]
+
+    def mode(self) -> list[Array]:
+        return [part.mode() for part in self.parts]
+
+    def log_prob(self, action: list[Array]) -> Any:
+        return sum(part.log_prob(x) for part, x in zip(self.parts, action, strict=True))
+
+    def entropy(self) -> Any:
+        return sum(part.entropy() for part in self.parts)
+
+    def from_noise(self, noise: list[Array]) -> tuple[list[Array], Any]:
+        """SAC's action for standard normal noise, and its log-density. Both are differentiable."""
+        drawn = [part.from_noise(x) for part, x in zip(self.parts, noise, strict=True)]
+        return [choice for choice, _ in drawn], sum(log_prob for _, log_prob in drawn)
+
+    def value_of(self, action: list[Array]) -> Array:
+        """With the logits read as action values, the mean of those of the action's components."""
+        values = [_pick(part.logits, x) for part, x in zip(self.parts, action, strict=True)]
+        return jnp.concatenate(values, -1).mean(-1)
+
+    def best_value(self) -> Array:
+        """`value_of` the best action."""
+        return jnp.concatenate([part.logits.max(-1) for part in self.parts], -1).mean(-1)
 
 
-def pick(values: Array, choice: Array) -> Array:
+class EpsilonGreedy(NamedTuple):
+    """For each component, the best choice, or with the chance `epsilon` any legal one."""
+
+    values: Joint
+    epsilon: Array
+
+    @property
+    def parts(self) -> list[Categorical]:
+        def mix(part: Categorical) -> Categorical:
+            best = jax.nn.one_hot(part.mode(), part.logits.shape[-1], dtype=jnp.float32)
+            anything = jax.nn.softmax(part.uniform().logits)
+            return Categorical(jnp.log((1 - self.epsilon) * best + self.epsilon * anything))
+
+        return [mix(part) for part in self.values.parts]
+
+    def sample(self, key: Array) -> list[Array]:
+        def draw(part: Categorical, keys: Array) -> Array:
+            is_random = jvec.random.bernoulli(keys[0], self.epsilon, part.logits.shape[:-1])
+            return jnp.where(is_random, part.uniform().sample(keys[1]), part.mode())
+
+        parts = self.values.parts
+        return [*map(draw, parts, jvec.random.split(key, (len(parts), 2)))]
+
+    def log_prob(self, action: list[Array]) -> Array:
+        return Joint(self.parts).log_prob(action)
+
+
+class UniformAtFirst(NamedTuple):
+    """A policy's draws, clipped to between -1 and 1, or while `is_early` uniform ones."""
+
+    policy: Joint
+    is_early: Array
+
+    @property
+    def parts(self) -> list[Any]:
+        return self.policy.parts
+
+    def sample(self, key: Array) -> list[Array]:
+        def draw(part: Any, uniform_key: Array, key: Array) -> Array:
+            x = part.sample(key).clip(-1, 1)
+            uniform = jvec.random.uniform(uniform_key, x.shape, x.dtype, -1, 1)
+            return jnp.where(self.is_early, uniform, x)
+
+        keys = (jvec.random.split(each, len(self.parts)) for each in jvec.random.split(key))
+        return [*map(draw, self.parts, *keys)]
+
+    def log_prob(self, action: list[Array]) -> Array:
+        uniform = -math.log(2) * sum(choice.shape[-1] for choice in action)
+        return jnp.where(self.is_early, uniform, self.policy.log_prob(action))
+
+
+def _pick(values: Array, choice: Array) -> Array:
     """`values[..., choice]`, by a comparison, whose gradient needs no scatter."""
     return jnp.where(choice[..., None] == jnp.arange(values.shape[-1]), values, 0).sum(-1)
-
-
-def mean_of_parts(values: list[Array]) -> Array:
-    """The value of an action, from those of its parts' components."""
-    return jnp.concatenate(values, -1).mean(-1)
 
 
 def to_action(space: jvec.Discrete | jvec.Box, choice: Array) -> Array:
@@ -114,6 +188,13 @@ def to_action(space: jvec.Discrete | jvec.Box, choice: Array) -> Array:
     centre, reach = centre_and_reach(space)
     action = jnp.clip(centre + reach * choice, low, high)
     return (action if space.dtype.kind == "f" else action.round()).astype(space.dtype)
+
+
+def to_choice(space: jvec.Discrete | jvec.Box, action: Array) -> Array:
+    if isinstance(space, jvec.Discrete):
+        return jnp.asarray(action, jnp.int32)
+    centre, reach = centre_and_reach(space)
+    return (action - centre) / jnp.where(reach > 0, reach, 1)
 
 
 def centre_and_reach(space: jvec.Box) -> tuple[Array, Array]:

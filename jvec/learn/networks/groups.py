@@ -2,21 +2,25 @@
 
 import dataclasses
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 import jvec
-from jvec.extend import agents_of
-from jvec.interop.host import HostEnv
-from jvec.learn.networks.distributions import first_choice, to_action
+from jvec.extend import select
+from jvec.learn.networks.distributions import Joint, first_choice, to_action, to_choice
+from jvec.learn.networks.models import Output, Towers, over
+from jvec.learn.networks.modules import Module, from_user
 from jvec.learn.networks.moments import Moments
-from jvec.learn.networks.towers import Tower
-from jvec.typing import Obs, Params, Reward, Shape
+from jvec.typing import Action, Memory, Obs, Params, PyTree, Shape
 
 _CLIP = 10  # standard deviations of a normalised observation
+
+Seen = dict[str, Any]
+"""`"obs"`, and any `"action_mask"` and `"global_state"`."""
 
 
 class Statistics(NamedTuple):
@@ -26,21 +30,32 @@ class Statistics(NamedTuple):
     returns: Moments | None
 
 
+class Apply(Protocol):
+    """What a loss calls the model with. It normalises `obs`, and adds the sample's context."""
+
+    def __call__(self, params: Params, obs: Obs, action: list[Array] | None = None) -> Output: ...
+
+
 @dataclasses.dataclass(frozen=True)
 class Group:
-    """Observations are those of `AugmentObservation`, with any leading axes before the agents'."""
+    """Alike agents: their spaces, and the model that they share."""
 
     agents: Shape
+    """The shape of their rewards."""
+    seen: Seen
+    """The shapes of one world's."""
     input_space: dict[str, Any]
     """Of `"obs"`, and of `"global_state"` for a central critic."""
     action_space: Any
-    towers: dict[str, Tower] = dataclasses.field(default_factory=dict)
-    """`"actor"`, whose outputs are distributions, and any others."""
-    stacks: dict[Shape, int] = dataclasses.field(default_factory=dict)
+    place: tuple[int, int]
+    """Its index among the groups, and their number."""
+    stacks: dict[Shape, int]
     """For the shapes of the observations whose frames become depth, how many axes of frames."""
+    model: Any = None
 
     @property
     def action_parts(self) -> tuple[tuple[int, int | None], ...]:
+        """For each leaf of an agent's action, its size, and its choices or None for a `Box`."""
         return tuple(
             (math.prod(self._own_shape(space)), getattr(space, "n", None))
             for space in jax.tree.leaves(self.action_space)
@@ -48,27 +63,41 @@ class Group:
 
     @property
     def is_recurrent(self) -> bool:
-        return self.towers["actor"].cell is not None
+        return isinstance(self.model, Towers) and self.model["actor"].cell is not None
 
     @property
     def sees_images(self) -> bool:
         return any(x.ndim == 3 for x in jax.tree.leaves(jax.eval_shape(self.blank_inputs)))
 
-    def initial_params(self, key: Array) -> dict[str, Any]:
-        keys, inputs = jax.random.split(key, len(self.towers)), self.blank_inputs()
-        choices = [jnp.zeros(size, jnp.float32) for size, _ in self.action_parts]
-        params = {
-            name: self.towers[name].init(k, inputs, choices)
-            for name, k in zip(self.towers, keys, strict=True)
-        }
+    @property
+    def is_alone(self) -> bool:
+        """Whether the world has one agent, which its episode therefore never outlives."""
+        return math.prod(self.agents) * self.place[1] == 1
+
+    def own_key(self, key: Array) -> Array:
+        """This group's share of a key that every group has."""
+        index, count = self.place
+        return key if count == 1 else jvec.random.split(key, count)[index]
+
+    def module(self, network: Any, central: bool = False) -> Module:
+        """Any kind of network, for this group's inputs. A `central` one sees the global state."""
+        return from_user(
+            network, lambda: self.blank_inputs() if central else self.blank_inputs()["obs"]
+        )
+
+    def initial_params(self, key: Array) -> Params:
+        action = [jnp.zeros(size, jnp.float32) for size, _ in self.action_parts]
+        params = self.model.init(self.own_key(key), self.blank_inputs(), action)
         for index, space in enumerate(jax.tree.leaves(self.action_space)):
-            if isinstance(space, jvec.Box):
+            if isinstance(space, jvec.Box) and isinstance(self.model, Towers):
                 start = first_choice(space).reshape(math.prod(self.agents), -1).mean(0)
                 params["actor"]["head"][f"part{index}"]["bias"] += start
         return params
 
-    def initial_memory(self) -> dict[str, Any]:
-        return {name: tower.memory(self.agents) for name, tower in self.towers.items()}
+    def initial_memory(self) -> dict[str, Memory]:
+        """For each network that runs during a rollout."""
+        memory = self.model.memory()
+        return jax.tree.map(lambda x: jnp.broadcast_to(x, self.agents + x.shape), memory)
 
     def initial_statistics(self, of_inputs: bool, of_returns: bool) -> Statistics:
         def moments(space: Any) -> Moments | None:
@@ -78,50 +107,76 @@ class Group:
         inputs = jax.tree.map(moments, self.input_space)
         return Statistics(inputs, Moments.standard() if of_returns else None)
 
-    def count_inputs(self, statistics: Statistics, obs: Obs, alive: Array) -> Statistics:
-        def include(_: Any, moments: Moments | None, x: Array) -> Moments | None:
-            return moments and moments.including(x, alive)
+    def count_inputs(self, statistics: Statistics, traj: jvec.Step) -> Statistics:
+        """The statistics, with what the living saw in a collected rollout."""
 
-        seen = {name: obs[name] for name in self.input_space}
+        def include(_: Any, moments: Moments | None, x: Array) -> Moments | None:
+            return moments and moments.including(x, traj.alive)
+
+        seen = {x: traj.obs if x == "obs" else traj.extras.context[x] for x in self.input_space}
         inputs = jax.tree.map(include, self.input_space, statistics.inputs, seen)
         return statistics._replace(inputs=inputs)
 
-    def step(
-        self, params: Params, statistics: Statistics, obs: Obs, memory: dict[str, Any]
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """For one world: the outputs and next memory of each tower that `memory` names."""
-        inputs, outputs, remembered = self._encode(statistics, obs), {}, {}
-        for name in memory:
-            outputs[name], remembered[name] = self.towers[name].step(
-                params[name], inputs, memory[name], self.agents
-            )
-        return self._mask(outputs, obs), remembered
-
-    def unroll(
-        self, params: Params, statistics: Statistics, obs: Obs, memories: Any, is_first: Array
-    ) -> dict[str, Any]:
-        inputs = self._encode(statistics, obs)
-        outputs = {
-            name: tower.unroll(params[name], inputs, memories[name], is_first)
-            for name, tower in self.towers.items()
-        }
-        return self._mask(outputs, obs)
-
     def apply(
-        self, name: str, params: Params, statistics: Statistics, obs: Obs, *choices: list[Array]
-    ) -> Any:
-        """The outputs of one tower that has no memory, for `[sample, agent, ...]`."""
-        axes = (len(jax.tree.leaves(obs)[0]), *self.agents)
-        output, _ = self.towers[name].step(
-            params, self._encode(statistics, obs), None, axes, *choices
-        )
-        return self._mask({name: output}, obs)[name] if name == "actor" else output
+        self,
+        params: Params,
+        statistics: Statistics,
+        seen: Seen,
+        memory: dict[str, Memory] | None = None,
+        action: list[Array] | None = None,
+    ) -> tuple[Output, Memory]:
+        """The model's output and next memory, for any leading axes. Illegal actions are masked.
 
-    def action(self, choices: list[Array]) -> Any:
+        Given an `action`, it runs the critics of actions instead.
+        """
+        leaf, space = (jax.tree.leaves(x["obs"])[0] for x in (seen, self.input_space))
+        axes = leaf.shape[: leaf.ndim - len(self._own_shape(space))]
+        inputs = self._encode(statistics, seen)
+        if action is not None:
+            return over(axes, self.model.criticise, params)(inputs, action), None
+        memory = memory or dict.fromkeys(self.model.memory())
+        output, memory = over(axes, self.model.apply, params)(inputs, memory)
+        return self._mask(output, seen), memory
+
+    def map_loss(
+        self, loss: Callable[..., Any], params: Params, statistics: Statistics, samples: Any
+    ) -> dict[str, Array]:
+        """`loss(params, sample, apply)` of every sample: its metrics, with `"loss"` among them."""
+
+        def of_sample(sample: Any, unrolled: Output | None) -> dict[str, Array]:
+            def apply(weights: Params, obs: Obs, action: list[Array] | None = None) -> Output:
+                output = unrolled
+                if output is None or weights is not params or obs is not sample.obs:
+                    seen = sample.context | {"obs": obs}
+                    output, _ = self.apply(weights, statistics, seen, sample.memory, action)
+                # Masking the loss is not enough: 0 times an infinite slope is NaN.
+                return select(sample.counts, output, jax.lax.stop_gradient(output))
+
+            return _checked_metrics(loss, loss(params, sample, apply))
+
+        unrolled = None
+        if self.is_recurrent:  # through time once, which `apply` then looks up
+            seen = samples.context | {"obs": samples.obs}
+            recorded = self._encode(statistics, seen), samples.memory, samples.is_first
+            unrolled = self._mask(self.model.unroll(params, *recorded), seen)
+        return over(samples.counts.shape, of_sample)(samples, unrolled)
+
+    def action(self, choices: list[Array]) -> Action:
+        """The environment's action for one world's choices."""
         spaces, structure = jax.tree.flatten(self.action_space)
         return jax.tree.unflatten(structure, map(to_action, spaces, choices))
 
-    def _encode(self, statistics: Statistics, obs: dict[str, Any]) -> dict[str, Any]:
+    def choices(self, action: Action) -> list[Array]:
+        """The inverse of `action`, but for clipping."""
+        choices = jax.tree.leaves(jax.tree.map(to_choice, self.action_space, action))
+        return [x.reshape(*self.agents, -1) for x in choices]
+
+    def blank_inputs(self) -> dict[str, Any]:
+        """What one agent's networks are given for an observation of zeros."""
+        obs = jax.tree.map(lambda s: jnp.zeros(self._own_shape(s), s.dtype), self.input_space)
+        return self._encode(self.initial_statistics(False, False), obs)
+
+    def _encode(self, statistics: Statistics, seen: Seen) -> dict[str, Any]:
         """Floats throughout: one-hot for a `Discrete`, and normalised where there are moments."""
 
         def encode(space: Any, moments: Moments | None, x: Array) -> Array:
@@ -131,9 +186,9 @@ class Group:
             return x if moments is None else moments.normalize(x).clip(-_CLIP, _CLIP)
 
         inputs = {
-            name: jax.tree.map(encode, space, statistics.inputs[name], obs[name])
+            name: jax.tree.map(encode, space, statistics.inputs[name], seen[name])
             for name, space in self.input_space.items()
-            if name in obs
+            if name in seen
         }
         return inputs | {"obs": jax.tree.map(self._unstack, self.input_space["obs"], inputs["obs"])}
 
@@ -150,50 +205,37 @@ class Group:
         x = jnp.moveaxis(x.reshape(*outer, frames, *frame[:2], -1), -4, -2)
         return x.reshape(*outer, *frame[:2], -1)
 
-    def _mask(self, outputs: dict[str, Any], obs: dict[str, Any]) -> dict[str, Any]:
-        def spread(mask: Array | None, spaces: Any) -> list[Array | None]:
-            return [mask] * len(jax.tree.leaves(spaces))  # None may stand for several parts
-
+    def _mask(self, output: Output, seen: Seen) -> Output:
         masks: list[Array | None] = []
-        jax.tree.map(
-            lambda mask, spaces: masks.extend(spread(mask, spaces)),
-            obs.get("action_mask"),
+        jax.tree.map(  # None may stand for several parts
+            lambda mask, spaces: masks.extend([mask] * len(jax.tree.leaves(spaces))),
+            seen.get("action_mask"),
             self.action_space,
             is_leaf=lambda mask: mask is None,
         )
-        parts = zip(outputs["actor"], masks, strict=True)
-        return outputs | {"actor": [part if m is None else part.masked(m) for part, m in parts]}
-
-    def blank_inputs(self) -> dict[str, Any]:
-        """For one agent."""
-        obs = jax.tree.map(lambda s: jnp.zeros(self._own_shape(s), s.dtype), self.input_space)
-        return self._encode(self.initial_statistics(False, False), obs)
+        parts = zip(output.policy.parts, masks, strict=True)
+        return output._replace(policy=Joint([x if m is None else x.masked(m) for x, m in parts]))
 
     def _own_shape(self, space: Any) -> Shape:
         return space.shape[len(self.agents) :]
 
 
-def groups_of(env: jvec.Env, *, frames_as_depth: bool) -> Any:
-    """A `Group` with no towers yet for each leaf of the rewards.
-
-    `env` is an `AugmentObservation`, or else a `HostEnv`, which has one agent and no masks.
-    """
-    if isinstance(env, HostEnv):
-        return Group((), {"obs": env.observation_space}, env.action_space)
-
-    def describe(reward: Reward, seen: dict[str, Any], action_space: Any) -> Group:
-        inputs = {name: space for name, space in seen.items() if name != "action_mask"}
-        return Group(reward.shape, inputs, action_space, stacks=stacks)
-
-    stacks = _stacks(env) if frames_as_depth else {}
-    return jax.tree.map(describe, agents_of(env), env.observation_space, env.action_space)
+def _checked_metrics(loss: Any, result: Any) -> dict[str, Array]:
+    name = getattr(loss, "__qualname__", "a loss")
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise TypeError(f"{name} must return the loss and a dict of metrics, got {result!r:.200}")
+    metrics = {key: jnp.asarray(x) for key, x in (result[1] | {"loss": result[0]}).items()}
+    for key, x in metrics.items():
+        if x.shape:
+            raise ValueError(f"{name} is for one sample, so {key} must be a scalar; got {x.shape}")
+    return metrics
 
 
-def _stacks(env: jvec.Env) -> dict[Shape, int]:
+def frame_stacks(env: jvec.Env) -> dict[Shape, int]:
     """The shapes that a `FrameStack` shows. An observation that was reshaped since has another."""
     if not isinstance(env, jvec.Wrapper):
         return {}
-    inner = _stacks(env.env)
+    inner = frame_stacks(env.env)
     if not isinstance(env, jvec.wrappers.FrameStack):
         return inner
     pairs = zip(
@@ -202,13 +244,7 @@ def _stacks(env: jvec.Env) -> dict[Shape, int]:
     return {stack.shape: 1 + inner.get(frame.shape, 0) for stack, frame in pairs}
 
 
-def per_group(function: Any, count: int, groups: Any, *trees: Any) -> tuple[Any, ...]:
+def per_group(function: Any, count: int, groups: PyTree, *trees: PyTree) -> tuple[Any, ...]:
     """Map a function that returns `count` results over the groups, and give a tree of each."""
     results = jax.tree.map(function, groups, *trees)
     return tuple(jax.tree.map(lambda _, each, i=i: each[i], groups, results) for i in range(count))
-
-
-def keys_for(groups: Any, key: Array) -> Any:
-    each, structure = jax.tree.flatten(groups)
-    keys = [key] if len(each) == 1 else list(jvec.random.split(key, len(each)))
-    return jax.tree.unflatten(structure, keys)

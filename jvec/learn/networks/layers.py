@@ -9,13 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jvec.extend import as_count, as_shape
-from jvec.learn.networks.distributions import (
-    Categorical,
-    Deterministic,
-    Distribution,
-    Gaussian,
-    SquashedGaussian,
-)
+from jvec.learn.networks.distributions import Categorical, Gaussian, Joint, SquashedGaussian
 from jvec.learn.networks.products import convolve, multiply
 from jvec.typing import Obs, Shape
 
@@ -60,9 +54,9 @@ class Torso(nn.Module):
     """Dense layers over all leaves. With `channels`, `[height, width, depth]` ones convolve."""
 
     hidden: tuple[int, ...]
-    channels: tuple[int, ...]
-    activation: str
-    layer_norm: bool
+    channels: tuple[int, ...] = ()
+    activation: str = "tanh"
+    layer_norm: bool = False
 
     @nn.compact
     def __call__(self, obs: Obs) -> Array:
@@ -90,13 +84,14 @@ class ActionHead(nn.Module):
     """A distribution for each part of the action."""
 
     parts: tuple[tuple[int, int | None], ...]
-    """Each part's number of components, and of choices; None for a `Box`."""
-    gain: float
+    """`Group.action_parts`."""
+    gain: float = 0.01
+    """The deviation of its outputs at first. A small one makes the policy nearly uniform."""
     initial_log_std: float = 0.0
 
     @nn.compact
-    def __call__(self, features: Array) -> list[Distribution]:
-        def head(name: str, size: int, choices: int | None) -> Distribution:
+    def __call__(self, features: Array) -> Joint:
+        def head(name: str, size: int, choices: int | None) -> Categorical | Gaussian:
             outputs = _dense(size * (choices or 1), self.gain, name)(features)
             if choices:
                 return Categorical(outputs.reshape(size, choices))
@@ -104,10 +99,12 @@ class ActionHead(nn.Module):
             log_std = self.param(f"{name}_log_std", initial, size, jnp.float32)
             return Gaussian(outputs, log_std)
 
-        return [head(f"part{index}", *part) for index, part in enumerate(self.parts)]
+        return Joint([head(f"part{index}", *part) for index, part in enumerate(self.parts)])
 
 
 class ValueHead(nn.Module):
+    """A scalar, from features."""
+
     @nn.compact
     def __call__(self, features: Array) -> Array:
         return _dense(1, 1.0, "value")(features)[0]
@@ -120,15 +117,15 @@ class BoundedHead(nn.Module):
     is_random: bool
 
     @nn.compact
-    def __call__(self, features: Array) -> list[SquashedGaussian | Deterministic]:
-        def head(name: str, size: int) -> SquashedGaussian | Deterministic:
+    def __call__(self, features: Array) -> Joint:
+        def head(name: str, size: int) -> SquashedGaussian:
             mean = _dense(size, 0.1, name)(features)
             if not self.is_random:
-                return Deterministic(jnp.tanh(mean))
+                return SquashedGaussian(mean, jnp.full_like(mean, -jnp.inf))
             log_std = _dense(size, 0.1, f"{name}_log_std")(features)
             return SquashedGaussian(mean, log_std.clip(*_LOG_STD_RANGE))
 
-        return [head(f"part{index}", size) for index, size in enumerate(self.sizes)]
+        return Joint([head(f"part{index}", size) for index, size in enumerate(self.sizes)])
 
 
 class ActionValueHead(nn.Module):

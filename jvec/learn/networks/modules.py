@@ -29,6 +29,16 @@ class Module(NamedTuple):
     """`apply(params, *inputs)`."""
 
 
+class AsLinen(nn.Module):
+    """A `Module` as a part of a linen one."""
+
+    module: Any
+
+    @nn.compact
+    def __call__(self, inputs: PyTree) -> Any:
+        return self.module.apply(self.param("weights", self.module.init, inputs), inputs)
+
+
 class Given:
     """An NNX or Equinox network as a static option. Its arrays cannot hash, so it goes by `id`."""
 
@@ -39,7 +49,15 @@ class Given:
         return f"{self.__name__}(...)"
 
 
-def is_instance(network: Any) -> bool:
+def as_static(network: Any) -> Any:
+    return Given(network) if _is_instance(network) else network
+
+
+def is_network(option: Any) -> bool:
+    return isinstance(option, Given) or (callable(option) and not isinstance(option, type))
+
+
+def _is_instance(network: Any) -> bool:
     """Whether this is a network that holds its weights, rather than a function that makes one."""
     return callable(network) and not jax.tree_util.all_leaves([network])
 
@@ -68,7 +86,8 @@ def from_user(network: Any, inputs: Callable[[], PyTree]) -> Module:
         return from_linen(network)
 
     def make(key: Array, obs: PyTree) -> Any:
-        return network.network if isinstance(network, Given) else network(key, obs)
+        given = as_static(network)
+        return given.network if isinstance(given, Given) else network(key, obs)
 
     def learn_structure() -> None:
         found.append(_split(make(jax.random.key(0), inputs()))[1])
@@ -81,7 +100,7 @@ def from_user(network: Any, inputs: Callable[[], PyTree]) -> Module:
 
 def _split(network: Any) -> tuple[dict[str, Array], Callable[[Params], Any]]:
     """The float arrays of a callable pytree by their paths, and a function that puts them back."""
-    if not is_instance(network):
+    if not _is_instance(network):
         raise TypeError(
             "network(key, obs) must return an NNX or Equinox module, or another callable pytree; "
             f"got {network!r:.200}"
