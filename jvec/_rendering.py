@@ -11,10 +11,11 @@ import numpy as np
 from jvec._core import backends, transition
 from jvec._core.arguments import is_key, is_traced
 from jvec._core.backends import Backend
-from jvec._core.batch import check_owner, conform_state, over_batch
+from jvec._core.batch import check_owner, conform_state
 from jvec._core.checks import describe_array
 from jvec._core.env import Env, name_of
 from jvec._core.limits import count_bytes
+from jvec._core.mapping import over_batch
 from jvec._core.parameters import prepare
 from jvec._core.policy import Policy, PolicyLike, as_policy
 from jvec._core.state import State, select
@@ -63,7 +64,9 @@ def save_video(
     """
     env, file = _check(env, state), VideoFile(path, length, fps, size)
     file.check_fits(render(env, state), count_bytes(state.world))
-    worlds = _to_host(_film(env, as_policy(policy), state, file.length, backends.resolve(backend)))
+    worlds = _to_host(
+        _film(env, as_policy(policy, env), state, file.length, backends.resolve(backend))
+    )
     file.write(lambda t: _draw_batch(env, _pick(worlds, t), state.batch_shape))
 
 

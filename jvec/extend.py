@@ -30,6 +30,7 @@ from jvec._core.parameters import prepare, prepare_fields
 from jvec._core.policy import PolicyLike, as_policy
 from jvec._core.registry import ids_of, is_env_id
 from jvec._core.rollout import Record
+from jvec._core.shapes import obs_shapes, reward_shapes
 from jvec._core.spaces import Space, neutral, saturating_cast, to_device, widest_box
 from jvec._core.state import all_agents, any_agent, select
 from jvec._core.transition import (
@@ -103,7 +104,9 @@ __all__ = [  # noqa: RUF022 (by subject)
     "nan_if",
     "neutral",
     "numeric_info",
+    "obs_shapes",
     "replace_illegal",
+    "reward_shapes",
     "sanitize_action",
     "seat_view",
     "takes_turns",

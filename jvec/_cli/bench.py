@@ -106,7 +106,10 @@ def bench(
                 work = timing.rollouts(id, worlds, length, chosen, chunk_size, backend)
             result = timing.measure(work, repeats, time_limit, len(chosen or [None]))
         except (MemoryError, jax.errors.JaxRuntimeError) as error:
-            if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+            if (
+                not isinstance(error, MemoryError)
+                and error.error_code_string != "RESOURCE_EXHAUSTED"
+            ):
                 raise
             return {"error": f"out of memory: {str(error).splitlines()[0].strip()}"}
         return {"steps_per_second": worlds * length / result.pop("seconds"), **result}

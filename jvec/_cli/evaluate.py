@@ -22,7 +22,6 @@ from jvec._cli.options import Pairs, parse_pairs
 from jvec._core.arguments import MAX_COUNT, as_count
 from jvec._core.backends import Backend
 from jvec._core.evaluation import MAX_SEEDS
-from jvec.interop.host import HostEnv
 from jvec.learn._protocol import (
     POLICY_NAMES,
     against_random,
@@ -34,6 +33,7 @@ from jvec.learn._protocol import (
 from jvec.learn._runs.config import describe, differences, env_label, innermost_env
 from jvec.learn._runs.metrics import number
 from jvec.learn._runs.scoring import count_choosing_seeds, reward_wrappers, without_shaping
+from jvec.learn.sources import as_source
 from jvec.typing import PyTree
 
 
@@ -173,17 +173,16 @@ def _play_baseline(
     env = own.learner.env
     if rival is not None:
         return rival.score(seeds, options)
-    if isinstance(env, HostEnv):
-        return env.evaluate(jvec.random_policy(env), seeds, **options)
-    policy = jvec.random_policy(env, legal=True)  # the learner obeys the mask too
+    source = as_source(env)
+    policy = jvec.random_policy(env, legal=source.is_pure)  # the learner obeys any mask too
     if is_game_for_two(env):
         return against_random(own.learner, policy, seeds, **options)
-    return jvec.evaluate(env, policy, seeds, **options)
+    return source.evaluate(policy, seeds, **options)
 
 
 def _play_match(own: _Player, rival: _Player | None, seeds: Sequence[int], options: Any) -> Any:
     """Without a rival, it is against random play."""
-    if isinstance(own.learner.env, HostEnv):
+    if not as_source(own.learner.env).is_pure:
         raise ValueError("--versus needs a game for two, and a host simulator has one agent")
     versus = rival.policy() if rival else jvec.random_policy(own.learner.env, legal=True)
     memory = initial_memory(rival.learner) if rival else None

@@ -13,9 +13,9 @@ from jvec._cli.imports import Imports, in_working_folder
 from jvec._core.arguments import as_count
 from jvec._core.backends import Backend
 from jvec._core.registry import is_env_id, suggest_id
-from jvec.interop.host import HostEnv
 from jvec.learn._protocol import POLICY_NAMES, acting_env, initial_memory
 from jvec.learn._runs.folder import checkpoints
+from jvec.learn.sources import as_source
 
 
 def render(
@@ -71,9 +71,5 @@ def render(
         out = out or folder / "policy.gif"
     else:
         raise ValueError(f"there is no run or environment {source!r}. {suggest_id(source)}")
-    if isinstance(env, HostEnv):
-        env.save_video(policy, seed, out, num_envs=worlds, memory=memory, **film)
-    else:
-        state = jvec.reset(env, seed, worlds, memory=memory)
-        jvec.save_video(env, policy, state, out, backend=backend, **film)
+    as_source(env, backend).save_video(policy, seed, out, num_envs=worlds, memory=memory, **film)
     print(f"wrote {out}: {subject}")

@@ -7,8 +7,8 @@ those change no result.
 import functools
 import math
 import os
-from collections.abc import Callable
-from typing import Any, Literal, get_args
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, get_args
 
 import jax
 from jax.extend import core
@@ -49,7 +49,48 @@ def resolve(backend: Any) -> Backend:
     return check_backend(os.environ.get(_VARIABLE) or "auto", _VARIABLE)
 
 
-def attempt(backend: Backend, build: Callable[[], Kernel]) -> Kernel | Unsupported:
+class Choice(NamedTuple):
+    """The kernels that stand in for XLA."""
+
+    whole: Kernel | None = None  # with the policy inside
+    parts: tuple[Kernel, ...] = ()  # or else one for each function of a world
+    reason: Unsupported | None = None  # why no more is in a kernel
+
+
+XLA = Choice()
+
+
+def choose(
+    backend: Backend,
+    name: str,
+    shared: Any,
+    parts: Sequence[tuple[Callable[[Any, Any], Any], Any]],
+    whole: Callable[[], Kernel] | None = None,
+) -> Choice:
+    """The `whole` kernel if it can run, or else kernels for all the `parts`, or else XLA.
+
+    A part is a `function(shared, inputs)`, and one world's inputs. This is the one place that
+    chooses. It raises if a kernel was demanded in vain, with the environment's `name`.
+    """
+    first = _attempt(backend, whole) if whole else None
+    if isinstance(first, Kernel):
+        return Choice(whole=first)
+    kernels = []
+    for part in parts:
+        if isinstance(kernel := _attempt(backend, functools.partial(_map, shared, *part)), Kernel):
+            kernels.append(kernel)
+        elif backend == "kernel" and not is_jit_disabled():
+            raise KernelError.of(name, kernel)
+        else:
+            return Choice(reason=kernel)
+    return Choice(parts=tuple(kernels), reason=first)
+
+
+def _map(shared: Any, function: Callable[[Any, Any], Any], inputs: Any) -> Kernel:
+    return Kernel(lambda shared, x, _: (None, function(shared, x)), "map", shared, inputs)
+
+
+def _attempt(backend: Backend, build: Callable[[], Kernel]) -> Kernel | Unsupported:
     """The kernel, or why XLA should run in its place."""
     if backend == "xla":
         return Unsupported('the backend is set to "xla"')
@@ -68,27 +109,13 @@ def attempt(backend: Backend, build: Callable[[], Kernel]) -> Kernel | Unsupport
     return kernel.slow if kernel.slow and backend == "auto" else kernel
 
 
-def for_each_world(
-    backend: Backend, name: str, function: Callable[[Any, Any], Any], shared: Any, inputs: Any
-) -> Kernel | Unsupported:
-    """`attempt` a kernel of `function(shared, inputs)`, and raise if one was demanded in vain."""
-
-    def build() -> Kernel:
-        return Kernel(lambda shared, x, _: (None, function(shared, x)), "map", shared, inputs)
-
-    outcome = attempt(backend, build)
-    if isinstance(outcome, Unsupported) and backend == "kernel" and not is_jit_disabled():
-        raise KernelError.of(name, outcome)
-    return outcome
-
-
 def is_jit_disabled() -> bool:
     return bool(jax.config.values["jax_disable_jit"])
 
 
-def prefer(kernel: Kernel | Unsupported | None, plain: Any, *arguments: Any) -> Any:
+def prefer(kernel: Kernel | None, plain: Any, *arguments: Any) -> Any:
     """`Kernel.instead_of`, if there is a kernel."""
-    return kernel.instead_of(plain, *arguments) if isinstance(kernel, Kernel) else plain
+    return kernel.instead_of(plain, *arguments) if kernel is not None else plain
 
 
 def traced_once(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,7 +1,6 @@
 """`reset`, `observe` and `step` over any batch shape."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -15,9 +14,11 @@ from jvec._core.arguments import as_keys, as_shape
 from jvec._core.backends import Backend
 from jvec._core.devices import Layout, layout_of, spread
 from jvec._core.env import Env, as_arrays, name_of
+from jvec._core.mapping import over_batch
 from jvec._core.parameters import prepare
 from jvec._core.spaces import to_device
 from jvec._core.state import State, Step, live_agents, select
+from jvec._core.stepping import Player
 from jvec.typing import Action, Memory, Shape
 
 
@@ -44,15 +45,14 @@ def reset(
         raise ValueError(f"keys of shape {key.shape} start no worlds")
     try:
         return _reset(env, key, memory, batch_shape, limits.devices_in_use(None, key))
-    except Exception as error:
-        if "trace" in str(error).lower():
-            error.add_note(checks.TRACING_ADVICE)
+    except (IndexError, TypeError) as error:  # as JAX raises where it needs a known value
+        error.add_note(checks.TRACING_ADVICE)
         raise
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4))
 def _reset(
-    env: Env, key: Array, memory: Memory, batch_shape: Shape | None, devices: limits.Devices
+    env: Env, key: Array, memory: Memory, batch_shape: Shape | None, devices: limits.DevicesInUse
 ) -> State:
     keys = key if batch_shape is None else jax.random.split(key, batch_shape)
     state = over_batch(lambda key: transition.start(env, key, memory), keys.ndim)(keys)
@@ -154,34 +154,24 @@ def _step(
     backend: Backend,
     layout: Layout | None,
 ) -> Any:
-    advance = backends.traced_once(transition.advance)
-
-    def step_world(env: Env, inputs: tuple[State, Any], in_kernel: bool = True) -> Any:
-        state, action = inputs
-        after, result, invalid = advance(env, state, action)
-        if auto_reset:
-            after = transition.restart_if(env, after, result.done, may_branch=in_kernel)
-        else:
+    def on_device(env: Env, inputs: tuple[State, Any]) -> tuple[Any, None]:
+        (state, action), player = inputs, Player(keeps_obs=True)
+        world = backends.one_world(state, state.t.ndim)
+        choice = player.choose(backend, env, world, restarts=auto_reset)
+        restart = over_batch(functools.partial(transition.restart_if, env), state.t.ndim)
+        after, result, invalid = player.step(
+            env, state, action, restart if auto_reset else None, choice
+        )
+        if not auto_reset:
             after = select(state.done, state, after)
             result = result.replace(next_obs=select(state.done, result.obs, result.next_obs))
-        return after, result, invalid if checked else None
-
-    def on_device(env: Env, inputs: tuple[State, Any]) -> tuple[Any, None]:
-        shape = inputs[0].batch_shape
-        plain = over_batch(lambda *parts: step_world(env, parts, False), len(shape))(*inputs)
-        like = backends.one_world(inputs, len(shape))
-        kernel = backends.for_each_world(backend, name_of(env), step_world, env, like)
-        return backends.prefer(kernel, plain, shape, env, inputs), None
+        return (after, result, invalid if checked else None), None
 
     action = checks.check_action(env, action, state.batch_shape)
-    state = conform_state(env, state)
-    inputs = transition.without_memory(state), action
+    inputs = conform_state(env, state), action
     if layout is None:
-        after, result, invalid = on_device(env, inputs)[0]
-    else:
-        after, result, invalid = spread(on_device, layout, env, inputs, state.batch_shape)[0]
-    memory = select(result.done & auto_reset, state.initial_memory, state.memory)
-    return after.replace(memory=memory, initial_memory=state.initial_memory), result, invalid
+        return on_device(env, inputs)[0]
+    return spread(on_device, layout, env, inputs, state.batch_shape)[0]
 
 
 def reset_where(env: Env, state: State, mask: Any) -> State:
@@ -196,25 +186,6 @@ def _reset_where(env: Env, state: State, mask: Array) -> State:
     mask = checks.conform(name_of(env), "mask", flag, mask, fix, state.batch_shape)
     restart = over_batch(functools.partial(transition.restart_if, env), mask.ndim)
     return restart(conform_state(env, state), mask)
-
-
-def over_batch(function: Callable[..., Any], rank: int) -> Callable[..., Any]:
-    """Map a function of one world, whose first argument is a state or a key, over `rank` axes."""
-    for _ in range(rank):
-        function = jax.vmap(function)
-
-    def run(first: Any, *others: Any) -> Any:
-        per_world = first.t if isinstance(first, State) else first
-        layout = layout_of(per_world)
-        if layout is None:
-            return function(first, *others)
-        # On explicit mesh axes, plain vmap would need sharding annotations in environments' code.
-        batch = first, *others
-        return spread(
-            lambda _, part: (function(*part), None), layout, None, batch, per_world.shape
-        )[0]
-
-    return run
 
 
 def check_owner(env: Env, state: Any) -> State:

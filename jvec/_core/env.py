@@ -99,6 +99,10 @@ class Env(Node):
         """Known without tracing, which most environments are thus spared."""
         return type(self).acting is not Env.acting
 
+    def _as_it_reads_now(self) -> "Env":
+        """A wrapper that takes a function makes traced fields of the values that it reads."""
+        return self
+
     def _among(self, alive: PyTree) -> "Env":
         """This environment for a step in which the `alive` agents act.
 

@@ -12,7 +12,7 @@ from jax.interpreters import ad, batching, mlir
 
 from jvec._core import backends, checks, limits, transition
 from jvec._core.arguments import MAX_COUNT, as_count, as_seeds, is_traced
-from jvec._core.backends import Backend
+from jvec._core.backends import Backend, Choice
 from jvec._core.devices import Devices, Layout, choose_layout, layout_of, place, spread, vary_like
 from jvec._core.diagnostics import numeric_info
 from jvec._core.env import Env, as_arrays, name_of
@@ -22,7 +22,7 @@ from jvec._core.match import Table, play_match
 from jvec._core.parameters import prepare
 from jvec._core.policy import Policy, PolicyLike, as_policy
 from jvec._core.state import State, Step, select
-from jvec._core.stepping import Choice, Player
+from jvec._core.stepping import Player
 from jvec._kernel import Kernel
 from jvec.typing import Memory, PyTree
 
@@ -114,7 +114,7 @@ def _evaluate(
     num_envs: int,
     layout: Layout | None,
     backend: Backend,
-    devices: limits.Devices,
+    devices: limits.DevicesInUse,
 ) -> dict[str, Any]:
     env, policy, memory, step_cap = shared
     like = jax.eval_shape(lambda: as_arrays(env.reset(jax.random.key(0))))

@@ -27,7 +27,7 @@ def explain(env: Env, policy: PolicyLike | None = None, *, memory: Any = None) -
         choice = Steps().choose(backend, (env, policy, Captured()), state)
     except KernelError as error:
         return f"kernel: it is demanded, so a rollout raises. {error}"
-    if choice.whole is None and choice.advance is None:
+    if choice.whole is None and not choice.parts:
         return f"xla: {name_of(env)} runs on XLA, because {choice.reason}."
     if choice.whole is not None:
         what = f"{name_of(env)} and the policy run as one kernel, time loop included"

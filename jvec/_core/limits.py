@@ -12,17 +12,17 @@ from jvec import _cgroups
 
 _SURELY_FITS = 2**26  # bytes; not worth asking the system about
 
-Devices = Collection[Any] | None
+DevicesInUse = Collection[Any] | None
 
 
 def check_fits(
-    tree: Any, what: str, remedy: str, certain: bool = True, devices: Devices = None
+    tree: Any, what: str, remedy: str, certain: bool = True, devices: DevicesInUse = None
 ) -> None:
     check_bytes(count_bytes(tree), what, remedy, certain, devices)
 
 
 def check_bytes(
-    needed: int, what: str, remedy: str, certain: bool = True, devices: Devices = None
+    needed: int, what: str, remedy: str, certain: bool = True, devices: DevicesInUse = None
 ) -> None:
     """Raise `MemoryError` if so much cannot fit on `devices`, which by default are all of JAX's.
 
@@ -42,7 +42,7 @@ def count_bytes(tree: Any) -> int:
     return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 
-def devices_in_use(chosen: Any, array: Any) -> Devices:
+def devices_in_use(chosen: Any, array: Any) -> DevicesInUse:
     """The `chosen` list or mesh, or else where `array` is. None if that is not known yet."""
     if isinstance(chosen, jax.sharding.Mesh):
         return frozenset(chosen.devices.flat)
@@ -52,7 +52,7 @@ def devices_in_use(chosen: Any, array: Any) -> Devices:
     return frozenset(array.devices()) if is_placed else None
 
 
-def available_bytes(devices: Devices = None) -> int:
+def available_bytes(devices: DevicesInUse = None) -> int:
     """The memory of `devices`, by default all of JAX's. For CPU devices, the host's free memory."""
     in_use = list(devices or jax.devices())
     local = [device for device in in_use if device.process_index == jax.process_index()]

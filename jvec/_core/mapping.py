@@ -10,11 +10,32 @@ import numpy as np
 from jvec._core import backends
 from jvec._core.arguments import is_key
 from jvec._core.backends import Backend
+from jvec._core.devices import layout_of, spread
+from jvec._core.state import State
 from jvec._kernel import Kernel
 from jvec.typing import Action, PyTree, Shape
 
 WorldFunction = Callable[[PyTree, PyTree], PyTree]
 DirectStep = Callable[[list[Any], Action], tuple[list[np.ndarray], PyTree]]
+
+
+def over_batch(function: Callable[..., Any], rank: int) -> Callable[..., Any]:
+    """Map a function of one world, whose first argument is a state or a key, over `rank` axes."""
+    for _ in range(rank):
+        function = jax.vmap(function)
+
+    def run(first: Any, *others: Any) -> Any:
+        per_world = first.t if isinstance(first, State) else first
+        layout = layout_of(per_world)
+        if layout is None:
+            return function(first, *others)
+        # On explicit mesh axes, plain vmap would need sharding annotations in environments' code.
+        batch = first, *others
+        return spread(
+            lambda _, part: (function(*part), None), layout, None, batch, per_world.shape
+        )[0]
+
+    return run
 
 
 def map_worlds(
@@ -63,8 +84,7 @@ def _kernel(
     function: WorldFunction, name: str, backend: Backend, rank: int, shared: PyTree, inputs: PyTree
 ) -> Kernel | None:
     like = backends.one_world(inputs, rank)
-    kernel = backends.for_each_world(backend, name, function, shared, like)
-    return kernel if isinstance(kernel, Kernel) else None
+    return next(iter(backends.choose(backend, name, shared, [(function, like)]).parts), None)
 
 
 class _DirectStep:

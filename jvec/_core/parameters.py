@@ -65,7 +65,8 @@ def prepare_fields(owner: Any, may_be_batched: bool = False) -> Any:
         if prepared is not value:
             changes[field.name] = prepared
     owner = copy_with(owner, changes) if changes else owner
-    return owner._as_it_reads_now() if hasattr(owner, "_as_it_reads_now") else owner
+    is_played = isinstance(owner, Env) and not may_be_batched
+    return owner._as_it_reads_now() if is_played else owner
 
 
 def _prepare_field(

@@ -17,6 +17,7 @@ from jvec._core.closures import Captured, capture, may_change
 from jvec._core.env import Env, as_arrays
 from jvec._core.node import Node
 from jvec._core.parameters import is_numeric, prepare
+from jvec._core.shapes import obs_shapes
 from jvec._core.turns import takes_turns
 from jvec.typing import Action, Memory, Obs, PyTree, World
 
@@ -134,7 +135,7 @@ def as_policy(policy: Any, env: Env | None = None, *, obs: Obs = None) -> Policy
     if not isinstance(function, _Function) or not may_change(function.function):
         return policy
     if env is not None:
-        obs = _first_obs.eval_shape(env)
+        obs = obs_shapes(env)
     if obs is None:
         return policy
     return _Current(policy, capture(_action_of, policy, _key.eval_shape(), obs))
@@ -143,11 +144,6 @@ def as_policy(policy: Any, env: Env | None = None, *, obs: Obs = None) -> Policy
 @jax.jit
 def _key() -> Array:
     return jax.random.wrap_key_data(np.zeros(2, np.uint32), impl="threefry2x32")
-
-
-@jax.jit
-def _first_obs(env: Env) -> Obs:
-    return as_arrays(env.observe(as_arrays(env.reset(jax.random.key(0)))))
 
 
 def _checked(policy: Any) -> Policy:

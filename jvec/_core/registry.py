@@ -2,13 +2,12 @@
 
 import difflib
 import functools
+import importlib
 import re
 from collections.abc import Callable
 from typing import Any
 
-from jvec._core import aliases
 from jvec._core.arguments import suggest
-from jvec._core.built_ins import BUILT_INS
 from jvec._core.env import Env
 from jvec._core.loading import load_object, plugins
 from jvec._core.node import check_field_names
@@ -16,7 +15,15 @@ from jvec._core.parameters import prepare
 
 Factory = Callable[..., Env]
 
-_entries: dict[str, tuple[Factory | str, dict[str, Any]]] = dict(BUILT_INS)
+
+def _catalogue() -> Any:
+    """By name, and only when it is needed: environments depend on the core, never the reverse."""
+    return importlib.import_module("jvec.envs._catalogue")
+
+
+@functools.cache
+def _entries() -> dict[str, tuple[Factory | str, dict[str, Any]]]:
+    return dict(_catalogue().IDS)
 
 
 def register(id: str, factory: Factory | str, /, **defaults: Any) -> None:
@@ -32,7 +39,7 @@ def register(id: str, factory: Factory | str, /, **defaults: Any) -> None:
             f"{id}: the factory must be an Env subclass, a function or 'module:name', "
             f"got {factory!r:.200}"
         )
-    if _entries.setdefault(id, (factory, defaults)) != (factory, defaults):
+    if _entries().setdefault(id, (factory, defaults)) != (factory, defaults):
         raise ValueError(f"{id!r} is already registered; choose another id or version")
 
 
@@ -51,11 +58,11 @@ def build_env(id: str, /, **options: Any) -> Env:
     """`make`, which here accepts an option that has no effect, as a stored run may have one."""
     if not isinstance(id, str):
         raise TypeError(f"an environment id must be a string, got {id!r:.200}")
-    if id not in _entries and ":" not in id and id not in plugins("jvec.envs"):
-        if found := aliases.resolve(id):
+    if id not in _entries() and ":" not in id and id not in plugins("jvec.envs"):
+        if found := _catalogue().resolve(id):
             return build_env(found[0], **(found[1] | options))
         raise ValueError(f"there is no environment {id!r}. {suggest_id(id)}")
-    factory, defaults = _entries.get(id) or (plugins("jvec.envs").get(id, id), {})
+    factory, defaults = _entries().get(id) or (plugins("jvec.envs").get(id, id), {})
     build: Any = load_object(factory) if isinstance(factory, str) else factory
     if isinstance(build, type) and issubclass(build, Env):
         check_field_names(build, defaults | options)
@@ -64,18 +71,18 @@ def build_env(id: str, /, **options: Any) -> Env:
 
 def list_envs() -> list[str]:
     """Every registered id, sorted."""
-    return sorted({*_entries, *plugins("jvec.envs")})
+    return sorted({*_entries(), *plugins("jvec.envs")})
 
 
 def is_env_id(id: str) -> bool:
     """Whether `make` knows this id: a registered one, or a reference package's own for a port."""
-    return id in list_envs() or aliases.resolve(id) is not None
+    return id in list_envs() or _catalogue().resolve(id) is not None
 
 
 def ids_of(cls: type[Env]) -> dict[str, dict[str, Any]]:
     """The ids that were registered for this class, each with its defaults."""
     names = cls, f"{cls.__module__}:{cls.__qualname__}"
-    known = {id: (path, dict[str, Any]()) for id, path in plugins("jvec.envs").items()} | _entries
+    known = {id: (path, dict[str, Any]()) for id, path in plugins("jvec.envs").items()} | _entries()
     return {id: dict(defaults) for id, (factory, defaults) in known.items() if factory in names}
 
 
@@ -87,7 +94,7 @@ def suggest_id(id: str) -> str:
 
     ids = list_envs()
     if id.startswith("MiniGrid-"):
-        return suggest(id, aliases.MINIGRID)
+        return suggest(id, _catalogue().ALIASES)
     tasks = {known: letters(re.sub(r".*/|[-_]v[0-9]+$", "", known)) for known in ids}
     found = {known: len(task) for known, task in tasks.items() if task and task in letters(id)}
     if not found or difflib.get_close_matches(id, ids, cutoff=0.9):

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jvec._core import transition
-from jvec._core.batch import over_batch
 from jvec._core.branching import worth_running
 from jvec._core.devices import vary_like
 from jvec._core.env import Env
+from jvec._core.mapping import over_batch
 from jvec._core.state import State, select
 from jvec.typing import World
 

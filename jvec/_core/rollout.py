@@ -11,8 +11,8 @@ from jax import Array
 
 from jvec._core import backends, limits, restarts
 from jvec._core.arguments import MAX_COUNT, as_count, is_traced
-from jvec._core.backends import Backend
-from jvec._core.batch import check_owner, conform_state, over_batch, raise_if_invalid
+from jvec._core.backends import XLA, Backend, Choice
+from jvec._core.batch import check_owner, conform_state, raise_if_invalid
 from jvec._core.chunks import in_chunks
 from jvec._core.closures import Captured, capture, holds_tracers, may_change
 from jvec._core.devices import (
@@ -27,10 +27,11 @@ from jvec._core.devices import (
     vary_like,
 )
 from jvec._core.env import Env, as_arrays
+from jvec._core.mapping import over_batch
 from jvec._core.parameters import prepare
 from jvec._core.policy import Policy, PolicyLike, as_policy
 from jvec._core.state import State, Step
-from jvec._core.stepping import XLA, Choice, Player
+from jvec._core.stepping import Player
 from jvec._core.time_loop import scan_time
 from jvec._kernel import Kernel
 from jvec.typing import PyTree
@@ -105,7 +106,7 @@ class _Plan(NamedTuple):
     lazy_reset: bool
     backend: Backend
     is_outermost: bool  # no caller's jit can drop a part of the trajectory
-    devices: limits.Devices
+    devices: limits.DevicesInUse
 
 
 def _capture_record(record: Record | None, env: Env, policy: Policy, state: State) -> Captured:
@@ -173,7 +174,7 @@ class Steps:
             nonlocal prefetched
             if prefetched is None:
                 return restarts.lazily(env, state, done)
-            if choice.advance is not None:  # carrying them would keep XLA's own step alive
+            if choice.parts:  # carrying them would keep XLA's own step alive
                 return restarts.from_prefetched(
                     env, state, done, restarts.PrefetchedResets.stale(state)
                 )[0]

@@ -1,35 +1,32 @@
-"""A policy's step over a batch, in parts, so that a kernel can stand in for the environment's."""
+"""A step and restart of a batch, in parts, so that a kernel can stand in for the environment's."""
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 from jax import Array
 
 from jvec._core import backends, checks, transition
-from jvec._core.backends import Backend
-from jvec._core.batch import over_batch
+from jvec._core.backends import XLA, Backend, Choice
 from jvec._core.env import Env, as_arrays, name_of
+from jvec._core.mapping import over_batch
 from jvec._core.policy import Policy
 from jvec._core.state import State, Step, select
-from jvec._kernel import Kernel, Unsupported
+from jvec._kernel import Kernel
+from jvec.typing import Action
 
-
-class Choice(NamedTuple):
-    whole: Kernel | None = None  # with the policy inside
-    observe: Kernel | None = None  # or else these two, around a policy that XLA runs
-    advance: Kernel | None = None
-    reason: Unsupported | None = None  # why no more is in a kernel
-
-
-XLA = Choice()
+Restart = Callable[[State, Array], State]
+"""`restart(state, done)`, for a batch."""
 
 
 class Player:
-    def __init__(self) -> None:
+    """With `keeps_obs`, one kernel steps and observes. Otherwise a second observes for a policy."""
+
+    def __init__(self, *, keeps_obs: bool = False) -> None:
         parts: Any = _observe, transition.act, transition.advance
         self._observe, self._act, self._advance = map(backends.traced_once, parts)
+        self._keeps_obs = keeps_obs
 
     def choose(
         self,
@@ -44,55 +41,58 @@ class Player:
         """The most that kernels can do. `state` is one world's, and `whole` includes the policy."""
 
         def with_policy() -> Kernel:
-            if policy is None or whole is None:
-                raise Unsupported("there is no policy")
             obs = jax.eval_shape(self._observe, env, bare)
             backends.check_policy_is_small(jax.make_jaxpr(self._act)(env, policy, state, obs).jaxpr)
-            return whole()
+            return whole()  # type: ignore[misc]
 
-        def advance(env: Env, inputs: tuple[State, Any]) -> tuple[State, Step, Array]:
-            state, step, invalid = self._advance(env, *inputs)
-            if restarts:
-                state = transition.restart_if(env, state, step.done, may_branch=True)
-            return state, step.replace(obs=None), invalid
+        def in_lane(env: Env, inputs: tuple[State, Action]) -> tuple[State, Step, Array]:
+            restart = functools.partial(transition.restart_if, env, may_branch=True)
+            return self._step(env, *inputs, restart if restarts else None)
 
         bare = transition.without_memory(state)
-        if isinstance(first := backends.attempt(backend, with_policy), Kernel):
-            return Choice(whole=first)
-        inputs = bare, backends.one_world(checks.action_space_of(env), 0)
-        stepper = backends.for_each_world(backend, name_of(env), advance, env, inputs)
-        if isinstance(stepper, Unsupported):
-            return Choice(reason=stepper)
-        observer = backends.for_each_world(backend, name_of(env), self._observe, env, bare)
-        if isinstance(observer, Unsupported):
-            return Choice(reason=observer)
-        return Choice(observe=observer, advance=stepper, reason=first)
+        parts: Any = [(in_lane, (bare, backends.one_world(checks.action_space_of(env), 0)))]
+        parts += [] if self._keeps_obs else [(self._observe, bare)]
+        has_policy = policy is not None and whole is not None
+        return backends.choose(
+            backend, name_of(env), env, parts, with_policy if has_policy else None
+        )
+
+    def step(
+        self, env: Env, state: State, action: Action, restart: Restart | None, choice: Choice
+    ) -> tuple[State, Step, Array]:
+        """`transition.advance`, and then any `restart`, which the memory follows."""
+        bare, kernel = transition.without_memory(state), choice.parts[0] if choice.parts else None
+        plain = self._step(env, bare, action, restart)
+        after, step, invalid = backends.prefer(
+            kernel, plain, state.batch_shape, env, (bare, action)
+        )
+        memory = select(step.done, state.initial_memory, state.memory) if restart else state.memory
+        return after.replace(memory=memory, initial_memory=state.initial_memory), step, invalid
 
     def play(
         self,
         env: Env,
         policy: Policy,
         state: State,
-        restart: Callable[[State, Array], State] | None = None,
+        restart: Restart | None = None,
         choice: Choice = XLA,
     ) -> tuple[State, Step, Array]:
-        """`transition.advance` by the policy's action, and then any `restart(state, done)`."""
+        """`step` by the policy's action."""
         shape, bare = state.batch_shape, transition.without_memory(state)
-
-        def each(function: Callable[..., Any], *shared: Any) -> Any:
-            return over_batch(functools.partial(function, *shared), len(shape))
-
-        obs = backends.prefer(choice.observe, each(self._observe, env)(bare), shape, env, bare)
-        action, memory, extras = each(self._act, env, policy)(state, obs)
-
-        after, step, invalid = each(self._advance, env)(bare, action)
-        after = after if restart is None else restart(after, step.done)
-        plain = after, step.replace(obs=None), invalid
-        after, step, invalid = backends.prefer(choice.advance, plain, shape, env, (bare, action))
-        if restart is not None:
-            memory = select(step.done, state.initial_memory, memory)
-        after = after.replace(memory=memory, initial_memory=state.initial_memory)
+        obs = over_batch(functools.partial(self._observe, env), len(shape))(bare)
+        obs = backends.prefer(choice.parts[1] if choice.parts else None, obs, shape, env, bare)
+        act = over_batch(functools.partial(self._act, env, policy), len(shape))
+        action, memory, extras = act(state, obs)
+        after, step, invalid = self.step(env, state.replace(memory=memory), action, restart, choice)
         return after, step.replace(obs=obs, extras=extras), invalid
+
+    def _step(
+        self, env: Env, state: State, action: Action, restart: Restart | None
+    ) -> tuple[State, Step, Array]:
+        advance = over_batch(functools.partial(self._advance, env), state.t.ndim)
+        after, step, invalid = advance(state, action)
+        after = restart(after, step.done) if restart else after
+        return after, step if self._keeps_obs else step.replace(obs=None), invalid
 
 
 def _observe(env: Env, state: State) -> Any:

@@ -12,7 +12,6 @@ from jax.interpreters import partial_eval
 
 import jvec
 from jvec.extend import as_arrays, as_policy, require
-from jvec.interop.host import HostEnv
 from jvec.learn._export_onnx import has_converter, to_onnx
 from jvec.learn._export_sampling import Decision, decide_greedily, draw
 from jvec.learn._export_wrappers import Actor, Inputs, Probe, refusal, unwrap
@@ -20,6 +19,7 @@ from jvec.learn._protocol import Algorithm, acting_env, checked, initial_memory
 from jvec.learn._storage import files
 from jvec.learn._storage.files import PathLike
 from jvec.learn.algorithms.searching import Searching
+from jvec.learn.sources import as_source
 from jvec.typing import Memory, PyTree, World
 
 _PLATFORMS = "cpu", "cuda", "tpu"
@@ -161,7 +161,7 @@ def _as_actor(learner: Algorithm[Any], policy: jvec.Policy, world: World, greedy
 
 
 def _world_of(env: jvec.Env) -> World:
-    if isinstance(env, HostEnv):
+    if not as_source(env).is_pure:
         return None
     return jax.eval_shape(lambda: as_arrays(env.reset(jax.random.key(0))))
 

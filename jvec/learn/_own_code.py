@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from jvec import Env
-from jvec.extend import is_key, load_object
+from jvec.extend import Captured, is_key, load_object
 from jvec.typing import PyTree
 
 _ALLOWED: set[str] = set()
@@ -92,5 +92,10 @@ def structure_key(tree: PyTree) -> Hashable:
 
 def _identity(env: Env) -> Hashable:
     """Equal for copies. Its structure holds the functions among the static fields."""
+
+    def is_captured(node: Any) -> bool:  # what its functions read is no part of how it was made
+        return isinstance(node, Captured)
+
+    env = jax.tree.map(lambda x: Captured() if is_captured(x) else x, env, is_leaf=is_captured)
     plain = (jax.random.key_data(x) if is_key(x) else x for x in jax.tree.leaves(env))
     return structure_key(env), *(hash(np.asarray(x).tobytes()) for x in plain)

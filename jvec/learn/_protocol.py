@@ -8,7 +8,7 @@ from jax import Array
 
 import jvec
 from jvec.extend import Devices, agents_of, prepare, prepare_fields, takes_turns
-from jvec.interop.host import HostEnv
+from jvec.learn.sources import as_source
 from jvec.typing import Memory, Metrics
 
 S = TypeVar("S")
@@ -98,11 +98,13 @@ def against_random(
 
 
 def play_seeds(algorithm: Any, policy: jvec.Policy, seeds: Any, **options: Any) -> jvec.Evaluation:
-    env, memory = acting_env(algorithm), initial_memory(algorithm)
-    if isinstance(env, HostEnv):
-        return env.evaluate(policy, seeds, memory=memory, **options)
-    options.setdefault("backend", getattr(algorithm, "backend", "auto"))
-    return jvec.evaluate(env, policy, seeds, memory=memory, **options)
+    source = as_source(acting_env(algorithm), getattr(algorithm, "backend", "auto"))
+    return source.evaluate(policy, seeds, memory=initial_memory(algorithm), **options)
+
+
+def is_pure(algorithm: Algorithm[Any]) -> bool:
+    """Whether its environment can be traced, as host simulators cannot."""
+    return as_source(algorithm.env).is_pure
 
 
 def acting_env(algorithm: Algorithm[Any]) -> jvec.Env:

@@ -30,7 +30,8 @@ def register(
     """Give an `Algorithm` class a name, for `make`, for the commands and for opening its runs.
 
     `defaults` are options. `presets` has further ones for the ids that match each pattern, such as
-    `{"MinAtar/*": {"gamma": 0.9}}`; every pattern that matches applies, in order.
+    `{"MinAtar/*": {"gamma": 0.9}}`; every pattern that matches applies, in order. By default a
+    subclass has its base's presets, but for the options whose defaults it changes.
     """
     if not isinstance(name, str) or not name:
         raise TypeError(f"an algorithm's name must be a non-empty string, got {name!r:.200}")
@@ -38,7 +39,7 @@ def register(
         raise TypeError(f"{name}: register takes the algorithm's class, got {cls!r:.200}")
     if missing := missing_members(cls):
         raise TypeError(f"{cls.__name__} is not a learn.Algorithm: it has no {', '.join(missing)}")
-    entry = Entry(cls, defaults, presets or {})
+    entry = Entry(cls, defaults, _inherited_presets(cls, defaults) if presets is None else presets)
     for options in (defaults, *entry.presets.values()):
         check_field_names(cls, options)
     # A notebook's cell, or a script that is also imported, defines its class again.
@@ -48,6 +49,21 @@ def register(
     if known.__name__ != cls.__name__ or not is_same_place or _is_built_in(known, cls):
         raise ValueError(f"the algorithm {name!r} is already registered; choose another name")
     ALGORITHMS[name] = entry
+
+
+def _inherited_presets(cls: type[Any], defaults: Options) -> dict[str, Options]:
+    """Those of the nearest registered base class, but for options with other defaults here."""
+    entries = (x for base in cls.__mro__[1:] for x in ALGORITHMS.values() if x.cls is base)
+    if (parent := next(entries, None)) is None:
+        return {}
+
+    def is_inherited(name: str) -> bool:
+        return name not in defaults and getattr(cls, name, None) is getattr(parent.cls, name, None)
+
+    return {
+        pattern: {name: value for name, value in preset.items() if is_inherited(name)}
+        for pattern, preset in parent.presets.items()
+    }
 
 
 def _is_built_in(known: type, replacement: type) -> bool:

@@ -9,7 +9,7 @@ from jax import Array
 from jax.sharding import Mesh
 
 import jvec
-from jvec.extend import Backend, agents_of, as_arrays, takes_turns
+from jvec.extend import Backend, obs_shapes, reward_shapes, takes_turns
 from jvec.interop.host import HostEnv
 from jvec.learn import blow_ups
 from jvec.typing import Action, Memory, Obs, PyTree
@@ -86,7 +86,7 @@ class Source(Protocol):
     def close(self) -> None: ...
 
 
-def source_of(
+def as_source(
     env: jvec.Env, backend: Backend = "auto", mesh: Mesh | None = None, global_state: bool = False
 ) -> Source:
     """With `global_state`, training sees that too. One agent on a host sees all there is."""
@@ -104,7 +104,9 @@ class _Pure:
 
     def layout(self) -> Layout:
         env = self._training_env()
-        return Layout(*_first_step.eval_shape(env), env.observation_space, env.action_space)
+        return Layout(
+            reward_shapes(self._env), obs_shapes(env), env.observation_space, env.action_space
+        )
 
     def takes_turns(self) -> bool:
         return takes_turns(self._env)
@@ -204,10 +206,3 @@ def _record_on_host(explorer: Explorer, env: HostEnv, traj: jvec.Step) -> tuple[
 @jax.jit
 def _first_mask(env: jvec.Env) -> PyTree:
     return env.action_mask(env.reset(jax.random.key(0)))
-
-
-@jax.jit
-def _first_step(env: jvec.Env) -> tuple[PyTree, Obs]:
-    """It is only for its shapes, which `jit` remembers."""
-    rewards = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), agents_of(env))
-    return rewards, as_arrays(env.observe(as_arrays(env.reset(jax.random.key(0)))))

@@ -61,7 +61,7 @@ class Data(NamedTuple):
         return ~(abs(jnp.concatenate([self.qpos, self.qvel], -1)) < 1e10).all(-1)
 
 
-class Evaluation(NamedTuple):
+class Dynamics(NamedTuple):
     """The dynamics in one state."""
 
     qpos: Array
@@ -72,7 +72,7 @@ class Evaluation(NamedTuple):
     pushes: Array  # [row]
 
 
-def read_out(model: Model, ctrl: Array, evaluation: Evaluation) -> Data:
+def read_out(model: Model, ctrl: Array, evaluation: Dynamics) -> Data:
     d, tree = model.description, tree_of(model.description)
     qpos, qvel, pose, system, qacc, pushes = evaluation
     centres, mass = pose.positions(tree.inertias), model.body_mass[:, None]

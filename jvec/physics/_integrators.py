@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jvec.physics._data import Evaluation
+from jvec.physics._data import Dynamics
 from jvec.physics._description import EULER, Description
 from jvec.physics._inertia import mass_matrix, solve
 from jvec.physics._spatial import cross, dot, pick, sum_by, turn
@@ -36,7 +36,7 @@ def count_stages(d: Description) -> int:
 
 
 def advance(
-    d: Description, progress: Progress, evaluation: Evaluation, stage: Array
+    d: Description, progress: Progress, evaluation: Dynamics, stage: Array
 ) -> tuple[Progress, Array]:
     """Also return the `qacc` that MuJoCo reports if this stage ends the substep."""
     if d.integrator == EULER:
@@ -44,7 +44,7 @@ def advance(
     return _runge_kutta(d, progress, evaluation.qacc, stage % 4)
 
 
-def _euler(d: Description, evaluation: Evaluation) -> Progress:
+def _euler(d: Description, evaluation: Dynamics) -> Progress:
     """Semi-implicit, with implicit damping: `(M + h damping) new = M qacc`."""
     system, qacc, damping = evaluation.system, evaluation.qacc, d.timestep * d.dof_damping
     if damping.any():

@@ -11,7 +11,7 @@ from jax import Array, lax
 from jvec.extend import MAX_COUNT, as_count, sparse, vary_like
 from jvec.physics import _forces, _integrators
 from jvec.physics._constraints import count_rows, make_rows
-from jvec.physics._data import Data, Evaluation, read_out
+from jvec.physics._data import Data, Dynamics, read_out
 from jvec.physics._inertia import body_inertias
 from jvec.physics._invweight import Invweights, invweights
 from jvec.physics._kinematics import body_motions, dof_motions, pose_of
@@ -57,7 +57,7 @@ def _checked(model: Model, qpos: Any, qvel: Any, ctrl: Any) -> tuple[Model, Arra
 @jax.jit  # `forward` and `step` share the trace
 def _evaluate(
     model: Model, weights: Invweights, qpos: Array, qvel: Array, ctrl: Array, guess: Array
-) -> Evaluation:
+) -> Dynamics:
     d = model.description
     pose = pose_of(d, qpos)
     cdof, centres = dof_motions(d, pose), pose.positions(tree_of(d).inertias)
@@ -70,7 +70,7 @@ def _evaluate(
 
     rows = make_rows(model, weights, pose, qpos, qvel, cvel)
     system = System(cdof, inertias, dof_forces, body_forces, rows)
-    return Evaluation(qpos, qvel, pose, system, *accelerate(d, system, guess))
+    return Dynamics(qpos, qvel, pose, system, *accelerate(d, system, guess))
 
 
 _read_out = jax.jit(read_out)

@@ -15,9 +15,10 @@ from jvec import Box, Discrete, Env, parameter
 from jvec.extend import Space, agents_of, check_action, is_traced, name_of, nan_if, usable_action
 from jvec.typing import Action, PyTree, Reward, Shape, World
 from jvec.wrappers._base import Wrapper, map_groups
+from jvec.wrappers._functions import WithFunction
 
 
-class TransformAction(Wrapper):
+class TransformAction(WithFunction):
     """Take actions from `space`, by default the inner one, and pass on `function(action)`.
 
     A live agent's invalid result makes the reward NaN. The inner action mask is dropped: it no
@@ -33,7 +34,7 @@ class TransformAction(Wrapper):
         return self.env.action_space if self.space is None else self.space
 
     def step(self, key: Array, world: World, action: Action) -> tuple[World, Reward, PyTree]:
-        action = check_action(self.env, self.function(action), name="the transformed action")
+        action = check_action(self.env, self._call(action), name="the transformed action")
         alive = jax.tree.map(lambda r: jnp.ones(r.shape, bool), agents_of(self.env))
         # A wrapper outside this one may have other agents.
         if jax.tree.map(jnp.shape, self._alive) == jax.tree.map(jnp.shape, alive):
@@ -41,6 +42,12 @@ class TransformAction(Wrapper):
         action, invalid, _ = usable_action(self.env, world, action, alive)
         world, reward, terminated = super().step(key, world, action)
         return world, nan_if(invalid, reward), terminated
+
+    def _function(self) -> Callable[[Any], Any]:
+        return self.function
+
+    def _argument(self) -> Action:
+        return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), self.action_space)
 
     def _among(self, alive: PyTree) -> Env:
         return Env.replace(self, env=self.env._among(alive), _alive=alive)

@@ -8,12 +8,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from jvec import Box, Discrete, parameter
-from jvec.extend import Space, as_arrays, name_of
+from jvec.extend import Space, as_arrays, name_of, obs_shapes
 from jvec.typing import Obs, Shape, World
 from jvec.wrappers._base import Wrapper, map_groups
+from jvec.wrappers._functions import WithFunction
 
 
-class TransformObservation(Wrapper):
+class TransformObservation(WithFunction):
     """Show `function(obs)`, given one world's observation. `space` is inferred if left out."""
 
     function: Callable[[Any], Any] = parameter(static=True)
@@ -24,7 +25,13 @@ class TransformObservation(Wrapper):
         return super().observation_space if self.space is None else self.space
 
     def observe(self, world: World) -> Obs:
-        return self.function(super().observe(world))
+        return self._call(super().observe(world))
+
+    def _function(self) -> Callable[[Any], Any]:
+        return self.function
+
+    def _argument(self) -> Obs:
+        return obs_shapes(self.env)
 
 
 class ClipObservation(Wrapper):

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jax import Array
 
 from jvec import Env, parameter, random
 from jvec.extend import as_arrays, is_traced, prepare
 from jvec.typing import Action
-from jvec.wrappers._base import Wrapper
+from jvec.wrappers._functions import WithFunction
 
 
 class Randomized(NamedTuple):
@@ -17,7 +18,7 @@ class Randomized(NamedTuple):
     parameters: dict[str, Any]  # this episode's draw
 
 
-class Randomize(Wrapper):
+class Randomize(WithFunction):
     """Redraw the fields in `draw(key) -> dict` for every episode of every world.
 
     `ranges` has a `(low, high)` for further fields, which are drawn uniformly. It is traced, so a
@@ -58,12 +59,18 @@ class Randomize(Wrapper):
         inner, reward, terminated = super().step(key, world, action)
         return Randomized(inner, world.parameters), reward, terminated
 
+    def _function(self) -> Callable[[Array], dict[str, Any]]:
+        return self.draw
+
+    def _argument(self) -> Any:
+        return jax.eval_shape(jax.random.key, 0)
+
     def _draw_fields(self, key: Array) -> dict[str, Any]:
         drawn: Any = {}
         if self.ranges:
             ranges_key, key = random.split(key)
         if self.draw is not None:
-            drawn = self.draw(key)
+            drawn = self._call(key)
         if not isinstance(drawn, dict):
             raise TypeError(
                 f"Randomize: draw(key) must return a dict of fields, got {drawn!r:.200}"

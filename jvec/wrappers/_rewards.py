@@ -7,19 +7,29 @@ import jax.numpy as jnp
 from jax import Array
 
 from jvec import parameter
+from jvec.extend import reward_shapes
 from jvec.typing import Action, PyTree, Reward, World
 from jvec.wrappers._base import Wrapper
+from jvec.wrappers._functions import WithFunction
 
 
-class TransformReward(Wrapper):
+class TransformReward(WithFunction):
     """Pay `function(reward)`, given each group's array of rewards. NaN stays NaN."""
 
     function: Callable[[Array], Array] = parameter(static=True)
 
     def step(self, key: Array, world: World, action: Action) -> tuple[World, Reward, PyTree]:
         world, reward, terminated = super().step(key, world, action)
-        reward = jax.tree.map(lambda r: jnp.where(jnp.isnan(r), r, self.function(r)), reward)
-        return world, reward, terminated
+        return world, self._call(reward), terminated
+
+    def _function(self) -> Callable[[Array], Array]:
+        return self.function
+
+    def _argument(self) -> Reward:
+        return reward_shapes(self.env)
+
+    def _apply(self, argument: Reward) -> Reward:
+        return jax.tree.map(lambda r: jnp.where(jnp.isnan(r), r, self.function(r)), argument)
 
 
 class ClipReward(Wrapper):

@@ -10,6 +10,7 @@ from jax import Array
 
 from jvec import Box, Discrete, Env, parameter, random
 from jvec.extend import (
+    Captured,
     Space,
     agents_of,
     as_arrays,
@@ -64,7 +65,7 @@ class Versus(Wrapper):
                 f"{jax.tree.map(np.shape, agents)}"
             )
         given = self.opponent if isinstance(self.opponent, list | tuple) else [self.opponent]
-        pool = tuple(map(as_policy, given))
+        pool = tuple(as_policy(policy, self.env) for policy in given)
         if len({jax.tree.structure(policy) for policy in pool}) != 1:
             raise ValueError("Versus needs one opponent, or several that differ only in weights")
         object.__setattr__(self, "opponent", pool)
@@ -141,9 +142,9 @@ class Versus(Wrapper):
         return Opponents(self.opponent, self._ids)
 
     def _as_it_reads_now(self) -> Env:
-        pool = tuple(as_policy(policy, self.env) for policy in self.opponent)
-        is_same = all(new is old for new, old in zip(pool, self.opponent, strict=True))
-        return self if is_same else Env.replace(self, opponent=pool)
+        nodes = jax.tree.leaves(self.opponent, is_leaf=lambda node: isinstance(node, Captured))
+        has_functions = any(isinstance(node, Captured) for node in nodes)
+        return Env.replace(self) if has_functions and not is_traced(self._ids) else self
 
     def _has_acting_hook(self) -> bool:
         return self.env._has_acting_hook()

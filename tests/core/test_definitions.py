@@ -14,7 +14,8 @@ from helpers import Counter, CountingPolicy, play
 
 @pytest.fixture(autouse=True)
 def _own_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_entries", dict(registry._entries))
+    entries = dict(registry._entries())
+    monkeypatch.setattr(registry, "_entries", lambda: entries)
 
 
 def test_make_sets_parameters():

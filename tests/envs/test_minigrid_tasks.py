@@ -10,8 +10,8 @@ import pytest
 from scipy import ndimage, stats
 
 import jvec
-from jvec._core.aliases import MINIGRID
 from jvec.envs.gridworld import _cells, _objects
+from jvec.envs.gridworld._aliases import MINIGRID
 
 from helpers import index
 from minigrid_solver import plan

@@ -14,6 +14,7 @@ import jvec
 from jvec import learn
 from jvec.learn._storage import files as _files
 from jvec.learn._storage import manifest as _manifest
+from jvec.learn._storage import migrations
 
 from helpers import Counter, Walk, assert_same, count_compiles
 
@@ -161,7 +162,7 @@ def test_an_older_version_is_migrated(original, monkeypatch):
         manifest["leaves"]["count"] = manifest["leaves"].pop("step")
         arrays["count"] = arrays.pop("step")
 
-    monkeypatch.setitem(_manifest.MIGRATIONS, _manifest.VERSION, rename)
+    monkeypatch.setitem(migrations.MIGRATIONS, _manifest.VERSION, rename)
     monkeypatch.setattr(_manifest, "VERSION", _manifest.VERSION + 1)
     assert learn.load(original, {"weights": TREE["weights"], "count": 0})["count"] == 5
 

@@ -7,7 +7,16 @@ import jax
 import numpy as np
 
 from jvec import Policy, Step
-from jvec.extend import Record, as_arrays, check_bytes, count_bytes, is_key, pair_leaves
+from jvec.extend import (
+    Captured,
+    Record,
+    as_arrays,
+    capture,
+    check_bytes,
+    count_bytes,
+    is_key,
+    pair_leaves,
+)
 from jvec.interop.host._acting import Actor
 from jvec.interop.host._chunk import cast
 from jvec.interop.host._worker_group import WorkerGroup
@@ -34,9 +43,13 @@ class Run:
     def rollout(self, policy: Policy, length: int, record: Record | None) -> Any:
         series = _Series(length)
         self._actor.use(policy)
+        captured = None
         for _ in range(length):
             step = self._step()
-            series.append(step if record is None else _record(record, step))
+            if record is not None:
+                captured = captured or capture(record, jax.tree.map(lambda x: x[0], step))
+                step = _record(record, captured, step)
+            series.append(step)
         return series.stacked()
 
     def restart(self, mask: np.ndarray) -> None:
@@ -111,8 +124,8 @@ def _blank_like(leaf: Any) -> np.ndarray:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _record(record: Record, step: Step) -> Any:
-    return jax.vmap(lambda step: as_arrays(record(step)))(step)
+def _record(record: Record, captured: Captured, step: Step) -> Any:
+    return jax.vmap(lambda step: as_arrays(captured.call(record, step)))(step)
 
 
 class _Series:

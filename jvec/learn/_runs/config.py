@@ -14,7 +14,7 @@ import optax
 from flax import linen
 
 import jvec
-from jvec.extend import ids_of, is_key, is_traced, public_fields
+from jvec.extend import Captured, ids_of, is_key, is_traced, public_fields
 from jvec.interop.host import HostEnv
 from jvec.learn import curricula
 from jvec.learn._own_code import path_of, source_of
@@ -30,8 +30,6 @@ def describe_algorithm(algorithm: Any) -> dict[str, Any]:
     """`describe`, with what it takes to find the class again."""
     cls, entry = type(algorithm), describe(algorithm)
     options = entry["options"]
-    if options.get("backend") == "auto":  # as in runs from before that option
-        del options["backend"]
     if source := source_of(algorithm.env):
         options["env"]["source"] = {"id": source.id, "options": describe(source.options)}
     named = {"algorithm": name} if (name := name_of(algorithm)) else {}
@@ -43,9 +41,8 @@ def describe_algorithm(algorithm: Any) -> dict[str, Any]:
 
 
 def algorithm_name(entry: dict[str, Any]) -> str:
-    """Empty if it was never registered. The first runs stored only the class."""
-    is_mappo = entry["options"].get("central_critic") and entry.get("class") == "PPO"
-    return entry.get("algorithm", "mappo" if is_mappo else entry.get("class", "").lower())
+    """Empty if it was never registered."""
+    return entry.get("algorithm", "")
 
 
 def describe(value: Any) -> Any:
@@ -67,6 +64,8 @@ def describe(value: Any) -> Any:
         return [describe(item) for item in value]
     if isinstance(value, Mapping):
         return {"dict": {str(key): describe(item) for key, item in value.items()}}
+    if isinstance(getattr(value, "captured", None), Captured):  # a function, as a policy
+        return describe(value.policy)
     if isinstance(value, HostEnv):
         return _describe_host(value)
     if not dataclasses.is_dataclass(value) or isinstance(value, type):

@@ -168,6 +168,6 @@ def _prune(folder: Path, keep: int) -> None:
 def with_advice(error: CheckpointError, path: Path) -> CheckpointError:
     """Falling back unasked would pass old weights off as the latest."""
     earlier = checkpoints(path.parent.parent)
-    if "damaged" not in str(error) or path not in earlier[1:]:
+    if not isinstance(error, manifest.Damaged) or path not in earlier[1:]:
         return error
     return CheckpointError(f"{error}. Delete it to go back to {earlier[earlier.index(path) - 1]}")

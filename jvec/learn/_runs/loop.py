@@ -12,8 +12,7 @@ import jax
 
 from jvec import Evaluation
 from jvec.extend import Devices, as_count, is_traced
-from jvec.interop.host import HostEnv
-from jvec.learn._protocol import Algorithm, S, checked, count_updates, score
+from jvec.learn._protocol import Algorithm, S, checked, count_updates, is_pure, score
 from jvec.learn._runs import divergence, updates
 from jvec.learn._runs import folder as folders
 from jvec.learn._runs import progress as reports
@@ -24,6 +23,7 @@ from jvec.learn._runs.settings import Settings, check_settings
 from jvec.learn._runs.weights import weights_picker
 from jvec.learn._storage import files, processes
 from jvec.learn._storage.files import PathLike
+from jvec.learn.sources import as_source
 from jvec.typing import Metrics, PyTree
 
 
@@ -85,8 +85,7 @@ def run(
         cleanup.enter_context(files.locked(folder))
 
     with contextlib.ExitStack() as cleanup:
-        if isinstance(learner.env, HostEnv):
-            cleanup.callback(learner.env.close)
+        cleanup.callback(as_source(learner.env).close)
         if resume:
             processes.on_first(lock)
             learner, state = open_run(folder, learner)
@@ -110,7 +109,7 @@ def _check_arguments(
         raise ValueError("choose one of resume and overwrite")
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of (state, row), got {callback!r:.200}")
-    if isinstance(learner.env, HostEnv):
+    if not is_pure(learner):
         if devices is not None or processes.are_several():
             raise ValueError("host simulators train on one device, in one process")
         if updates.donates(learner) and not all(hasattr(learner, x) for x in ("collect", "learn")):
@@ -173,8 +172,8 @@ class _Loop:
         with files.uninterrupted() if donates else contextlib.nullcontext():
             self.state = None if donates else self.state
             after, metrics = finish()
-            if update < last and not donates and not isinstance(learner.env, HostEnv):
-                self._ahead = learner.update(after, devices=self.devices)  # so no device waits
+            if update < last and not donates and is_pure(learner):
+                self._ahead = updates.call_update(learner, after, self.devices)  # no device waits
             metrics = processes.to_host(metrics)
             divergence.check_update(learner, self.recorder.folder, self.state, after, metrics)
             result = self._evaluate(after) if self.settings.evaluates(learner, update) else None
@@ -184,7 +183,7 @@ class _Loop:
 
     def _call_back(self, callback: Any, row: Row) -> None:
         if updates.donates(self.learner):
-            self.state = updates.lend(self.state, lambda state: callback(state, row))
+            self.state = updates.copy_if_kept(self.state, lambda state: callback(state, row))
         else:
             callback(self.state, row)
 

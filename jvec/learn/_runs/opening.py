@@ -18,7 +18,7 @@ from jvec.learn._runs.updates import initial_state
 from jvec.learn._runs.weights import load_weights
 from jvec.learn._storage.checkpoints import load
 from jvec.learn._storage.files import PathLike
-from jvec.learn._storage.manifest import CheckpointError
+from jvec.learn._storage.manifest import CheckpointError, Misfit
 from jvec.typing import PyTree
 
 
@@ -58,7 +58,7 @@ def open_run(
     try:
         return learner, load_weights(path, learner, like) if weights_only else load(path, like)
     except CheckpointError as error:
-        if "does not fit" in str(error) and not weights_only:
+        if isinstance(error, Misfit) and not weights_only:
             advice = "open_run(..., weights_only=True) reads the policy alone"
             raise CheckpointError(f"{error}. {advice}") from None
         raise with_advice(error, path) from None

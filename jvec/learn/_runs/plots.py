@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jvec.extend import as_count, mean_interval
-from jvec.learn._runs.results import Folders, Group, choose_metric, find_groups
+from jvec.learn._runs.results import Folders, RunGroup, choose_metric, find_groups
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_LABELS = {"eval_return": "evaluation return", "mean_return": "training return"}
+_LABELS = {"eval_return": "Evaluation return", "mean_return": "Training return"}
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Dashes serve in grey.
 _COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
 _DASHES = "-", "--", "-.", ":"
@@ -59,7 +59,7 @@ def plot_runs(
     return panel.figure
 
 
-def _align(group: Group, metric: str, smooth: int) -> tuple[np.ndarray, np.ndarray]:
+def _align(group: RunGroup, metric: str, smooth: int) -> tuple[np.ndarray, np.ndarray]:
     """Frames, and `[point, run]`. It ends with the shortest run, or survivors would lift it."""
     curves = []
     for run in group.runs:
@@ -105,7 +105,7 @@ def _decorate(panel: "Axes", title: str, metric: str) -> None:
     from matplotlib.ticker import EngFormatter
 
     panel.set_title(title, parse_math=False)  # or text between two $ would be a formula
-    panel.set_xlabel("frames")
+    panel.set_xlabel("Frames")
     panel.set_ylabel(_LABELS.get(metric, metric), parse_math=False)
     panel.xaxis.set_major_formatter(EngFormatter(sep=""))
     panel.spines[["top", "right"]].set_visible(False)

@@ -7,7 +7,7 @@ import numpy as np
 
 from jvec.extend import interquartile_mean, mean_interval, suggest
 from jvec.learn._runs.metrics import Row, number
-from jvec.learn._runs.results import Folders, Group, choose_metric, find_groups
+from jvec.learn._runs.results import Folders, RunGroup, choose_metric, find_groups
 
 Estimate = tuple[float, float, float]
 """A value, and the ends of its 95% interval."""
@@ -28,7 +28,7 @@ def report(
     metric, names = choose_metric(groups, metric), [group.name for group in groups]
     if baseline is not None and baseline not in names:
         raise ValueError(f"there is no group {baseline!r}. {suggest(baseline, names)}")
-    rivals: dict[str, tuple[Group, np.ndarray]] = {}
+    rivals: dict[str, tuple[RunGroup, np.ndarray]] = {}
     scored = [(group, _scores(group, metric)) for group in groups]
     for group, scores in scored:
         if baseline in (None, group.name):
@@ -50,7 +50,7 @@ def report(
     return rows
 
 
-def _scores(group: Group, metric: str) -> np.ndarray:
+def _scores(group: RunGroup, metric: str) -> np.ndarray:
     """Minus infinity for a run that failed."""
     scores = []
     for run in group.runs:

@@ -72,8 +72,6 @@ class Run:
             return {"run": str(self.folder)}
         learner = self.config["learner"]
         options = {name: x for name, x in learner["options"].items() if name != "backend"}
-        if "class" in learner:
-            options.setdefault("frames_as_depth", True)  # which the first runs did not store
         flat = dict(_flatten(readable(options)))
         if source := options["env"].get("source"):
             flat |= dict(_flatten(readable(source["options"]), "env.")) | {"source": source["id"]}
@@ -86,7 +84,7 @@ class Run:
 
 
 @dataclasses.dataclass
-class Group:
+class RunGroup:
     """Runs of one method on one environment, with the same rewards."""
 
     env: str
@@ -118,7 +116,7 @@ def read_runs(folders: Folders) -> list[Row]:
     return rows
 
 
-def find_groups(folders: Folders | Mapping[str, Folders]) -> list[Group]:
+def find_groups(folders: Folders | Mapping[str, Folders]) -> list[RunGroup]:
     """A dict gives the groups their names. Otherwise each is named by what sets it apart."""
     named = folders.items() if isinstance(folders, Mapping) else [("", folders)]
     found = [(str(name), run) for name, own in named for run in _find_runs(own)]
@@ -129,11 +127,11 @@ def find_groups(folders: Folders | Mapping[str, Folders]) -> list[Group]:
         env = f"{run.env} under {run.rewards}" if is_marked else run.env
         keyed.setdefault((env, name), []).append(run)
     if isinstance(folders, Mapping):
-        return [Group(env, name, runs) for (env, name), runs in keyed.items()]
+        return [RunGroup(env, name, runs) for (env, name), runs in keyed.items()]
     return [group for (env, _), runs in keyed.items() for group in _split(env, runs)]
 
 
-def choose_metric(groups: list[Group], metric: str | None) -> str:
+def choose_metric(groups: list[RunGroup], metric: str | None) -> str:
     """By default the evaluations' return, unless a run makes none."""
     runs = [run for group in groups for run in group.runs]
     if metric is None:
@@ -150,7 +148,7 @@ def choose_metric(groups: list[Group], metric: str | None) -> str:
     return metric
 
 
-def _split(env: str, runs: list[Run]) -> Iterator[Group]:
+def _split(env: str, runs: list[Run]) -> Iterator[RunGroup]:
     kinds: dict[str | None, list[dict[str, Any]]] = {}
     for run in runs:
         kinds.setdefault(run.options.get("algorithm"), []).append(run.options)
@@ -166,7 +164,7 @@ def _split(env: str, runs: list[Run]) -> Iterator[Group]:
         if twin := groups.get(name, {}).get(run.seed):
             name = f"{name} ({run.folder}, a repeat of {twin.folder})"  # not a second sample
         groups.setdefault(name, {})[run.seed] = run
-    return (Group(env, name, [*members.values()]) for name, members in groups.items())
+    return (RunGroup(env, name, [*members.values()]) for name, members in groups.items())
 
 
 def show(value: Any) -> str:

@@ -45,8 +45,7 @@ def reward_wrappers(env: jvec.Env) -> Iterator[jvec.Wrapper]:
 
 def stored_reward_wrappers(config: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """`reward_wrappers` in a run's configuration: the description of each, without its `env`."""
-    names = config.get("reward_wrappers", [cls.__name__ for cls in _CHANGE_REWARDS])
-    entry = config["learner"]["options"]["env"]
+    names, entry = config.get("reward_wrappers", ()), config["learner"]["options"]["env"]
     while "env" in (options := entry.get("options", {})):
         if (name := entry.get("class", entry.get("code"))) in names:
             yield {"code": name, "options": {k: x for k, x in options.items() if k != "env"}}

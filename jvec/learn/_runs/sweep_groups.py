@@ -79,7 +79,7 @@ def train_together(
     )
     with contextlib.ExitStack() as cleanup:
         with reports.compiling(label is not None):
-            group = _Group(members, cleanup, on_failure)
+            group = _Lockstep(members, cleanup, on_failure)
         report = cleanup.enter_context(
             reports.reporter(learner, group.updates, label is not None, label or "")
         )
@@ -99,7 +99,7 @@ def train_together(
             raise
 
 
-class _Group:
+class _Lockstep:
     """Runs that advance together, each in its own place in the batch.
 
     The batch goes on from the earliest checkpoint, and a run that is ahead joins when it has caught

@@ -13,9 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jvec.extend import as_count
-from jvec.interop.host import HostEnv
 from jvec.learn._own_code import structure_key
-from jvec.learn._protocol import Algorithm, checked
+from jvec.learn._protocol import Algorithm, checked, is_pure
 from jvec.learn._runs import folder as folders
 from jvec.learn._runs import updates
 from jvec.learn._runs.loop import run
@@ -123,7 +122,7 @@ def list_seeds(seeds: Any) -> list[int]:
 def _batches(members: list[Member], waiting: set[Path], most: int) -> Iterator[list[Member]]:
     """The runs that are vmapped together. A resumed sweep has the batches of an unbroken one."""
     for group in _groups(members, waiting):
-        is_on_host = isinstance(group[0].learner.env, HostEnv)
+        is_on_host = not is_pure(group[0].learner)
         size, start = 1 if is_on_host else most_that_fit(group, most), 0
         # Nearly equal parts share their programs, and what is left at any point splits the same.
         for parts_left in range(-(-len(group) // size), 0, -1):

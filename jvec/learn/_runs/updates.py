@@ -1,7 +1,8 @@
 """Calling an algorithm's `init` and `update` for a run."""
 
 import functools
-import sys
+import inspect
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -10,9 +11,16 @@ import jax.numpy as jnp
 from jax import Array
 from jax.sharding import Mesh
 
-from jvec.extend import Devices, as_arrays, as_mesh, describe_array, pair_leaves, place_worlds
-from jvec.interop.host import HostEnv
-from jvec.learn._protocol import Algorithm
+from jvec.extend import (
+    Devices,
+    as_arrays,
+    as_mesh,
+    describe_array,
+    is_key,
+    pair_leaves,
+    place_worlds,
+)
+from jvec.learn._protocol import Algorithm, is_pure
 from jvec.learn._runs.metrics import training_row
 from jvec.learn._storage import processes
 from jvec.typing import Metrics, PyTree
@@ -31,14 +39,20 @@ def initial_state(algorithm: Algorithm[Any], seed: int) -> PyTree:
     return state
 
 
+def call_update(algorithm: Algorithm[Any], state: PyTree, devices: Devices | None) -> Any:
+    """Pass `devices` only if `update` has that parameter or there are some."""
+    is_wanted = devices is not None or "devices" in inspect.signature(algorithm.update).parameters
+    return algorithm.update(state, devices=devices) if is_wanted else algorithm.update(state)
+
+
 def prepare_update(
     algorithm: Any, state: PyTree, devices: Devices | None
 ) -> Callable[[], tuple[PyTree, Metrics]]:
     """Do what leaves `state` whole, and return the rest, which may use it up."""
     if not donates(algorithm):
-        result = algorithm.update(state, devices=devices)
+        result = call_update(algorithm, state, devices)
         return lambda: result
-    if isinstance(algorithm.env, HostEnv):
+    if not is_pure(algorithm):
         return functools.partial(_learn, algorithm, *algorithm.collect(state))
     if devices is None:
         return functools.partial(_update, algorithm, state, None)
@@ -62,15 +76,21 @@ def copy(tree: PyTree) -> PyTree:
     return jax.tree.map(jnp.copy, tree)
 
 
-def lend(state: PyTree, borrower: Callable[[PyTree], object]) -> PyTree:
-    """Call `borrower(state)`. Return a state that shares none of the arrays that it kept."""
-    leaves, structure = jax.tree.flatten(state)
-    before = list(map(sys.getrefcount, leaves))
-    borrower(jax.tree.unflatten(structure, leaves))
-    counts = zip(leaves, before, list(map(sys.getrefcount, leaves)), strict=True)
-    return jax.tree.unflatten(
-        structure, [jnp.copy(x) if new > old else x for x, old, new in counts]
-    )
+def copy_if_kept(state: PyTree, callback: Callable[[PyTree], object]) -> PyTree:
+    """Call `callback(state)`. Return a state that can be donated without harm to what it kept."""
+
+    def alias(x: Array) -> Array:
+        """Another array on the same memory. It lives only for as long as the callback keeps it."""
+        if is_key(x):
+            return jnp.copy(x)
+        parts = [shard.data for shard in x.addressable_shards]
+        return jax.make_array_from_single_device_arrays(x.shape, x.sharding, parts)
+
+    shown = jax.tree.map(alias, state)
+    watchers = jax.tree.map(weakref.ref, shown)
+    callback(shown)
+    del shown
+    return jax.tree.map(lambda x, kept: x if kept() is None else jnp.copy(x), state, watchers)
 
 
 @jax.jit
@@ -80,7 +100,7 @@ def compiled_init(algorithm: Algorithm[Any], key: Array) -> PyTree:
 
 @functools.partial(jax.jit, static_argnums=2, donate_argnums=1)
 def _update(algorithm: Algorithm[Any], state: PyTree, mesh: Mesh | None) -> tuple[PyTree, Metrics]:
-    after, metrics = check_result(algorithm, state, algorithm.update(state, devices=mesh))
+    after, metrics = check_result(algorithm, state, call_update(algorithm, state, mesh))
     return after if mesh is None else place_worlds(after, mesh), metrics
 
 

@@ -19,7 +19,7 @@ import numpy as np
 
 import jvec
 from jvec.extend import is_key, is_traced
-from jvec.learn._storage import files, processes
+from jvec.learn._storage import files, migrations, processes
 from jvec.learn._storage import manifest as manifests
 from jvec.learn._storage.files import PathLike
 from jvec.learn._storage.manifest import CheckpointError
@@ -97,24 +97,24 @@ def load(path: PathLike, like: PyTree, *, partial: bool = False) -> PyTree:
         raise CheckpointError(f"{path} is a run's folder, not a checkpoint; use learn.open_run")
     manifest = manifests.read(path)
     manifests.check_files(path, manifest)
-    if not any("info" in name.split("/") for name in manifest["leaves"]):
-        like = jax.tree.map(_without_info, like, is_leaf=lambda x: isinstance(x, jvec.Evaluation))
+    like = migrations.drop_unsaved_info(manifest, like)
     wanted = _by_name(like)
     items = {name: x["item"] for name, x in manifest["leaves"].items() if "item" in x}
     if partial and manifest["version"] == manifests.VERSION:  # a migration may need any array
         items = {name: item for name, item in items.items() if name in wanted}
     arrays = _read_arrays(path.resolve() / manifest["store"], items)
-    manifests.migrate(manifest, arrays)
+    migrations.migrate(manifest, arrays)
+    migrations.add_deaths(manifest, arrays, wanted)
 
     if misfit := _find_misfit(manifest, wanted, _environments(like), partial):
-        raise CheckpointError(f"the checkpoint {path} does not fit: {misfit}")
+        raise manifests.Misfit(f"the checkpoint {path} does not fit: {misfit}")
     leaves = (_restore(arrays.get(name), manifest["leaves"][name], x) for name, x in wanted.items())
     return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
 
 def load_config(path: PathLike) -> Any:
     """The `config` that a checkpoint was saved with. It does not read the arrays."""
-    return manifests.migrate(manifests.read(Path(path)), None)["config"]
+    return migrations.migrate(manifests.read(Path(path)), None)["config"]
 
 
 def delete(path: Path) -> None:
@@ -220,11 +220,6 @@ def _by_name(tree: PyTree) -> dict[str, Any]:
             raise ValueError(f"two leaves of the tree are both named {name!r}")
         leaves[name] = leaf
     return leaves
-
-
-def _without_info(node: Any) -> Any:
-    """The first release's evaluations had none."""
-    return node.replace(info={}) if isinstance(node, jvec.Evaluation) else node
 
 
 def _environments(tree: PyTree) -> list[str]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,34 +9,25 @@ import jvec
 
 NAME = "checkpoint.json"
 FORMAT = "jvec-checkpoint"
-VERSION = 2
+VERSION = 3
 
 Manifest = dict[str, Any]
-Arrays = dict[str, Any]
-
-
-def _keep_frames_apart(manifest: Manifest, _: Arrays | None) -> None:
-    """In version 1, networks did not take stacked frames as depth."""
-    config = manifest["config"]
-    is_run = isinstance(config, dict) and config.get("kind") == "run" and "learner" in config
-    if is_run and any("frames" in name.split("/") for name in manifest["leaves"]):
-        config["learner"]["options"]["frames_as_depth"] = False
-
-
-MIGRATIONS: dict[int, Callable[[Manifest, Arrays | None], None]] = {1: _keep_frames_apart}
-"""`MIGRATIONS[n]` edits a manifest of version `n`, and its arrays by name, into version `n + 1`.
-
-The arrays are None when only the configuration is wanted. Raise `VERSION` and add an entry whenever
-a stored leaf or option is renamed, reshaped or removed, or a new option's default changes results.
-"""
 
 
 class CheckpointError(ValueError):
     """A checkpoint is damaged, foreign, too new, or does not fit what it is loaded into."""
 
 
-def damaged(path: Path, why: str) -> CheckpointError:
-    return CheckpointError(f"the checkpoint {path} is damaged: {why}")
+class Damaged(CheckpointError):
+    """An earlier checkpoint may still be whole."""
+
+
+class Misfit(CheckpointError):
+    """A part of the checkpoint may still fit."""
+
+
+def damaged(path: Path, why: str) -> Damaged:
+    return Damaged(f"the checkpoint {path} is damaged: {why}")
 
 
 def write(path: Path, **entries: Any) -> None:
@@ -59,7 +49,7 @@ def read(path: Path) -> Manifest:
     if not path.exists():
         raise FileNotFoundError(f"there is no checkpoint {path}")
     if not (path / NAME).is_file():
-        raise CheckpointError(f"{path} is not a jvec checkpoint, or is damaged: it has no {NAME}")
+        raise Damaged(f"{path} is not a jvec checkpoint, or is damaged: it has no {NAME}")
     try:
         manifest = json.loads((path / NAME).read_bytes())
     except ValueError:
@@ -83,12 +73,6 @@ def check_files(path: Path, manifest: Manifest) -> None:
             raise damaged(path, f"{name} is missing")
         if _hash_file(path / name) != digest:
             raise damaged(path, f"{name} has been cut short or altered")
-
-
-def migrate(manifest: Manifest, arrays: Arrays | None) -> Manifest:
-    for version in range(manifest["version"], VERSION):
-        MIGRATIONS[version](manifest, arrays)
-    return manifest
 
 
 def _hash_file(path: Path) -> str:

@@ -38,7 +38,7 @@ from jvec.learn.networks.distributions import Joint
 from jvec.learn.networks.groups import Group, frame_stacks
 from jvec.learn.networks.layers import Torso, count_activations
 from jvec.learn.networks.models import Output, Towers, Whole
-from jvec.learn.sources import Explorer, Source, source_of
+from jvec.learn.sources import Explorer, Source, as_source
 from jvec.typing import Memory, Metrics, Params, PyTree
 
 
@@ -259,7 +259,7 @@ class Learner(Options, kw_only=True):
     def _source(self, curriculum: PyTree = None) -> Source:
         """The spaces are right without the curriculum's state."""
         env = self.env if curriculum is None else self._curriculum.apply(self.env, curriculum)
-        return source_of(env, self.backend, self._mesh, getattr(self, "central_critic", False))
+        return as_source(env, self.backend, self._mesh, getattr(self, "central_critic", False))
 
     def _check_and_shard(self, state: Any, devices: Devices | None) -> tuple[Self, Any]:
         """Put the state where updates will leave it, so that they compile once."""

@@ -1,9 +1,8 @@
-"""The reference packages' own ids for the ports, each as a built-in id and its options."""
+"""MiniGrid's own ids for the ports, each as a built-in id and its options."""
 
-import re
 from typing import Any
 
-Options = dict[str, Any]
+from jvec.envs._ids import Options
 
 
 def _minigrid() -> dict[str, tuple[str, Options]]:
@@ -68,33 +67,3 @@ def _minigrid() -> dict[str, tuple[str, Options]]:
 
 
 MINIGRID = _minigrid()
-
-
-def foraging_options(id: str) -> Options | None:
-    pattern = (
-        r"(?:LBF/|(?=Foraging))(?:Foraging-)?(2s-)?(\d{1,3})x\2-(\d{1,3})p-(\d{1,3})f(-coop)?-v3"
-    )
-    if not (found := re.fullmatch(pattern, id)):
-        return None
-    sizes = {"size": int(found[2]), "players": int(found[3]), "max_num_food": int(found[4])}
-    return sizes | {"sight": 2 if found[1] else None, "force_coop": bool(found[5])}
-
-
-def warehouse_options(id: str) -> Options | None:
-    pattern = (
-        r"(?:RWARE/|(?=rware))(?:rware-)?(tiny|small|medium|large)-(\d{1,3})ag(-easy|-hard)?-v2"
-    )
-    if not (found := re.fullmatch(pattern, id)):
-        return None
-    rows, columns = {"tiny": (1, 3), "small": (2, 3), "medium": (2, 5), "large": (3, 5)}[found[1]]
-    requests = int(int(found[2]) * {"-easy": 2, "-hard": 0.5}.get(found[3], 1))
-    layout = {"shelf_rows": rows, "shelf_columns": columns}
-    return layout | {"n_agents": int(found[2]), "request_queue_size": requests}
-
-
-def resolve(id: str) -> tuple[str, Options] | None:
-    if options := foraging_options(id):
-        return "LBF/Foraging-10x10-3p-3f-v3", options
-    if options := warehouse_options(id):
-        return "RWARE/rware-tiny-2ag-v2", options
-    return MINIGRID.get(id)
