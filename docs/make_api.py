@@ -21,6 +21,7 @@ PAGES = {
     "jvec.learn": "training.md",
     "jvec.learn.replay": "replay.md",
     "jvec.learn.curricula": "curricula.md",
+    "jvec.learn.networks": "extending.md",
     "jvec.search": "games.md",
     "jvec.interop": "coming-from.md",
     "jvec.interop.host": "interop/host-simulators.md",

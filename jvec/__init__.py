@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from jvec import _checkout, random
 from jvec import typing as typing  # not in __all__, where it would hide the standard module
-from jvec._core.backends import set_backend
-from jvec._core.batch import (
+from jvec._core.engine.backends import set_backend
+from jvec._core.engine.batch import (
     acting,
     action_mask,
     fork,
@@ -19,19 +19,19 @@ from jvec._core.batch import (
     reset_where,
     step,
 )
-from jvec._core.collect import collect
-from jvec._core.devices import use_cpu_cores
-from jvec._core.env import Env
-from jvec._core.evaluate import compare, evaluate
-from jvec._core.evaluation import Comparison, Evaluation, Summary
-from jvec._core.explain import explain
-from jvec._core.match import Match, MatchSummary
-from jvec._core.parameters import parameter
-from jvec._core.policy import Policy, random_policy
-from jvec._core.registry import list_envs, make, register
-from jvec._core.rollout import rollout
-from jvec._core.spaces import Box, Discrete
-from jvec._core.state import State, Step
+from jvec._core.engine.collect import collect
+from jvec._core.engine.devices import use_cpu_cores
+from jvec._core.engine.explain import explain
+from jvec._core.engine.rollout import rollout
+from jvec._core.evaluation.evaluate import compare, evaluate
+from jvec._core.evaluation.match import Match, MatchSummary
+from jvec._core.evaluation.results import Comparison, Evaluation, Summary
+from jvec._core.world.env import Env
+from jvec._core.world.parameters import parameter
+from jvec._core.world.policy import Policy, random_policy
+from jvec._core.world.registry import list_envs, make, register
+from jvec._core.world.spaces import Box, Discrete
+from jvec._core.world.state import State, Step
 from jvec._rendering import render, save_gif, save_video
 
 if TYPE_CHECKING:

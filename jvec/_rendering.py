@@ -8,18 +8,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from jvec._core import backends, transition
-from jvec._core.arguments import is_key, is_traced
-from jvec._core.backends import Backend
-from jvec._core.batch import check_owner, conform_state
-from jvec._core.checks import describe_array
-from jvec._core.env import Env, name_of
-from jvec._core.limits import count_bytes
-from jvec._core.mapping import over_batch
-from jvec._core.parameters import prepare
-from jvec._core.policy import Policy, PolicyLike, as_policy
-from jvec._core.state import State, select
-from jvec._core.stepping import Player
+from jvec._core.engine import backends
+from jvec._core.engine.backends import Backend
+from jvec._core.engine.batch import check_owner, conform_state
+from jvec._core.engine.mapping import over_batch
+from jvec._core.engine.stepping import Player
+from jvec._core.support.arguments import is_key, is_traced
+from jvec._core.support.limits import count_bytes
+from jvec._core.world import transition
+from jvec._core.world.checks import describe_array
+from jvec._core.world.env import Env, name_of
+from jvec._core.world.parameters import prepare
+from jvec._core.world.policy import Policy, PolicyLike, as_policy
+from jvec._core.world.state import State, select
 from jvec._video import VideoFile, tile
 
 _MAX_WORLDS = 256

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from jvec._core.arguments import as_count, as_shape
-from jvec._core.limits import check_bytes
-from jvec._core.loading import require
+from jvec._core.support.arguments import as_count, as_shape
+from jvec._core.support.limits import check_bytes
+from jvec._core.support.loading import require
 from jvec.typing import Shape
 
 _MAX_SHEET = 1100  # pixels; a larger sheet of tiles is scaled down

@@ -1,6 +1,15 @@
 """The parts of the core that wrappers, learners and adapters are built from."""
 
-from jvec._core.arguments import (
+from jvec._core.engine.backends import Backend, check_backend
+from jvec._core.engine.batch import conform_state, invalid_kinds
+from jvec._core.engine.branching import worth_running
+from jvec._core.engine.devices import Devices, as_mesh, count_cores, place_worlds, vary_like
+from jvec._core.engine.hints import sparse, zeros_are_free
+from jvec._core.engine.mapping import direct_step, map_worlds
+from jvec._core.engine.rollout import Record
+from jvec._core.evaluation.evaluate import DEFAULT_STEP_CAP
+from jvec._core.evaluation.results import MAX_SEEDS, interquartile_mean, mean_interval
+from jvec._core.support.arguments import (
     MAX_COUNT,
     as_count,
     as_keys,
@@ -11,29 +20,26 @@ from jvec._core.arguments import (
     is_traced,
     suggest,
 )
-from jvec._core.backends import Backend, check_backend
-from jvec._core.batch import conform_state, invalid_kinds
-from jvec._core.branching import worth_running
-from jvec._core.checks import call_step, check_action, describe_array, pair_leaves
-from jvec._core.closures import Captured, capture, may_change
-from jvec._core.devices import Devices, as_mesh, place_worlds, vary_like
-from jvec._core.diagnostics import numeric_info
-from jvec._core.env import as_arrays, name_of
-from jvec._core.evaluate import DEFAULT_STEP_CAP
-from jvec._core.evaluation import MAX_SEEDS, interquartile_mean, mean_interval
-from jvec._core.hints import sparse, zeros_are_free
-from jvec._core.limits import available_bytes, check_bytes, count_bytes
-from jvec._core.loading import load_object, plugins, require
-from jvec._core.mapping import direct_step, map_worlds
-from jvec._core.node import Node, check_field_names, public_fields
-from jvec._core.parameters import prepare, prepare_fields
-from jvec._core.policy import PolicyLike, as_policy
-from jvec._core.registry import ids_of, is_env_id
-from jvec._core.rollout import Record
-from jvec._core.shapes import obs_shapes, reward_shapes
-from jvec._core.spaces import Space, neutral, saturating_cast, to_device, widest_box
-from jvec._core.state import all_agents, any_agent, select
-from jvec._core.transition import (
+from jvec._core.support.closures import Captured, capture, may_change
+from jvec._core.support.limits import (
+    available_bytes,
+    check_bytes,
+    check_fits,
+    count_bytes,
+    show_bytes,
+)
+from jvec._core.support.loading import load_object, plugins, require
+from jvec._core.support.node import Node, check_field_names, is_static, public_fields
+from jvec._core.world.checks import call_step, check_action, describe_array, pair_leaves
+from jvec._core.world.diagnostics import numeric_info
+from jvec._core.world.env import as_arrays, name_of
+from jvec._core.world.parameters import prepare, prepare_fields
+from jvec._core.world.policy import PolicyLike, as_policy
+from jvec._core.world.registry import ids_of, is_env_id, suggest_id
+from jvec._core.world.shapes import obs_shapes, reward_shapes
+from jvec._core.world.spaces import Space, neutral, saturating_cast, to_device, widest_box
+from jvec._core.world.state import all_agents, any_agent, select
+from jvec._core.world.transition import (
     act,
     advance,
     agents_of,
@@ -44,7 +50,7 @@ from jvec._core.transition import (
     start,
     usable_action,
 )
-from jvec._core.turns import replace_illegal, seat_view, takes_turns, who_acts
+from jvec._core.world.turns import replace_illegal, seat_view, takes_turns, who_acts
 from jvec._video import VideoFile, tile
 
 __all__ = [  # noqa: RUF022 (by subject)
@@ -66,10 +72,13 @@ __all__ = [  # noqa: RUF022 (by subject)
     "check_backend",
     "check_bytes",
     "check_field_names",
+    "check_fits",
     "check_seed",
     "prepare",
     "prepare_fields",
+    "show_bytes",
     "suggest",
+    "suggest_id",
     # What a plain function reads
     "Captured",
     "capture",
@@ -84,6 +93,7 @@ __all__ = [  # noqa: RUF022 (by subject)
     "count_bytes",
     "describe_array",
     "is_key",
+    "is_static",
     "is_traced",
     "pair_leaves",
     "public_fields",
@@ -124,6 +134,7 @@ __all__ = [  # noqa: RUF022 (by subject)
     # Devices and back ends
     "as_mesh",
     "available_bytes",
+    "count_cores",
     "place_worlds",
     "sparse",
     "vary_like",

@@ -3,7 +3,6 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 
 import jvec
 from jvec._cli.bench import FAMILIES
@@ -102,17 +101,13 @@ class CountingPolicy(jvec.Policy):
 
 
 def one_id_for_each_class(*, mujoco=True):
-    """For costly checks, which are `thorough` but for one id of each family.
+    """For costly checks. Ids of one class differ in their default options alone.
 
-    Ids of one class differ in their default options alone. Two MuJoCo tasks stand for the others,
-    which share their engine and base class.
+    Two MuJoCo tasks stand for the others, which share their engine and base class.
     """
     ids = [id for id in jvec.list_envs() if not is_mujoco(id)] + ["Pusher-v5", *FAMILIES]
-    return [
-        pytest.param(id, marks=() if id in FAMILIES else pytest.mark.thorough)
-        for id in {type(jvec.make(id)): id for id in ids}.values()
-        if mujoco or not is_mujoco(id)
-    ]
+    chosen = {type(jvec.make(id)): id for id in ids}.values()
+    return [id for id in chosen if mujoco or not is_mujoco(id)]
 
 
 def is_mujoco(id):

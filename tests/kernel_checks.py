@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jvec._core.backends import one_world
+from jvec._core.engine.backends import one_world
 from jvec._kernel import Kernel
 from jvec._kernel.cpu import machine
 

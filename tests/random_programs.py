@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jvec._core.backends import one_world
+from jvec._core.engine.backends import one_world
 from jvec._kernel import Kernel
 from jvec._kernel.cpu import machine
 

@@ -13,9 +13,7 @@ from jvec._cli import timing
 from jvec._cli.imports import Imports, in_working_folder
 from jvec._cli.machine import choose_devices, describe_machine
 from jvec._cli.verify import verify as compare_backends
-from jvec._core.arguments import as_count
-from jvec._core.backends import Backend
-from jvec._core.limits import show_bytes
+from jvec.extend import Backend, as_count, show_bytes
 
 SWEEP = tuple(4**power for power in range(3, 11))
 FAMILIES = (

@@ -11,8 +11,7 @@ import numpy as np
 
 import jvec
 from jvec._cli.imports import Imports
-from jvec._core.node import is_static
-from jvec._core.transition import agents_of
+from jvec.extend import agents_of, is_static
 
 
 def catalogue(

@@ -6,9 +6,8 @@ import jvec
 from jvec._cli.imports import Imports, in_working_folder
 from jvec._cli.options import Pairs, parse_pairs
 from jvec.extend import as_count
-from jvec.learn._protocol import evaluate
-from jvec.learn._runs.metrics import training_row
-from jvec.learn._runs.updates import first_update, initial_state
+from jvec.learn import evaluate
+from jvec.learn.extend import first_update, initial_state, training_row
 
 
 def check(

@@ -4,8 +4,7 @@ from typing import Any
 
 import jvec
 from jvec.interop.host import HostEnv
-from jvec.learn._own_code import NeedsCode, load_stored, source_of
-from jvec.learn._registry import make_env
+from jvec.learn.extend import NeedsCode, load_stored, make_env, source_of
 
 
 def change_env(env: jvec.Env, options: dict[str, Any]) -> jvec.Env:

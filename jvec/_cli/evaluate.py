@@ -19,20 +19,23 @@ from jvec._cli.files import read_seeds
 from jvec._cli.imports import Imports
 from jvec._cli.machine import choose_devices
 from jvec._cli.options import Pairs, parse_pairs
-from jvec._core.arguments import MAX_COUNT, as_count
-from jvec._core.backends import Backend
-from jvec._core.evaluation import MAX_SEEDS
-from jvec.learn._protocol import (
+from jvec.extend import MAX_COUNT, MAX_SEEDS, Backend, as_count
+from jvec.learn.extend import (
     POLICY_NAMES,
     against_random,
+    count_choosing_seeds,
+    describe,
+    differences,
+    env_label,
     initial_memory,
+    innermost_env,
     is_game_for_two,
+    number,
     play_seeds,
+    reward_wrappers,
     score_one_way,
+    without_shaping,
 )
-from jvec.learn._runs.config import describe, differences, env_label, innermost_env
-from jvec.learn._runs.metrics import number
-from jvec.learn._runs.scoring import count_choosing_seeds, reward_wrappers, without_shaping
 from jvec.learn.sources import as_source
 from jvec.typing import PyTree
 

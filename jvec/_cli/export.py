@@ -4,7 +4,7 @@ from pathlib import Path
 
 from jvec import learn
 from jvec._cli.imports import Imports
-from jvec.learn._export import check_export_path, has_distribution
+from jvec.learn.extend import check_export_path, has_distribution
 
 
 def export(

@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 
-from jvec._core.arguments import check_seed
+from jvec.extend import check_seed
 
 _HEADING = re.compile(r'(?i)(?:^|(?<=[,;\t])) *"?seeds?"? *(?=[,;\t]|$)')
 _COMMENT = re.compile("#(?!N/A|[A-Z/0]+[!?]).*")  # but not a spreadsheet's error, such as #REF!

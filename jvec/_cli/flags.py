@@ -13,7 +13,7 @@ import tyro
 
 from jvec._cli.parsing import redeclare
 from jvec.extend import public_fields
-from jvec.learn._registry import ALGORITHMS
+from jvec.learn.extend import ALGORITHMS
 
 _METAVARS = {tuple: "INT [INT ...]", bool: "{true,false}", int: "INT", float: "FLOAT"}
 

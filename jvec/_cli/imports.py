@@ -21,10 +21,15 @@ import tyro
 
 import jvec
 from jvec._cli.files import read_toml
-from jvec.learn import _own_code, _registry
-from jvec.learn._runs import metrics
-from jvec.learn._runs.options_file import is_written_by_jvec
-from jvec.learn._storage import manifest
+from jvec.learn import list_algorithms
+from jvec.learn.extend import (
+    NeedsCode,
+    allow,
+    find_algorithm,
+    holds_run_files,
+    is_written_by_jvec,
+    load_stored,
+)
 
 _OPEN_NO_RUN = ("bench", "check", "list", "sweep", "train")  # unless they resume
 
@@ -63,10 +68,8 @@ def import_modules(arguments: Sequence[str]) -> None:
         _import(_find(name, Path()), f"--import {name}")
     opens_runs = not arguments or arguments[0] not in _OPEN_NO_RUN or "--resume" in arguments
     _import_for_project(opens_runs)
-    if given.algorithm and (
-        ":" in given.algorithm or given.algorithm in _registry.list_algorithms()
-    ):
-        _registry.find_algorithm(in_working_folder(given.algorithm))
+    if given.algorithm and (":" in given.algorithm or given.algorithm in list_algorithms()):
+        find_algorithm(in_working_folder(given.algorithm))
 
 
 def in_working_folder(name: str) -> str:
@@ -92,8 +95,8 @@ def check_allowed(subject: str, names: Iterable[Any]) -> None:
     """Refuse a stored "module:name" whose module the user has not allowed."""
     for name in filter(_is_code, names):
         try:
-            _own_code.load_stored(name)
-        except _own_code.NeedsCode as code:
+            load_stored(name)
+        except NeedsCode as code:
             advice = f"add --import {code.module}" if code.module else "name it yourself"
             raise ValueError(f"{subject} uses {name}; {advice}") from None
 
@@ -161,7 +164,7 @@ def _find(name: str, root: Path) -> _Module:
 
 
 def _holds_runs(folder: Path) -> bool:
-    return any({manifest.NAME, metrics.NAME} & {*names} for _, _, names in os.walk(folder))
+    return holds_run_files(folder)
 
 
 def _accept(module: _Module) -> None:
@@ -176,6 +179,6 @@ def _accept(module: _Module) -> None:
 def _import(module: _Module, doing: str) -> None:
     _accept(module)
     try:
-        _own_code.allow(module.name)
+        allow(module.name)
     except (ImportError, SyntaxError) as error:
         raise ImportError(f"{doing} failed: {error}") from error

@@ -8,8 +8,7 @@ from typing import Any
 import jax
 
 import jvec
-from jvec._core.arguments import as_count
-from jvec._core.devices import count_cores
+from jvec.extend import as_count, count_cores
 
 
 def choose_devices(count: int | None, cpu_cores: bool) -> list[Any] | None:

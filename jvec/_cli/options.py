@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import tyro
 
 from jvec._cli.files import check_commas, read_toml
-from jvec._core.arguments import suggest
+from jvec.extend import suggest
 
 _TEXTS = ("env", "out", "algorithm")
 _WORDS = {"true": True, "false": False, "none": None}

@@ -10,11 +10,8 @@ import jvec
 from jvec import learn
 from jvec._cli.evaluate import choose_greedy
 from jvec._cli.imports import Imports, in_working_folder
-from jvec._core.arguments import as_count
-from jvec._core.backends import Backend
-from jvec._core.registry import is_env_id, suggest_id
-from jvec.learn._protocol import POLICY_NAMES, acting_env, initial_memory
-from jvec.learn._runs.folder import checkpoints
+from jvec.extend import Backend, as_count, is_env_id, suggest_id
+from jvec.learn.extend import POLICY_NAMES, acting_env, checkpoints, initial_memory
 from jvec.learn.sources import as_source
 
 

@@ -13,7 +13,7 @@ from jvec._cli.options import Count, FileName, Name, Pairs, parse_list, parse_va
 from jvec._cli.sweep_file import SETTINGS, Definition
 from jvec._cli.sweep_grid import Point, make_points, name_points, parse_grid
 from jvec.extend import as_count
-from jvec.learn._runs import sweeps
+from jvec.learn.extend import Member, plan_sweep, train_sweep
 
 _Grid = Annotated[Pairs, tyro.conf.arg(metavar="NAME=A,B ...")]
 
@@ -111,10 +111,10 @@ def _run(
 ) -> dict[Path, str | None]:
     """The latest sweep goes first, and has the say on a run that several of them include."""
 
-    def plan(definition: Definition, points: list[Point], taken: Any) -> list[sweeps.Member]:
+    def plan(definition: Definition, points: list[Point], taken: Any) -> list[Member]:
         learners, seeds = name_points(points, varied, folder), sweep_file.seeds_of(definition)
         settings = {name: definition[name] for name in SETTINGS if name in definition}
-        return sweeps.plan(learners, folder, seeds, resume, settings, taken)
+        return plan_sweep(learners, folder, seeds, resume, settings, taken)
 
     varied = sweep_file.varied_axes([*sweep_file.read_own(folder), *definitions])
     work = [(each, make_points(each)) for each in reversed(definitions)]
@@ -125,5 +125,5 @@ def _run(
     sweep_file.add(folder, definitions)
     ends: dict[Path, str | None] = {}
     for (definition, points), size in zip(work, sizes, strict=True):
-        ends |= sweeps.train(plan(definition, points, ends), size, progress)
+        ends |= train_sweep(plan(definition, points, ends), size, progress)
     return ends

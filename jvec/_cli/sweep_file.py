@@ -7,10 +7,14 @@ from typing import Any
 from jvec._cli.files import read_toml
 from jvec._cli.options import check_options
 from jvec._cli.sweep_grid import read_grid, shared_values
-from jvec.learn._runs.options_file import is_written_by_jvec, write_toml
-from jvec.learn._runs.results import show
-from jvec.learn._runs.sweeps import list_seeds
-from jvec.learn._storage import files
+from jvec.learn.extend import (
+    clear_scratch,
+    is_written_by_jvec,
+    list_seeds,
+    locked,
+    show,
+    write_toml,
+)
 
 NAME = "sweep.toml"
 SETTINGS = ("eval_seeds", "eval_every", "checkpoint_every", "keep", "tensorboard")
@@ -39,8 +43,8 @@ def read_own(folder: Path) -> list[Definition]:
 
 def add(folder: Path, definitions: list[Definition]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    with files.locked(folder, seconds=60):  # other processes may add sweeps of their own
-        files.clear_scratch(folder)
+    with locked(folder, seconds=60):  # other processes may add sweeps of their own
+        clear_scratch(folder)
         *earlier, latest = prune([*read_own(folder), *definitions])
         write_toml(folder / NAME, latest | ({"earlier": earlier} if earlier else {}))
 

@@ -12,11 +12,7 @@ from jvec._cli.imports import in_working_folder
 from jvec._cli.options import Pairs, by_name, parse_list, split_pairs, whole
 from jvec._cli.train import new_learner
 from jvec.extend import as_count
-from jvec.learn._runs.folder import checkpoints, read_config
-from jvec.learn._runs.opening import check_learner
-from jvec.learn._runs.results import show
-from jvec.learn._runs.settings import Settings
-from jvec.learn._runs.sweeps import MAX_RUNS
+from jvec.learn.extend import MAX_RUNS, Settings, check_learner, checkpoints, read_config, show
 
 Grid = dict[str, tuple[Any, ...]]
 """The values of each axis. The environment's parameters are named "env.NAME"."""

@@ -10,11 +10,8 @@ from typing import Any, NamedTuple
 import jax
 
 import jvec
-from jvec._core.backends import Backend
-from jvec._core.devices import place_worlds
-from jvec._core.limits import check_fits, count_bytes
-from jvec.learn._registry import Entry, find_algorithm
-from jvec.learn._runs.updates import initial_state
+from jvec.extend import Backend, check_fits, count_bytes, place_worlds
+from jvec.learn.extend import Entry, find_algorithm, initial_state
 
 
 class Work(NamedTuple):

@@ -15,13 +15,20 @@ from jvec._cli.machine import choose_devices
 from jvec._cli.options import Count, FileName, Name, Pairs, read_options, with_flags
 from jvec.extend import check_field_names
 from jvec.interop.host import HostEnv, SimulatorError
-from jvec.learn._own_code import load_named, source_of
-from jvec.learn._protocol import count_updates
-from jvec.learn._registry import Entry, find_algorithm, make_env
-from jvec.learn._runs import metrics
-from jvec.learn._runs.config import algorithm_name, env_label
-from jvec.learn._runs.folder import checkpoints, read_config
-from jvec.learn._runs.opening import build_learner
+from jvec.learn.extend import (
+    Entry,
+    algorithm_name,
+    build_learner,
+    checkpoints,
+    count_updates,
+    env_label,
+    find_algorithm,
+    last_row,
+    load_named,
+    make_env,
+    read_config,
+    source_of,
+)
 
 _SETTINGS = (
     "seed",
@@ -190,7 +197,7 @@ def _outcome(learner: learn.Algorithm[Any], folder: Path, updates: int, imports:
     frames = f"{folder}: {updates * learner.frames_per_update:,} frames"
     if updates < count_updates(learner):
         return f"{frames} of {learner.total_frames:,}; {_how_to_resume(folder, imports)}"
-    row = metrics.last_row(folder / metrics.NAME)
+    row = last_row(folder)
     if row.get("eval_return") is None:
         return frames
     unfinished = f" ({row['eval_unfinished']:,} episodes unfinished)" * bool(row["eval_unfinished"])

@@ -11,15 +11,15 @@ import numpy as np
 from jax import Array
 
 import jvec
-from jvec._core import spaces
-from jvec._core.arguments import as_count, is_key, suggest
-from jvec._core.checks import TRACING_ADVICE, action_space_of, describe_array, pair_leaves
-from jvec._core.env import Env, as_arrays, name_of
-from jvec._core.node import is_static
-from jvec._core.parameters import prepare
-from jvec._core.state import any_agent
-from jvec._core.transition import agents_of
-from jvec._core.turns import takes_turns
+from jvec._core.support.arguments import as_count, is_key, suggest
+from jvec._core.support.node import is_static
+from jvec._core.world import spaces
+from jvec._core.world.checks import TRACING_ADVICE, action_space_of, describe_array, pair_leaves
+from jvec._core.world.env import Env, as_arrays, name_of
+from jvec._core.world.parameters import prepare
+from jvec._core.world.state import any_agent
+from jvec._core.world.transition import agents_of
+from jvec._core.world.turns import takes_turns
 from jvec.testing._seeds import draws_from_fixed_seed
 from jvec.typing import PyTree, Reward
 

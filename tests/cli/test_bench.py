@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import pytest
 
 from jvec._cli import main, timing
-from jvec._core import limits
+from jvec._core.support import limits
 
 pytestmark = pytest.mark.slow
 

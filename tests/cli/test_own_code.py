@@ -13,7 +13,7 @@ from PIL import Image
 
 import jvec
 from jvec import learn
-from jvec._core.loading import plugins
+from jvec._core.support.loading import plugins
 
 WALK = """
 from os import system

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jvec
-from jvec._core.branching import worth_running
+from jvec._core.engine.branching import worth_running
 
 from kernel_checks import in_kernel
 

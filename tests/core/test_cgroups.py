@@ -5,7 +5,7 @@ import os
 import pytest
 
 from jvec import _cgroups
-from jvec._core import limits
+from jvec._core.support import limits
 from jvec._kernel import count_cores
 
 V2_MOUNT = "30 24 0:26 / {}/all rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate"

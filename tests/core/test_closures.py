@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jvec
-from jvec._core.closures import may_change
+from jvec._core.support.closures import may_change
 
 from helpers import Counter, Walk, assert_same, count_compiles
 

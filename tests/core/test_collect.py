@@ -102,7 +102,7 @@ def test_frames_count_past_32_bits(monkeypatch):
         lengths.append(length)
         return state, None
 
-    monkeypatch.setattr("jvec._core.collect.rollout", skip_the_work)
+    monkeypatch.setattr("jvec._core.engine.collect.rollout", skip_the_work)
     batches = counting(frames_per_batch=np.int32(2**30), total_frames=5 * 2**30)
     assert [batches.frames for _ in batches] == [n * 2**30 for n in range(1, 6)]
     assert type(batches.frames) is int

@@ -7,7 +7,7 @@ import pytest
 from flax import serialization
 
 import jvec
-from jvec._core import registry
+from jvec._core.world import registry
 
 from helpers import Counter, CountingPolicy, play
 

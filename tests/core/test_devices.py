@@ -14,7 +14,7 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jvec
-from jvec._core.devices import count_cores
+from jvec._core.engine.devices import count_cores
 
 from helpers import Counter, Squad, Walk, assert_same, constant, count_compiles, play
 
@@ -66,7 +66,7 @@ def expected_of(count):
 @example("walk", (2, 3), None, 1)
 @example("walk", (), 2, 1)
 @example("walk", (261,), 2, 67)
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_every_combination_gives_the_single_device_rollout(setup, batch_shape, devices, chunk_size):
     env, policy = SETUPS[setup]
     state = jvec.reset(env, 0, batch_shape, memory=MEMORY)

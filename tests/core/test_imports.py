@@ -35,7 +35,16 @@ def imports_under(folder):
 
 
 @pytest.mark.parametrize(
-    "folder", ["envs", "jvec/interop", "jvec/learn", "jvec/trajectories", "jvec/wrappers"]
+    "folder",
+    [
+        "envs",
+        "jvec/_cli",
+        "jvec/physics",
+        "jvec/interop",
+        "jvec/learn",
+        "jvec/trajectories",
+        "jvec/wrappers",
+    ],
 )
 def test_extensions_need_nothing_private_and_have_no_circles(folder):
     graph = imports_under(folder)
@@ -43,6 +52,26 @@ def test_extensions_need_nothing_private_and_have_no_circles(folder):
     assert [(x, y) for x, names in graph.items() for y in names if y.startswith(private)] == []
     assert len(graph) > 3
     graphlib.TopologicalSorter(graph).prepare()
+
+
+@pytest.mark.parametrize("folder", ["jvec/_core", "jvec/_kernel"])
+def test_the_core_and_the_kernel_have_no_circles(folder):
+    graphlib.TopologicalSorter(imports_under(folder)).prepare()
+
+
+def test_each_layer_of_the_core_imports_only_those_below_it():
+    layers = ["_kernel", "_core/support", "_core/world", "_core/engine", "_core/evaluation"]
+    names = [f"jvec.{layer.replace('/', '.')}" for layer in layers]
+    for height, layer in enumerate(layers):
+        wanted = set().union(*imports_under(f"jvec/{layer}").values())
+        above = (*names[height + 1 :], "jvec.envs", "jvec.learn", "jvec.wrappers", "jvec.extend")
+        assert [name for name in wanted if name.startswith(above)] == []
+
+
+def test_commands_need_nothing_private_of_the_learners():
+    wanted = set().union(*imports_under("jvec/_cli").values())
+    assert "jvec.learn.extend" in wanted
+    assert [name for name in wanted if name.startswith("jvec.learn._")] == []
 
 
 def test_runs_and_commands_know_only_the_protocol():

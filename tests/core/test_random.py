@@ -11,7 +11,7 @@ from scipy import stats
 
 import jvec
 from jvec import random
-from jvec._core import streams
+from jvec._core.world import streams
 
 from helpers import Counter, play
 

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 import jvec
-from jvec._core import limits
+from jvec._core.support import limits
 
 from helpers import Counter, constant
 

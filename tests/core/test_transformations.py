@@ -11,7 +11,7 @@ import pytest
 from jax.experimental import checkify
 
 import jvec
-from jvec._core import limits
+from jvec._core.support import limits
 from jvec.wrappers import TransformAction
 
 from helpers import Counter, Walk, assert_same, constant, count_compiles, play

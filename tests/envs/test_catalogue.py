@@ -10,8 +10,8 @@ import pytest
 
 import jvec
 from jvec._cli import main
-from jvec._core import limits
-from jvec._core.node import is_static
+from jvec._core.support import limits
+from jvec._core.support.node import is_static
 
 from helpers import one_id_for_each_class
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jvec._core.hints import sparse
+from jvec._core.engine.hints import sparse
 from jvec._kernel.schedule import schedule, work
 
 from kernel_checks import assert_agrees, in_kernel, kernel_of

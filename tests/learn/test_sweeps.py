@@ -98,13 +98,13 @@ def test_what_is_left_of_a_sweep_splits_into_the_same_batches(tmp_path):
     def sizes(members):
         return [len(x) for x in sweeps._batches(members, {x.folder for x in members}, 4)]
 
-    members = sweeps.plan(LEARNER, tmp_path, 10, False, {})
+    members = sweeps.plan_sweep(LEARNER, tmp_path, 10, False, {})
     assert [sizes(members[start:]) for start in (0, 4, 7)] == [[4, 3, 3], [3, 3], [3]]
 
 
 @pytest.mark.parametrize("stop_at", [1, 2])
 def test_a_member_that_another_process_advanced_is_not_trained_again(tmp_path, stop_at):
-    members = sweeps.plan(LEARNER, tmp_path, 2, True, {"eval_seeds": 0})
+    members = sweeps.plan_sweep(LEARNER, tmp_path, 2, True, {"eval_seeds": 0})
 
     def advance_first(group, most):  # after the sweep has looked, and before it locks
         learn.run(LEARNER, tmp_path / "seed=0", stop_at=stop_at, **SETTINGS)
@@ -114,7 +114,7 @@ def test_a_member_that_another_process_advanced_is_not_trained_again(tmp_path, s
     theirs = []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sweeps, "most_that_fit", advance_first)
-        sweeps.train(members, 2, False)
+        sweeps.train_sweep(members, 2, False)
     assert learn.read_metrics(tmp_path / "seed=0")[:stop_at] == theirs
     for member in members:
         assert [row["update"] for row in learn.read_metrics(member.folder)] == [1, 2]
@@ -123,7 +123,7 @@ def test_a_member_that_another_process_advanced_is_not_trained_again(tmp_path, s
 
 def test_groups_fit_the_memory(monkeypatch, tmp_path):
     learner = learn.make("CartPole-v1", "dqn", buffer_size=10**6, hidden=())
-    members = sweeps.plan(learner, tmp_path, 8, False, {})
+    members = sweeps.plan_sweep(learner, tmp_path, 8, False, {})
     monkeypatch.setattr(sweep_groups, "available_bytes", lambda: 4 * 10**8)  # a state has 50 MB
     assert sweep_groups.most_that_fit(members, 32) == 1
 

@@ -40,6 +40,11 @@ def checkpoints(folder: Path) -> list[Path]:
     return [path for path in sorted(ranks, key=ranks.__getitem__) if _is_own(path) is not False]
 
 
+def holds_run_files(folder: Path) -> bool:
+    """Whether there is a checkpoint or a log of metrics anywhere below `folder`."""
+    return any({manifest.NAME, metrics_file.NAME} & {*names} for _, _, names in os.walk(folder))
+
+
 def best_checkpoint(folder: Path) -> Path | None:
     """The weights that had the best evaluation, if the run has kept any."""
     return max(_best_checkpoints(folder), default=None)

@@ -42,14 +42,14 @@ def read_timings(folder: Path) -> list[Row]:
 def read_failure(folder: Path) -> str | None:
     """Why the run diverged, if it did."""
     try:
-        return last_row(folder / FAILURE).get("cause")
+        return last_row(folder, FAILURE).get("cause")
     except (FileNotFoundError, ValueError):  # there is none, or it is another's file
         return None
 
 
-def last_row(path: Path) -> Row:
-    """Empty if there is none."""
-    rows = collections.deque(_scan(path), maxlen=1)
+def last_row(folder: Path, name: str = NAME) -> Row:
+    """The last row of a run's metrics. It is empty if there is none."""
+    rows = collections.deque(_scan(folder / name), maxlen=1)
     return rows[0][0] if rows else {}
 
 

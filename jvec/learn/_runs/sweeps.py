@@ -45,10 +45,12 @@ def sweep(
 
     Returns each run's folder, with None if it finished, or else why it diverged.
     """
-    return train(plan(learners, Path(folder), seeds, resume, settings), group_size, progress)
+    return train_sweep(
+        plan_sweep(learners, Path(folder), seeds, resume, settings), group_size, progress
+    )
 
 
-def train(members: list[Member], group_size: int, progress: bool) -> dict[Path, str | None]:
+def train_sweep(members: list[Member], group_size: int, progress: bool) -> dict[Path, str | None]:
     def note_failure(folder: Path, error: FloatingPointError) -> None:
         warnings.warn(f"{folder.name} {error}", stacklevel=2)
         outcomes[folder] = str(error)
@@ -72,7 +74,7 @@ def train(members: list[Member], group_size: int, progress: bool) -> dict[Path, 
     return outcomes
 
 
-def plan(
+def plan_sweep(
     learners: Any,
     folder: Path,
     seeds: Any,

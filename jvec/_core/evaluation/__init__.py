@@ -1,0 +1,1 @@
+"""One episode for each seed, matches, and their statistics."""

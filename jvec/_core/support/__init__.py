@@ -1,0 +1,1 @@
+"""What the rest of the core is built from: checks of arguments, limits, loading and pytrees."""

@@ -1,0 +1,1 @@
+"""One world's life: its environment, spaces, state, keys, policy and steps."""

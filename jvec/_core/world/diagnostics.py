@@ -1,0 +1,20 @@
+"""The part of an environment's `info` that is summarised."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jvec._core.support.arguments import is_key
+from jvec.typing import PyTree
+
+_MAX_LENGTH = 64
+
+
+def numeric_info(info: PyTree, leading_axes: int = 0) -> dict[str, Array]:
+    """Its numbers, flags and short vectors, by names such as "goal/reached". Pictures are not."""
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="/") or "info": x
+        for path, x in jax.tree.leaves_with_path(info)
+        if x.ndim <= leading_axes + 1 and all(0 < n <= _MAX_LENGTH for n in x.shape[leading_axes:])
+        if not is_key(x) and not jnp.iscomplexobj(x)
+    }
