@@ -101,6 +101,12 @@ def test_a_run_stops_with_the_cause_if_many_blow_up(name, env, message, tmp_path
         learn.run(LEARNERS[name].replace(env=env), tmp_path, **QUIET)
 
 
+def test_a_wrappers_invalid_action_is_named(tmp_path):
+    env = jvec.wrappers.TransformAction(Fragile(0.0), lambda action: action + 2)
+    with pytest.raises(FloatingPointError, match="wrappers made an invalid action"):
+        learn.run(LEARNERS["ppo"].replace(env=env, hidden=()), tmp_path, **QUIET)
+
+
 def test_a_network_that_gives_nan_is_not_the_environments_fault():
     learner = LEARNERS["dqn"].replace(env=Fragile(0.0))
     state = learner.init(0)

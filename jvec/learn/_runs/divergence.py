@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jvec import Env, Wrapper, wrappers
 from jvec.learn._protocol import Algorithm
 from jvec.learn._runs.metrics import NAME
 from jvec.learn._storage import processes
@@ -94,6 +95,8 @@ def _find_many_blow_ups(learner: Algorithm[Any], folder: Path) -> str | None:
 
 def _main_cause(learner: Algorithm[Any], counts: Mapping[str, Any]) -> str:
     cause = max(_CAUSES, key=lambda name: counts.get(name, 0))
+    if cause == "reward" and _makes_actions(learner.env):
+        return f"{_CAUSES[cause]}, or one of its wrappers made an invalid action"
     infinite = [
         jax.tree_util.keystr(path[-1:], simple=True)
         for path, x in jax.tree.leaves_with_path(learner.env)
@@ -101,6 +104,12 @@ def _main_cause(learner: Algorithm[Any], counts: Mapping[str, Any]) -> str:
     ]
     is_suspect = bool(infinite) and cause != "action"
     return _CAUSES[cause] + f" (it has an infinite {' and '.join(infinite)})" * is_suspect
+
+
+def _makes_actions(env: Env) -> bool:
+    """Such a wrapper reports an invalid action of its own by a NaN reward."""
+    is_maker = isinstance(env, wrappers.TransformAction | wrappers.Versus)
+    return is_maker or (isinstance(env, Wrapper) and _makes_actions(env.env))
 
 
 def _is_finite(tree: PyTree) -> bool:
