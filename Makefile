@@ -4,9 +4,9 @@ BIN := $(VENV)/bin
 NEIGHBOURS := .venv-neighbours
 NEWEST := .venv-newest
 TESTS ?= tests
-PYTEST := pytest -q -n auto --maxprocesses 4 --dist worksteal
+PYTEST := pytest -q -n auto --maxprocesses 4 --dist worksteal --durations 10
 
-.PHONY: demo test test-library test-envs test-slow test-thorough test-neighbours test-gpu-code test-rest examples lint docs format clean
+.PHONY: demo test test-library test-envs test-slow test-neighbours test-gpu-code test-rest examples lint docs format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/first_rollout.py
@@ -17,20 +17,17 @@ demo: $(VENV)/.installed
 test: test-library test-envs
 
 test-library: $(VENV)/.installed-test
-	$(BIN)/$(PYTEST) --quick-compiles -m 'not manual and not slow and not thorough' --ignore tests/envs $(TESTS)
+	$(BIN)/$(PYTEST) --quick-compiles -m 'not manual and not slow' --ignore tests/envs $(TESTS)
 
 test-envs: $(VENV)/.installed-test
-	$(BIN)/$(PYTEST) --quick-compiles -m 'not slow and not thorough' tests/envs
+	$(BIN)/$(PYTEST) --quick-compiles -m 'not slow' tests/envs
 
 test-slow: $(VENV)/.installed-test
-	$(BIN)/$(PYTEST) --quick-compiles -m 'slow and not thorough'
-
-test-thorough: $(VENV)/.installed-test
-	$(BIN)/$(PYTEST) --quick-compiles -m thorough
+	$(BIN)/$(PYTEST) --quick-compiles -m slow
 
 # test-slow and examples together. Some of these wait for other processes, so there is a third worker.
 test-rest: $(VENV)/.installed-test
-	$(BIN)/$(PYTEST) -n 3 --quick-compiles -m '(slow or manual) and not thorough'
+	$(BIN)/$(PYTEST) -n 3 --quick-compiles -m 'slow or manual'
 
 test-neighbours: $(NEIGHBOURS)/.installed
 	$(NEIGHBOURS)/bin/$(PYTEST) --quick-compiles tests/neighbours
