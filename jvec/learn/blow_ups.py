@@ -1,6 +1,6 @@
 """Keeping episodes whose numbers blew up out of training, and counting them.
 
-A rollout is `mark`ed step by step, and then passed to `leave_out`, and `count` reads its result.
+`mark` each step of a rollout, pass the rollout to `leave_out`, and `count` what that returns.
 """
 
 import functools
@@ -12,7 +12,7 @@ from jax import Array
 
 import jvec
 from jvec.extend import any_agent, sanitize_action, select
-from jvec.typing import PyTree
+from jvec.typing import Metrics, PyTree
 
 _LARGEST = 1e10  # MuJoCo's bound too. Sums of squares of larger numbers soon overflow float32
 _CAUSES = "reward", "action", "observation"  # each can bring about those before it
@@ -76,13 +76,13 @@ def abandon(worlds: jvec.State, mask: Array) -> jvec.State:
     return worlds.replace(truncated=worlds.truncated | mask)
 
 
-def count(traj: jvec.Step) -> tuple[jvec.Step, dict[str, Array]]:
+def count(traj: jvec.Step) -> tuple[jvec.Step, Metrics]:
     """What `leave_out` returned, without its marks, and the metrics of the episodes left out."""
     info = dict(traj.info or {})
     marks = info.pop(_MARK, jnp.zeros_like(traj.t))
     counts = {name: (marks == code).sum(dtype=jnp.int32) for code, name in enumerate(_CAUSES, 1)}
     frames = jnp.where(marks > 0, traj.t.astype(jnp.float32) + 1, 0).sum()
-    return traj.replace(info=info), counts | {"episodes": sum(counts.values()), "frames": frames}
+    return traj.replace(info=info), {**counts, "episodes": sum(counts.values()), "frames": frames}
 
 
 def _has_blown_up(tree: PyTree, counted: PyTree) -> Array:

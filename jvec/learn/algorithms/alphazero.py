@@ -10,7 +10,7 @@ from jax import Array
 
 import jvec
 from jvec import parameter, search
-from jvec.extend import MAX_COUNT, count_bytes, require
+from jvec.extend import MAX_COUNT, Devices, count_bytes, require
 from jvec.learn import replay
 from jvec.learn.algorithms.learner import Learner
 from jvec.learn.algorithms.searching import Found, Searching, SelfPlay, seen_by_mover
@@ -44,9 +44,13 @@ class AlphaZero(Learner, kw_only=True):
     play_simulations: int = parameter(64, at_least=0, at_most=10_000, static=True)
     """The same for the trained policy. With 0, the network chooses alone."""
     lam: float = parameter(0.7, at_least=0, at_most=1)
+    """The lambda of the value targets."""
     buffer_size: int = parameter(2**17, at_least=1, static=True)
+    """Positions that the replay buffer holds."""
     gradient_steps: int = parameter(32, at_least=1, at_most=MAX_COUNT, static=True)
+    """Gradient steps after each rollout."""
     batch_size: int = parameter(512, at_least=1, at_most=MAX_COUNT, static=True)
+    """Positions in each gradient step."""
     random_move_chance: float = parameter(0.05, at_least=0, at_most=1)
     """Of a random legal move in training, which leads to positions that good play avoids."""
 
@@ -66,6 +70,14 @@ class AlphaZero(Learner, kw_only=True):
         """It searches `play_simulations` positions. Unless `greedy`, it adds the Gumbel noise."""
         plain = super().policy(state, greedy=greedy)
         return Searching(**vars(plain), simulations=self.play_simulations)
+
+    def learn(
+        self, state: TrainState, traj: jvec.Step, *, devices: Devices | None = None
+    ) -> tuple[TrainState, Metrics]:
+        state, metrics = super().learn(state, traj, devices=devices)
+        # A search that meets NaN gives an invalid action, before the world itself meets it.
+        metrics["blown_up"]["search"] = metrics["blown_up"].pop("action")
+        return state, metrics
 
     def make_model(self, group: Group) -> nn.Module:
         torso = self.make_torso(group, self.hidden)

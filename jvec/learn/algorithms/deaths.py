@@ -60,9 +60,8 @@ def hold_back(
     )
     new = Deaths(last, gamma ** (length - start).astype(jnp.float32))
     kept = Deaths(held.replace(counts=held.counts & ~is_due), discount)
-    return jax.tree.map(
-        lambda x, old: x.astype(old.dtype), select(has_died, new, kept), deaths
-    ), given
+    after = select(has_died, new, kept)
+    return jax.tree.map(lambda x, old: x.astype(old.dtype), after, deaths), given
 
 
 def credit_in_buffer(buffer: replay.Buffer, length: int, gamma: float) -> replay.Buffer:
@@ -84,12 +83,7 @@ def credit_in_buffer(buffer: replay.Buffer, length: int, gamma: float) -> replay
     def goes_on(carry: tuple[Array, ...]) -> Array:
         return (carry[0] < buffer.filled) & ((carry[0] < length) | carry[2].any())
 
-    carry = (
-        jnp.int32(0),
-        steps.reward,
-        jnp.zeros_like(steps.reward[:worlds]),
-        steps.episode[:worlds],
-    )
-    return buffer.replace(
-        steps=steps.replace(reward=jax.lax.while_loop(goes_on, earlier, carry)[1])
-    )
+    nothing_owed = jnp.zeros_like(steps.reward[:worlds])
+    carry = jnp.int32(0), steps.reward, nothing_owed, steps.episode[:worlds]
+    _, rewards, *_ = jax.lax.while_loop(goes_on, earlier, carry)
+    return buffer.replace(steps=steps.replace(reward=rewards))

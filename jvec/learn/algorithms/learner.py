@@ -278,7 +278,8 @@ class Learner(Options, kw_only=True):
 def _init(learner: Learner, key: Array) -> TrainState:
     if key.shape != ():
         raise ValueError(f"init takes one key, got {key.shape}; use jax.vmap(learner.init)(keys)")
-    groups, (weights_key, worlds_key, key) = learner.groups(), jax.random.split(key, 3)
+    groups = learner.groups()
+    weights_key, worlds_key, key = jax.random.split(key, 3)
     curriculum = learner._curriculum and learner._curriculum.init(
         jax.random.fold_in(worlds_key, 2**31), learner.env, learner.num_envs
     )
@@ -334,27 +335,27 @@ def _begin_rollout(learner: Learner, state: TrainState) -> tuple[Explorer, Memor
 
 @functools.partial(jax.jit, inline=True)
 def _learn(learner: Learner, state: TrainState, traj: jvec.Step) -> tuple[TrainState, Metrics]:
-    groups, (traj, blown_up), custom = learner.groups(), blow_ups.count(traj), state.custom
+    traj, blown_up = blow_ups.count(traj)
     metrics, chosen = {"blown_up": blown_up}, traj
     if (curriculum := learner._curriculum) is not None:
-        chosen, errors = (
-            curriculum.select(state.curriculum, traj),
-            learner.value_errors(state, traj),
-        )
+        chosen = curriculum.select(state.curriculum, traj)
+        errors = learner.value_errors(state, traj)
         curriculum_state, metrics["curriculum"] = curriculum.update(state.curriculum, traj, errors)
         state = state.replace(curriculum=curriculum_state)
         traj = traj.replace(info={k: x for k, x in traj.info.items() if k not in curriculum.names})
 
-    states, results = [], []
+    groups, states, results = learner.groups(), [], []
     for group in jax.tree.leaves(groups):
-        own, steps = (share_of(x, groups, group) for x in (state.replace(custom=custom), chosen))
-        own, result = learner.improve(own, steps, group)  # type: ignore[arg-type]
-        states, results, custom = [*states, own], [*results, result], own.custom
+        steps = share_of(chosen, groups, group)
+        own, result = learner.improve(share_of(state, groups, group), steps, group)
+        state = state.replace(custom=own.custom)  # the groups have it in common
+        states.append(own)
+        results.append(result)
     state = join(states, groups)
 
     metrics |= jax.tree.map(lambda *each: sum(each) / len(each), *results) | _summarise(traj)
-    spent = state.updates, (state.params, metrics["loss"]), learner._most_updates
-    params, metrics["loss"] = nan_past_budget(*spent)
+    learned = state.params, metrics["loss"]
+    params, metrics["loss"] = nan_past_budget(state.updates, learned, learner._most_updates)
     state = state.replace(params=params, updates=state.updates + 1)
     return state if learner._mesh is None else place_worlds(state, learner._mesh), metrics
 
@@ -364,7 +365,8 @@ def _value_errors(learner: Learner, state: TrainState, traj: jvec.Step) -> PyTre
     def of_group(group: Group) -> Array:
         return learner._errors(share_of(state, groups, group), share_of(traj, groups, group), group)
 
-    return jax.tree.map(of_group, groups := learner.groups())
+    groups = learner.groups()
+    return jax.tree.map(of_group, groups)
 
 
 def _summarise(traj: jvec.Step) -> Metrics:

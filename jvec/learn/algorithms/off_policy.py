@@ -81,10 +81,8 @@ class OffPolicy(Learner, kw_only=True):
         buffer = replay.add(state.buffer, _as_stored(traj))
         if not group.is_alone:
             buffer = credit_in_buffer(buffer, self.rollout_length, self.gamma)
-        (key, next_key), moments = (
-            jvec.random.split(state.key),
-            group.count_inputs(state.moments, traj),
-        )
+        key, next_key = jvec.random.split(state.key)
+        moments = group.count_inputs(state.moments, traj)
         state = state.replace(moments=moments, buffer=buffer, key=next_key)
         beta = self.importance_exponent + (1 - self.importance_exponent) * self.progress(state)
 
@@ -95,20 +93,17 @@ class OffPolicy(Learner, kw_only=True):
             options: Any = {"n_steps": self.n_steps, "gamma": self.gamma, "beta": beta}
             drawn = replay.sample(ranked, draw_key, self.batch_size, **options)
             batch = _as_batch(*drawn[:6], drawn.weight.reshape(-1, *[1] * len(group.agents)))
-            count, own_key = state.updates * self.gradient_steps + index, group.own_key(noise_key)
-            after, metrics = self.gradient_step(
-                state.replace(**carry), batch, group, own_key, count
-            )
+            before, count = state.replace(**carry), state.updates * self.gradient_steps + index
+            noise_key = group.own_key(noise_key)
+            after, metrics = self.gradient_step(before, batch, group, noise_key, count)
             if self.prioritized:
                 errors = _error_sizes(batch, metrics).reshape(self.batch_size, -1).max(1)
                 if traj.acting is not None:  # a move that awaits its reply keeps its chance
                     errors = jnp.where(any_agent(drawn.alive, 1), errors, jnp.inf)
                 alpha = self.priority_exponent
-                priorities = ranking(
-                    replay.set_priorities(ranked, drawn.index, errors, alpha=alpha)
-                )
+                ranked = replay.set_priorities(ranked, drawn.index, errors, alpha=alpha)
             metrics = {name: batch.mean(x) for name, x in metrics.items() if name != "td_error"}
-            return {name: getattr(after, name) for name in _CARRIED}, priorities, metrics
+            return {name: getattr(after, name) for name in _CARRIED}, ranking(ranked), metrics
 
         def loop(index: Array, before: tuple[Any, ...]) -> tuple[Any, ...]:
             *after, metrics = step(index, *before[:2])
@@ -139,17 +134,15 @@ class OffPolicy(Learner, kw_only=True):
         batch = _as_batch(
             steps.obs, steps.action, steps.reward, steps.next_obs, discount, counts, 1
         )
-        return _error_sizes(
-            batch, self.gradient_step(state, batch, group, state.key, state.updates)[1]
-        )
+        _, metrics = self.gradient_step(state, batch, group, state.key, state.updates)
+        return _error_sizes(batch, metrics)
 
     def _working_bytes(self, state: TrainState, inputs: int, activations: int, agents: int) -> int:
         """A rollout and a batch, each with both observations, the batch's activations, and the
         index and rewards of each of its steps."""
         sample_bytes = 2 * activations + 4 * (1 + agents) * self.n_steps
-        return (
-            2 * inputs * (self.frames_per_update + self.batch_size) + sample_bytes * self.batch_size
-        )
+        frames = self.frames_per_update + self.batch_size
+        return 2 * inputs * frames + sample_bytes * self.batch_size
 
 
 def _as_stored(traj: jvec.Step) -> jvec.Step:

@@ -69,13 +69,13 @@ class OnPolicy(Learner, kw_only=True):
         """The network, then any recurrent cell, and then `head`."""
         cell = self.recurrent
         cell = CELLS[cell](self.memory_size) if isinstance(cell, str) else cell
-        return Tower(
-            group.module(self.make_torso(group, self.hidden), central), cell, head, central
-        )
+        torso = group.module(self.make_torso(group, self.hidden), central)
+        return Tower(torso, cell, head, central)
 
     def make_samples(self, state: TrainState, traj: jvec.Step) -> tuple[TrainState, Sample]:
         """One group's `[time, world, agent]` steps, with their advantages and value targets."""
-        extras, (advantage, target, is_open) = traj.extras, self._estimate(traj)
+        extras = traj.extras
+        advantage, target, is_open = self._estimate(traj)
         samples = Sample(
             obs=traj.obs,
             action=extras.action,
@@ -126,16 +126,13 @@ class OnPolicy(Learner, kw_only=True):
         """
         acts_next = ~traj.terminated if traj.acting is None else traj.extras.acts_next
         time = jnp.arange(len(traj.done)).reshape(-1, *[1] * (acts_next.ndim - 1))
-        is_open = traj.alive & (
-            time > jnp.where(select(traj.done, True, acts_next), time, -1).max(0)
+        last_known = jnp.where(select(traj.done, True, acts_next), time, -1).max(0)
+        is_open = traj.alive & (time > last_known)
+        closed, values = traj.replace(alive=traj.alive & ~is_open), traj.extras
+        advantage, target = trajectories.gae(
+            closed, values.value, values.next_value, gamma=self.gamma, lam=self.lam
         )
-        values, rates = (
-            (traj.extras.value, traj.extras.next_value),
-            {"gamma": self.gamma, "lam": self.lam},
-        )
-        return *trajectories.gae(
-            traj.replace(alive=traj.alive & ~is_open), *values, **rates
-        ), is_open
+        return advantage, target, is_open
 
     def _shuffle(self, key: Array, samples: Sample) -> Sample:
         """`[minibatch, frame, ...]` or `[minibatch, time, sequence, ...]`, shared by the last."""

@@ -79,11 +79,6 @@ class SAC(OffPolicy, kw_only=True):
 
     def _start(self, state: TrainState, group: Group) -> OffPolicyState:
         log_temperature = jnp.log(jnp.asarray(self.initial_temperature, jnp.float32))
-        return (
-            super()
-            ._start(state, group)
-            .replace(
-                params=state.params | {"log_temperature": log_temperature},
-                targets={name: state.params[name] for name in CRITICS},
-            )
-        )
+        params = state.params | {"log_temperature": log_temperature}
+        targets = {name: state.params[name] for name in CRITICS}
+        return super()._start(state, group).replace(params=params, targets=targets)

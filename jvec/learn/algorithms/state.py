@@ -93,10 +93,8 @@ def blank_step(group: Group, *axes: int) -> jvec.Step:
     def zeros(shape: Any, dtype: Any) -> Array:
         return jnp.zeros((*axes, *shape), dtype)
 
-    seen, flags = (
-        jax.tree.map(lambda x: zeros(x.shape, x.dtype), group.seen),
-        zeros(group.agents, bool),
-    )
+    seen = jax.tree.map(lambda x: zeros(x.shape, x.dtype), group.seen)
+    flags = zeros(group.agents, bool)
     action = [zeros((*group.agents, size), "i" if n else "f") for size, n in group.action_parts]
     stored = {"obs": seen, "action": action, "reward": zeros(group.agents, "f"), "next_obs": seen}
     stored |= {"terminated": flags, "alive": flags, "done": zeros((), bool)}

@@ -41,10 +41,8 @@ class TD3(OffPolicy, kw_only=True):
         self, state: OffPolicyState, batch: Sample, group: Group, key: Array, count: Array
     ) -> tuple[OffPolicyState, Metrics]:
         def disturb(action: Array, noise: Array) -> Array:
-            noise = (self.target_noise * noise).clip(
-                -self.target_noise_clip, self.target_noise_clip
-            )
-            return (action + noise).clip(-1, 1)
+            most = self.target_noise_clip
+            return (action + (self.target_noise * noise).clip(-most, most)).clip(-1, 1)
 
         later, _ = group.apply(state.targets, state.moments, batch.next_seen)
         action = jax.tree.map(disturb, later.policy.mode(), draw_noise(key, batch))
