@@ -28,27 +28,45 @@ def expected(folder):
     return json.loads((folder / "expected.json").read_text())
 
 
-@pytest.mark.parametrize("name", ["cartpole", "mappo", "pqn"])
-def test_an_old_run_opens_with_its_weights(folder, expected, name):
-    _, state = learn.open_run(folder / name)
-    total = sum(np.abs(np.asarray(x, float)).sum() for x in jax.tree.leaves(state.params))
-    assert total == pytest.approx(expected["sums"][name], rel=1e-12)
+def total(params):
+    return sum(np.abs(np.asarray(x, float)).sum() for x in jax.tree.leaves(params))
 
 
-@pytest.mark.parametrize(
-    "run",
-    sorted(Path(__file__).parent.glob("fixtures/*/*/checkpoints")),
-    ids=lambda x: "-".join(x.parts[-3:-1]),
-)
-def test_an_old_run_acts_as_it_did(run):
+# The versions of a run are neighbours, so that they share what is compiled.
+RUNS = sorted(Path(__file__).parent.glob("fixtures/*/*/checkpoints"), key=lambda x: x.parts[::-1])
+each_run = pytest.mark.parametrize("run", RUNS, ids=lambda x: "-".join(x.parts[-3:-1]))
+
+
+@each_run
+def test_an_old_run_has_its_weights_and_acts_as_it_did(run):
     folder, name = run.parents[1], run.parent.name
     learner, state = learn.open_run(folder / name)
+    if stored := json.loads((folder / "expected.json").read_text())["sums"].get(name):
+        assert total(state.params) == pytest.approx(stored, rel=1e-12)
     env, policy = learner.acting_env, learner.policy(state)
     worlds = jvec.reset(env, 0, 4, memory=learner.initial_memory)
     actions = jax.tree.leaves(jvec.rollout(env, policy, worlds, 6)[1].action)
     expected = json.loads((folder / "actions.json").read_text())[name]
     for got, stored in zip(actions, expected, strict=True):
         np.testing.assert_allclose(got, stored, atol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "run",
+    [x for x in RUNS if x.parent.name not in ("dqn", "sac", "td3")],  # these are still warming up
+    ids=lambda x: "-".join(x.parts[-3:-1]),
+)
+def test_an_old_run_resumes(run, tmp_path):
+    folder = shutil.copytree(run.parent, tmp_path / "run")
+    learner, before = learn.open_run(folder)
+    updates = int(before.updates) + 1
+    frames = updates * learner.frames_per_update
+    learn.run(learner, folder, resume=True, stop_at=frames, eval_seeds=0, progress=False)
+    reopened, after = learn.open_run(folder)
+    assert (reopened, after.updates) == (learner, updates)
+    assert total(after.params) != total(before.params)
+    assert total(after.params) == pytest.approx(total(before.params), rel=0.1)  # it went on
 
 
 def test_an_old_run_on_stacked_frames_resumes_with_its_own_network(tmp_path):

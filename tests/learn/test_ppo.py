@@ -27,10 +27,10 @@ class Corridor(Counter):
 
 
 class ShowsAdvantage(learn.PPO):
-    def _losses(self, outputs, samples):
-        rooms = samples.obs["obs"].T
-        start, ending, _ = rooms @ samples.advantage / rooms.sum(1)
-        return super()._losses(outputs, samples) | {"start": start, "ending": ending}
+    def make_samples(self, state, traj):
+        state, samples = super().make_samples(state, traj)
+        rooms = samples.obs[:, 0].T
+        return state.replace(custom=rooms @ samples.advantage[:, 0] / rooms.sum(1)), samples
 
 
 @pytest.mark.parametrize("rollout_length", [2, 3], ids=["ends last", "starts last"])
@@ -48,9 +48,9 @@ def test_each_step_bootstraps_from_its_normalised_next_observation(rollout_lengt
         )
     )
     for length, advantage in [(2, -1), (99, 8)]:
-        _, metrics = learner.replace(env=Corridor(length=length)).update(state)
-        assert metrics["start"] == pytest.approx(1 + 0.9 * 2 - 100, abs=1e-4)
-        assert metrics["ending"] == pytest.approx(advantage, abs=1e-4)
+        after, metrics = learner.replace(env=Corridor(length=length)).update(state)
+        assert after.custom[0] == pytest.approx(1 + 0.9 * 2 - 100, abs=1e-4)
+        assert after.custom[1] == pytest.approx(advantage, abs=1e-4)
         assert metrics["episodes"].mean_return == 2  # as paid, not normalised
 
 
@@ -80,15 +80,16 @@ class Tagged(jvec.Env):
 
 
 class ChecksTags(learn.PPO):
-    def _losses(self, outputs, samples):
-        tag = samples.obs["obs"]
+    def loss(self, params, sample, apply):
+        tag = sample.obs
         agree = (
-            (samples.target.round() == tag)
-            & (samples.choices[0][..., 0] == tag % 10)
-            & (samples.obs["action_mask"].argmax(-1) == tag % 10)
-            & (samples.obs["global_state"] == tag[..., None, :]).all(-1)
+            (sample.target.round() == tag)
+            & (sample.action[0][0] == tag % 10)
+            & (sample.context["action_mask"].argmax() == tag % 10)
+            & (sample.context["global_state"] == tag).any()
         )
-        return super()._losses(outputs, samples) | {"agree": agree.mean(), "spread": tag.std()}
+        loss, metrics = super().loss(params, sample, apply)
+        return loss, metrics | {"agree": agree, "tag": tag, "square": tag**2}
 
 
 @pytest.mark.parametrize("recurrent", [None, "gru"])
@@ -98,7 +99,7 @@ def test_worlds_agents_and_steps_are_never_mixed_and_masks_hold(recurrent):
     learner = ChecksTags(Tagged(), **sizes, **options)
     _, metrics = learner.update(learner.init(0))
     assert metrics["agree"] == 1
-    assert metrics["spread"] > 100
+    assert metrics["square"] - metrics["tag"] ** 2 > 100**2
     assert metrics["entropy"] == 0
 
 

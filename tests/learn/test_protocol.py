@@ -140,17 +140,18 @@ def test_mistakes_are_named(mistake, message):
 def test_weights_open_after_a_worlds_field_is_renamed():
     def learner_with(name):
         class Line(jvec.Env):
+            part = name
             max_steps: int | None = 3
             action_space = property(lambda self: jvec.Discrete(2))
 
             def reset(self, key):
-                return {name: jvec.random.normal(key, (1,))}
+                return {self.part: jvec.random.normal(key, (1,))}
 
             def step(self, key, world, action):
-                return {name: world[name] + action}, world[name][0] * action, False
+                return {self.part: world[self.part] + action}, world[self.part][0] * action, False
 
             def observe(self, world):
-                return world[name]
+                return world[self.part]
 
         return learn.PPO(Line(), total_frames=16, num_envs=4, rollout_length=4, hidden=())
 

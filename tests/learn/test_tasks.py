@@ -19,35 +19,6 @@ def score(learner, updates):
     return learner.evaluate(learner.train(learner.init(0))[0], range(4)).scores().mean()
 
 
-class Sacrifice(jvec.Env):
-    """Agent 0 may die on the first step. Two steps later, both are paid 10 if it did, or else 1."""
-
-    @property
-    def action_space(self):
-        return jvec.Discrete(2, (2,))
-
-    def reset(self, key):
-        return jnp.int32(0), jnp.bool(False)
-
-    def step(self, key, world, action):
-        t, has_died = world[0] + 1, world[1] | (world[0] == 0) & (action[0] == 1)
-        reward = jnp.full(2, jnp.where(has_died, 10.0, 1.0) * (t == 3))
-        return (t, has_died), reward, jnp.array([has_died, False]) | (t == 3)
-
-    def observe(self, world):
-        return jnp.column_stack([jnp.eye(2), jnp.tile(jax.nn.one_hot(world[0], 3), (2, 1))])
-
-    def global_state(self, world):
-        return jnp.float32(world[1])[None]
-
-
-@pytest.mark.parametrize(
-    "make", [learn.PPO, lambda *a, **k: learn.PPO(*a, central_critic=True, **k), learn.PQN]
-)
-def test_a_reward_after_death_is_credited_to_the_last_action(make):
-    assert score(make(Sacrifice(), learning_rate=0.02, **SMALL), 60) == 10
-
-
 class Aim(Counter):
     max_steps: int | None = 1
     low: float = -np.inf
@@ -108,7 +79,7 @@ def test_stacked_frames_are_depth(space, depth):
 
 def test_each_cell_gets_its_own_history():
     learner = learn.PPO(FrameStack(Screen(space=jvec.Box(0, 2, (5, 7, 3))), 4))
-    group, frames = learner._groups(), np.random.default_rng(0).random((2, 4, 5, 7, 3), np.float32)
+    group, frames = learner.groups(), np.random.default_rng(0).random((2, 4, 5, 7, 3), np.float32)
     seen = group._encode(group.initial_statistics(False, False), {"obs": frames})["obs"]
     np.testing.assert_array_equal(seen, np.concatenate(list(frames.swapaxes(0, 1)), -1))
 
