@@ -10,11 +10,13 @@ import pytest
 
 import jvec
 from jvec._core.support.closures import may_change
+from jvec.wrappers import TransformAction, TransformObservation, TransformReward
 
-from helpers import Counter, Walk, assert_same, count_compiles
+from helpers import Counter, Walk, assert_same, constant, count_compiles
 
 FORCE = 0.1
 ENV = Walk(max_steps=1)
+ONES = constant(np.ones(3, np.float32))
 
 
 class Agent:
@@ -114,6 +116,35 @@ def test_a_record_function_reads_todays_values():
     assert play().tolist() == [2]
     scale[0], compiles = 3.0, count_compiles()
     assert (play().tolist(), compiles) == ([3], [])
+
+
+@pytest.mark.parametrize(
+    ("wrap", "read"),
+    [
+        (lambda f: TransformReward(Walk(), f), lambda traj: traj.reward),
+        (lambda f: TransformObservation(Counter(), f), lambda traj: traj.next_obs),
+        (lambda f: TransformAction(Walk(), f), lambda traj: traj.reward > 50),
+        (
+            lambda f: jvec.Randomize(Walk(), lambda key: {"scale": f(jnp.float32(1))}),
+            lambda traj: traj.reward > 50,
+        ),
+    ],
+    ids=["reward", "observation", "action", "draw"],
+)
+def test_a_wrappers_function_reads_todays_values(wrap, read):
+    agent = Agent(1.0)
+    env, fresh = wrap(lambda x: agent.force * x), wrap(lambda x: 100.0 * x)
+
+    def play(env):
+        policy = ONES if isinstance(env.action_space, jvec.Box) else jvec.random_policy(env)
+        return read(jvec.rollout(env, policy, jvec.reset(env, 0), 1, backend="xla")[1])
+
+    before, expected = play(env), play(fresh)
+    agent.force, compiles = 100.0, count_compiles()
+    after = play(env)
+    assert compiles == []
+    assert_same(after, expected)
+    assert not np.allclose(before, after)
 
 
 def test_what_cannot_be_traced_compiles_again():
