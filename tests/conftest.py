@@ -34,6 +34,7 @@ def pytest_configure(config):
         "jax_persistent_cache_min_compile_time_secs": 0.05,
     }
     os.environ["JVEC_CACHE"] = str(config.rootpath / "build/kernel-cache")
+    os.environ["JVEC_VERIFY"] = "1"  # check every kernel's IR after each pass
     os.environ["XDG_STATE_HOME"] = str(config.rootpath / "build/state")  # not the real home
     for name, value in cache.items():
         jax.config.update(name, value)

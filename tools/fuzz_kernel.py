@@ -49,7 +49,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, help="stop after this many programs")
     options = parser.parse_args()
 
-    os.environ |= {"JVEC_CACHE": "off", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+    os.environ |= {"JVEC_CACHE": "off", "JVEC_VERIFY": "1", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
     start, outcomes = time.monotonic(), collections.Counter[str]()
     seeds = itertools.islice(itertools.count(options.first_seed), options.count)
     seeds = itertools.takewhile(lambda _: time.monotonic() - start < 60 * options.minutes, seeds)

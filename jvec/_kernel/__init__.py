@@ -7,6 +7,9 @@ It knows nothing of environments or learning. The passes are:
     3. `schedule`    their order, their loops, and what is the same for all worlds
     4. `codegen`     LLVM's IR for one step
     5. `cpu`, `cuda` the loops around it, machine code, and the call from XLA
+
+`ops` and `dtypes` define the graph's operations and types. `verify` checks what passes 2 and 3 hand
+on, and `dump` prints it.
 """
 
 from jvec._kernel.cpu.launch import count_cores, describe_processor

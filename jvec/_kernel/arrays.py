@@ -10,12 +10,12 @@ from jax.extend.mlir.dialects import stablehlo
 from jvec._kernel import elementwise, indexing, reductions
 from jvec._kernel.errors import Unsupported
 from jvec._kernel.graph import Graph
-from jvec._kernel.stablehlo import MAX_ELEMENTS, Block, Op
-from jvec._kernel.tensor import Tensor, apply, concatenate
+from jvec._kernel.ops import ASSOCIATIVE, Negated, Op
+from jvec._kernel.stablehlo import MAX_ELEMENTS, Block, Operation
+from jvec._kernel.tensor import Tensor, concatenate, multiply_add
 
 _MAX_TERMS = 8 * MAX_ELEMENTS  # of one product, windowed reduction or scatter
 _LARGE_PRODUCT = 4096  # terms; XLA's tiled matrix products are then faster
-_MONOIDS = ("add", "multiply", "maximum", "minimum", "and", "or", "xor")
 
 
 class Context(Protocol):
@@ -40,54 +40,55 @@ def _rule(function: Any) -> Any:
     return function
 
 
-def _check_terms(op: Op, count: int) -> None:
+def _check_terms(op: Operation, count: int) -> None:
     if count > _MAX_TERMS:
         raise Unsupported(f"`{op.name}` is too large: it has {count:,} terms")
 
 
 @_rule
-def _constant(context: Context, op: Op) -> Tensor:
+def _constant(context: Context, op: Operation) -> Tensor:
     shape, dtype = op.types[0]
-    values = np.asarray(op.attributes["value"]).astype(dtype)
+    values = np.asarray(op.attributes["value"]).astype(dtype.numpy)
     return Tensor.constant(context.graph, values.reshape(shape))
 
 
 @_rule
-def _iota(context: Context, op: Op) -> Tensor:
+def _iota(context: Context, op: Operation) -> Tensor:
     shape, dtype = op.types[0]
-    counts = np.indices(shape, sparse=True)[op.attributes["iota_dimension"]].astype(dtype)
+    counts = np.indices(shape, sparse=True)[op.attributes["iota_dimension"]].astype(dtype.numpy)
     return Tensor.constant(context.graph, counts).moved(np.broadcast_to, shape)
 
 
 @_rule
-def _convert(_: Context, op: Op, x: Tensor) -> Tensor:
+def _convert(_: Context, op: Operation, x: Tensor) -> Tensor:
     return elementwise.convert(x, op.types[0].dtype)
 
 
 @_rule
-def _bitcast_convert(_: Context, op: Op, x: Tensor) -> Tensor:
+def _bitcast_convert(_: Context, op: Operation, x: Tensor) -> Tensor:
     return elementwise.bitcast(x, op.types[0].dtype)
 
 
 @_rule
-def _compare(_: Context, op: Op, x: Tensor, y: Tensor) -> Tensor:
+def _compare(_: Context, op: Operation, x: Tensor, y: Tensor) -> Tensor:
     direction = stablehlo.ComparisonDirectionAttr(op.attributes["comparison_direction"]).value
     is_total = "TOTALORDER" in str(op.attributes.get("compare_type"))
     return elementwise.compare(direction, is_total, x, y)
 
 
 @_rule
-def _fma(context: Context, op: Op, x: Tensor, y: Tensor, addend: Tensor) -> Tensor:
+def _fma(context: Context, op: Operation, x: Tensor, y: Tensor, addend: Tensor) -> Tensor:
     negated = op.attributes["negated"]
-    if negated != "product" and elementwise.is_zero(addend):
+    if negated is not Negated.PRODUCT and elementwise.is_zero(addend):
         return x * y
     if negated and op.attributes["has_two_products"] and not context.graph.is_sparse:
-        return addend - x * y if negated == "product" else x * y - addend  # so equal ones cancel
-    return apply("multiply_add", x.dtype, x, y, addend, value=negated)
+        # Both products are rounded, so that equal ones cancel.
+        return addend - x * y if negated is Negated.PRODUCT else x * y - addend
+    return multiply_add(negated, x, y, addend)
 
 
 @_rule
-def _optimization_barrier(_: Context, __: Op, *operands: Tensor) -> Sequence[Tensor]:
+def _optimization_barrier(_: Context, __: Operation, *operands: Tensor) -> Sequence[Tensor]:
     return operands
 
 
@@ -95,12 +96,12 @@ RULES["sharding_constraint"] = _optimization_barrier  # one world is never split
 
 
 @_rule
-def _reshape(_: Context, op: Op, x: Tensor) -> Tensor:
+def _reshape(_: Context, op: Operation, x: Tensor) -> Tensor:
     return x.reshape(op.types[0].shape)
 
 
 @_rule
-def _broadcast_in_dim(_: Context, op: Op, x: Tensor) -> Tensor:
+def _broadcast_in_dim(_: Context, op: Operation, x: Tensor) -> Tensor:
     shape, axes = op.types[0].shape, op.attributes["broadcast_dimensions"]
     if axes:
         new = tuple(axis for axis in range(len(shape)) if axis not in axes)
@@ -109,28 +110,28 @@ def _broadcast_in_dim(_: Context, op: Op, x: Tensor) -> Tensor:
 
 
 @_rule
-def _transpose(_: Context, op: Op, x: Tensor) -> Tensor:
+def _transpose(_: Context, op: Operation, x: Tensor) -> Tensor:
     return x.moved(np.transpose, op.attributes["permutation"])
 
 
 @_rule
-def _reverse(_: Context, op: Op, x: Tensor) -> Tensor:
+def _reverse(_: Context, op: Operation, x: Tensor) -> Tensor:
     return x.moved(np.flip, op.attributes["dimensions"])
 
 
 @_rule
-def _slice(_: Context, op: Op, x: Tensor) -> Tensor:
+def _slice(_: Context, op: Operation, x: Tensor) -> Tensor:
     bounds = (op.attributes[name] for name in ("start_indices", "limit_indices", "strides"))
     return x[tuple(map(slice, *bounds))]
 
 
 @_rule
-def _concatenate(_: Context, op: Op, *parts: Tensor) -> Tensor:
+def _concatenate(_: Context, op: Operation, *parts: Tensor) -> Tensor:
     return concatenate(parts, op.attributes["dimension"])
 
 
 @_rule
-def _pad(_: Context, op: Op, x: Tensor, filler: Tensor) -> Tensor:
+def _pad(_: Context, op: Operation, x: Tensor, filler: Tensor) -> Tensor:
     names = "edge_padding_low", "edge_padding_high", "interior_padding"
     return _padded(x, filler, *(op.attributes[name] for name in names))
 
@@ -152,14 +153,14 @@ def _box(x: Tensor, sizes: Sequence[int], starts: Sequence[Tensor]) -> indexing.
 
 
 @_rule
-def _dynamic_slice(_: Context, op: Op, x: Tensor, *starts: Tensor) -> Tensor:
+def _dynamic_slice(_: Context, op: Operation, x: Tensor, *starts: Tensor) -> Tensor:
     shape = op.types[0].shape
     return indexing.read(x, _box(x, shape, starts)).reshape(shape)
 
 
 @_rule
 def _dynamic_update_slice(
-    context: Context, op: Op, x: Tensor, update: Tensor, *starts: Tensor
+    context: Context, op: Operation, x: Tensor, update: Tensor, *starts: Tensor
 ) -> Sequence[Tensor]:
     box = _box(x, update.shape, starts)
     box = box._replace(fits=box.fits.like([True]))  # unlike a scatter, this clamps
@@ -167,7 +168,7 @@ def _dynamic_update_slice(
 
 
 @_rule
-def _gather(_: Context, op: Op, x: Tensor, indices: Tensor) -> Tensor:
+def _gather(_: Context, op: Operation, x: Tensor, indices: Tensor) -> Tensor:
     numbers = stablehlo.GatherDimensionNumbers(op.attributes["dimension_numbers"])
     batching = zip(numbers.operand_batching_dims, numbers.start_indices_batching_dims, strict=True)
     boxes = indexing.index_windows(
@@ -185,7 +186,7 @@ def _gather(_: Context, op: Op, x: Tensor, indices: Tensor) -> Tensor:
 
 
 @_rule
-def _scatter(context: Context, op: Op, *operands: Tensor) -> Sequence[Tensor]:
+def _scatter(context: Context, op: Operation, *operands: Tensor) -> Sequence[Tensor]:
     count = len(op.results)
     arrays, indices, updates = list(operands[:count]), operands[count], operands[count + 1 :]
     numbers = stablehlo.ScatterDimensionNumbers(op.attributes["scatter_dimension_numbers"])
@@ -210,7 +211,7 @@ def _windows_last(rank: int, window_axes: Sequence[int]) -> list[int]:
 
 def _write(
     context: Context,
-    op: Op,
+    op: Operation,
     arrays: list[Tensor],
     boxes: indexing.Windows,
     updates: list[Tensor],
@@ -224,29 +225,32 @@ def _write(
 
 
 @_rule
-def _reduce(context: Context, op: Op, *operands: Tensor) -> Sequence[Tensor]:
+def _reduce(context: Context, op: Operation, *operands: Tensor) -> Sequence[Tensor]:
     return _reduce_axes(context, op, operands, op.attributes["dimensions"])
 
 
 def _reduce_axes(
-    context: Context, op: Op, operands: Sequence[Tensor], axes: Sequence[int]
+    context: Context, op: Operation, operands: Sequence[Tensor], axes: Sequence[int]
 ) -> list[Tensor]:
     count, combine = len(op.results), context.elementwise(op.regions[0])
     arrays, initial = list(operands[:count]), list(operands[count:])
     return reductions.reduce(arrays, initial, axes, combine, _monoid(op))
 
 
-def _monoid(op: Op) -> str | None:
+def _monoid(op: Operation) -> Op | None:
     """The graph operation that a reduction's function is, if it is just one."""
     block = op.regions[0]
-    if not len(op.results) == len(block.ops) == 1 or (only := block.ops[0]).name not in _MONOIDS:
+    if not len(op.results) == len(block.ops) == 1:
         return None
+    only = block.ops[0]
     is_whole = only.results == block.results and sorted(only.operands) == block.arguments
-    return elementwise.plain_name(only.name, op.types[0].dtype) if is_whole else None
+    if is_whole and (plain := elementwise.PLAIN.get(only.name)) in ASSOCIATIVE:
+        return elementwise.for_dtype(plain, op.types[0].dtype)
+    return None
 
 
 @_rule
-def _reduce_window(context: Context, op: Op, *operands: Tensor) -> Sequence[Tensor]:
+def _reduce_window(context: Context, op: Operation, *operands: Tensor) -> Sequence[Tensor]:
     count, shape = len(op.results), operands[0].shape
     rank, window = len(shape), op.attributes["window_dimensions"]
     names = "window_strides", "base_dilations", "window_dilations"
@@ -273,7 +277,7 @@ def _reduce_window(context: Context, op: Op, *operands: Tensor) -> Sequence[Tens
 
 
 @_rule
-def _dot_general(context: Context, op: Op, left: Tensor, right: Tensor) -> Tensor:
+def _dot_general(context: Context, op: Operation, left: Tensor, right: Tensor) -> Tensor:
     numbers = stablehlo.DotDimensionNumbers(op.attributes["dot_dimension_numbers"])
     shape, dtype = op.types[0]
 
@@ -293,6 +297,6 @@ def _dot_general(context: Context, op: Op, left: Tensor, right: Tensor) -> Tenso
 
 
 @_rule
-def _sort(context: Context, op: Op, *arrays: Tensor) -> Sequence[Tensor]:
+def _sort(context: Context, op: Operation, *arrays: Tensor) -> Sequence[Tensor]:
     is_before = context.elementwise(op.regions[0])
     return reductions.sort(list(arrays), op.attributes["dimension"], is_before)

@@ -1,35 +1,28 @@
 """The scalar program of one world: a graph of pure operations.
 
 A node is one scalar, or a *row* of `size` scalars that a loop computes. Rows keep the code for
-large arrays short. These are the operations:
-
-    constant     `value`, a NumPy vector
-    input        an argument of the program
-    variable     a value that a `Loop` carries; its argument is the first value
-    join         its arguments, end to end
-    take         `source[index]`
-    fold         `total[index[i]] = value(*terms[i], total[index[i]])`, from `initial`
-    library      `value(*arguments)` of the C library where `mask` is true, else `fallback`
-
-The rest are elementwise, and `simplify.FOLDS` lists them. An argument of size 1 serves every
-element. Shifts past the width, integer division by zero and conversions out of range give
-unspecified values, so `elementwise.py` guards them.
+large arrays short. `ops.py` lists the operations.
 """
 
 import contextlib
-from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Hashable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 
+from jvec._kernel.dtypes import DType
 from jvec._kernel.errors import Unsupported
+from jvec._kernel.ops import CFunction, Op
 
 MAX_NODES = 40_000  # they set the time to compile
 MAX_SPARSE_NODES = 250_000  # besides; many of them are never read
 UNROLL = 24  # an operation on more elements than this becomes a loop
 MAX_ELEMENTS = 2**21  # of all rows together; they set the memory of a thread
 
-DType = np.dtype[Any]
+_CONSTANT = Op.CONSTANT  # every node asks, and Python 3.11 is slow to look up an enum's member
+
+Payload = np.ndarray | Op | CFunction | None
+"""A constant's values, the operation of a fold, or the function of a call to the library."""
 
 
 class Scope:
@@ -43,7 +36,7 @@ class Scope:
 
 
 class Branch(Scope):
-    """May be skipped if `mask` is false in every lane. Outside, only selects on `mask` read it."""
+    """May be skipped if `mask` is false in every lane. Its values leave only through selects."""
 
     mask: "Node"
 
@@ -56,13 +49,26 @@ class Loop(Scope):
 
 
 class Node:
-    __slots__ = ("args", "dtype", "number", "op", "scope", "size", "value")
+    __slots__ = ("args", "dtype", "is_constant", "number", "op", "payload", "scope", "size")
 
     def __init__(
-        self, op: str, dtype: DType, size: int, args: tuple["Node", ...], value: Any, scope: Scope
+        self,
+        op: Op,
+        dtype: DType,
+        size: int,
+        args: tuple["Node", ...],
+        payload: Payload,
+        scope: Scope,
     ) -> None:
-        self.op, self.dtype, self.size, self.args, self.value = op, dtype, size, args, value
+        self.op, self.dtype, self.size, self.args, self.payload = op, dtype, size, args, payload
         self.scope, self.number = scope, -1
+        self.is_constant = op is _CONSTANT
+
+    @property
+    def values(self) -> np.ndarray:
+        """The elements of a constant."""
+        assert isinstance(self.payload, np.ndarray)
+        return self.payload
 
 
 _Scope = TypeVar("_Scope", bound=Scope)
@@ -77,7 +83,7 @@ class Graph:
         self.elements = 0
         self.is_sparse = False
         self.sparse_nodes = 0
-        self._known: dict[Any, Node] = {}
+        self._known: dict[Hashable, Node] = {}
 
     @contextlib.contextmanager
     def sparse(self) -> Iterator[None]:
@@ -92,25 +98,32 @@ class Graph:
     def constant(self, value: np.ndarray) -> Node:
         key = value.dtype, value.tobytes()
         if key not in self._known:
-            node = Node("constant", value.dtype, value.size, (), value.ravel(), self.root)
+            node = Node(
+                Op.CONSTANT, DType.of(value.dtype), value.size, (), value.ravel(), self.root
+            )
             self._known[key] = self._add(node)
         return self._known[key]
 
-    def fresh(self, op: str, dtype: DType, size: int, *args: Node) -> Node:
+    def fresh(self, op: Op, dtype: DType, size: int, *args: Node) -> Node:
         """An input or a variable, which equals no other node."""
         return self._add(Node(op, dtype, size, args, None, self.scope))
 
     def node(
-        self, op: str, dtype: DType, size: int, args: Sequence[Node], value: Any = None
+        self,
+        op: Op,
+        dtype: DType,
+        size: int,
+        args: Sequence[Node],
+        payload: Op | CFunction | None = None,
     ) -> Node:
-        key = op, dtype, size, value, *args
+        key = op, dtype, size, payload, *args
         node = self._known.get(key)
         if node is None or not node.scope.is_open:
-            node = Node(op, dtype, size, tuple(args), value, self._outside_loops(args))
+            node = Node(op, dtype, size, tuple(args), payload, self._outside_loops(args))
             self._known[key] = self._add(node)
         return node
 
-    def find(self, op: str, dtype: DType, size: int, args: Sequence[Node]) -> Node | None:
+    def find(self, op: Op, dtype: DType, size: int, args: Sequence[Node]) -> Node | None:
         """The node for this operation, if one was made."""
         return self._known.get((op, dtype, size, None, *args))
 

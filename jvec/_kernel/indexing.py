@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jvec._kernel.dtypes import INDEX
 from jvec._kernel.graph import UNROLL
-from jvec._kernel.tensor import BOOL, INDEX, Tensor
+from jvec._kernel.ops import Op
+from jvec._kernel.tensor import Tensor
 
 Combine = Callable[..., list[Tensor]]  # (*old, *new, where) -> the values to keep where it is true
 
@@ -30,9 +32,10 @@ def windows(array: Tensor, sizes: Sequence[int], starts: dict[int, Tensor], coun
     graph, shape = array.graph, array.shape
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
     anchors, places = np.zeros(count, np.int64), np.zeros(1, np.int64)
-    start, fits = (Tensor.constant(graph, np.full(count, v, t)) for v, t in ((0, INDEX), (1, BOOL)))
+    start = Tensor.constant(graph, np.zeros(count, INDEX.numpy))
+    fits = Tensor.constant(graph, np.full(count, True))
     for axis, index in starts.items():
-        last = min(shape[axis] - sizes[axis], np.iinfo(index.dtype).max)
+        last = min(shape[axis] - sizes[axis], np.iinfo(index.dtype.numpy).max)
         clamped = index.clip(0, last) if last else index.like(np.zeros(count))
         fits &= clamped.equals(index)
         if (known := clamped.values()) is not None:
@@ -55,9 +58,9 @@ def read(array: Tensor, boxes: Windows) -> Tensor:
         return result
     graph, source, index = array.graph, flat.row(), boxes.start[:, None] + known
     if index.size > UNROLL:
-        node = graph.node("take", array.dtype, index.size, (source, index.row()))
+        node = graph.node(Op.TAKE, array.dtype, index.size, (source, index.row()))
         return Tensor.of(graph, node, index.shape)
-    nodes = [graph.node("take", array.dtype, 1, (source, each)) for each in index.elements()]
+    nodes = [graph.node(Op.TAKE, array.dtype, 1, (source, each)) for each in index.elements()]
     references = [Tensor.of(graph, node, ()).references for node in nodes]
     return Tensor(graph, array.dtype, references).reshape(index.shape)
 
@@ -112,6 +115,6 @@ def index_windows(
     batch = indices.shape[1:]
     starts = {axis: indices[i].reshape(-1) for i, axis in enumerate(axes)}
     for axis, counter in batching.items():
-        position = np.indices(batch, INDEX)[counter - (counter > vector_axis)]
+        position = np.indices(batch, INDEX.numpy)[counter - (counter > vector_axis)]
         starts[axis] = Tensor.constant(array.graph, position.ravel())
     return windows(array, sizes, starts, math.prod(batch))

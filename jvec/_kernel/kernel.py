@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jvec._kernel import stablehlo
 from jvec._kernel.cpu import launch, runtime
@@ -124,8 +123,8 @@ class Kernel:
             if call.is_wanted[i]:
                 counts.append(worlds * (call.length or 1) if call.has_time_axis(i) else worlds)
                 types.append(result)
-        for operand, (shape, dtype), count in zip(operands, types, counts, strict=True):
-            size = math.prod(shape) * count
+        for operand, expected, count in zip(operands, types, counts, strict=True):
+            size, dtype = expected.size * count, expected.dtype
             if operand.size != size or (size and operand.dtype != dtype):
                 raise TypeError(f"a kernel needs {size, dtype} in place of {jax.typeof(operand)}")
 
@@ -149,6 +148,6 @@ def _type_of(x: Any) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(known.shape, known.dtype, weak_type=known.weak_type)
 
 
-def _stored_type(x: Any) -> stablehlo.Type:
+def _stored_type(x: Any) -> jax.ShapeDtypeStruct:
     data = jax.eval_shape(jax.random.key_data, _type_of(x)) if _is_key(x) else x
-    return stablehlo.Type(data.shape, np.dtype(data.dtype))
+    return jax.ShapeDtypeStruct(data.shape, data.dtype)

@@ -3,7 +3,11 @@
 import functools
 from typing import Any, NamedTuple
 
-from jvec._kernel import cache, stablehlo
+import jax
+import numpy as np
+
+from jvec._kernel import cache, dump, stablehlo, verify
+from jvec._kernel.dtypes import DType
 from jvec._kernel.errors import Unsupported
 from jvec._kernel.scalarize import Scalars, scalarize
 
@@ -18,12 +22,12 @@ class Program:
     """
 
     def __init__(
-        self, module: Any, types: list[stablehlo.Type], num_carried: int, is_scan: bool
+        self, module: Any, types: list[jax.ShapeDtypeStruct], num_carried: int, is_scan: bool
     ) -> None:
         self._module, self._types = module, types
         self.num_carried = num_carried
         self.is_scan = is_scan  # its outputs are stacked, `[time, *batch, ...]`
-        self.has_doubles = any(dtype == "float64" for _, dtype in types)
+        self.has_doubles = any(x.dtype == np.float64 for x in types)
         self.digest = stablehlo.digest(module)
         self.slow: Unsupported | None = None  # why XLA would be faster, if it would
         self.is_cached = cache.read(self.digest) is not None
@@ -35,7 +39,13 @@ class Program:
 
     @functools.cached_property
     def scalars(self) -> Scalars:
-        return scalarize(stablehlo.read(self._module), self._types)
+        main = stablehlo.read(self._module)  # first, as it can name the line of a refused dtype
+        dump.save(self.digest, "1-stablehlo.mlir", lambda: str(self._module))
+        scalars = scalarize(main, [stablehlo.Type(x.shape, DType.of(x.dtype)) for x in self._types])
+        dump.save(self.digest, "2-scalarize.txt", lambda: dump.format_graph(scalars))
+        if verify.is_enabled():
+            verify.check_graph(scalars)
+        return scalars
 
 
 class Call(NamedTuple):

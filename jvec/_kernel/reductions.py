@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from jvec._kernel.dtypes import BOOL, INDEX
 from jvec._kernel.graph import UNROLL
-from jvec._kernel.tensor import INDEX, Tensor, concatenate, stack
+from jvec._kernel.ops import Op
+from jvec._kernel.tensor import Tensor, concatenate, stack
 
 Combine = Callable[..., list[Tensor]]  # (*totals, *terms) -> totals
 
@@ -21,9 +23,9 @@ def reduce(
     initial: list[Tensor],
     axes: Sequence[int],
     combine: Combine,
-    op: str | None,
+    op: Op | None,
 ) -> list[Tensor]:
-    """`op` names the graph operation that `combine` is, if it is just one."""
+    """`op` is the graph operation that `combine` is, if it is just one."""
     if op is not None and _is_long(arrays[0], axes):
         return [_fold(op, arrays, initial[0], axes)]
     terms = [_terms_first(array, axes) for array in arrays]
@@ -33,7 +35,7 @@ def reduce(
         terms = [concatenate([pairs, t[even:]]) for pairs, t in zip(sums, terms, strict=True)]
     totals = [start.moved(np.broadcast_to, terms[0].shape[1:]) for start in initial]
     for i in range(count):
-        if op == "add" and count > 1:  # `combine` would skip an initial zero, and keep -0
+        if op is Op.ADD and count > 1:  # `combine` would skip an initial zero, and keep -0
             totals = [totals[0] + terms[0][i]]
         else:
             totals = combine(*totals, *(t[i] for t in terms))
@@ -41,11 +43,11 @@ def reduce(
 
 
 def accumulate(
-    array: Tensor, initial: Tensor, axis: int, combine: Combine, op: str | None
+    array: Tensor, initial: Tensor, axis: int, combine: Combine, op: Op | None
 ) -> Tensor:
     """Running totals."""
     terms = array.moved(np.moveaxis, axis, 0)
-    if op == "add" and array.dtype.kind == "f":
+    if op is Op.ADD and array.dtype.is_float:
         return _running_sums(terms, initial).moved(np.moveaxis, 0, axis)
     totals = [initial.moved(np.broadcast_to, terms.shape[1:])]
     for i in range(terms.shape[0]):
@@ -73,9 +75,9 @@ def dot(left: Tensor, right: Tensor) -> Tensor:
     shape = (*left.shape, right.shape[2])
     left, right = (x.moved(np.broadcast_to, shape) for x in (left[..., None], right[:, None]))
     total = left.like(np.zeros((*shape[:2], shape[3])))
-    is_float, add = left.dtype.kind == "f", "or" if left.dtype.kind == "b" else "add"
-    factors = [left, right] if is_float else [left & right if add == "or" else left * right]
-    op = "fma" if is_float else add
+    is_float, add = left.dtype.is_float, Op.OR if left.dtype is BOOL else Op.ADD
+    factors = [left, right] if is_float else [left & right if add is Op.OR else left * right]
+    op = Op.FMA if is_float else add
     if _is_long(left, (2,)):
         return _fold(op, factors, left.like(0), (2,))
     if shape[2] == 1 and is_float:  # XLA adds it to no zero, so -0 stays -0
@@ -91,24 +93,24 @@ def _is_long(terms: Tensor, axes: Sequence[int]) -> bool:
     return terms.size > 4 * UNROLL and count > _SHORT and not terms.graph.is_sparse
 
 
-def _fold(op: str, terms: list[Tensor], initial: Tensor, axes: Sequence[int]) -> Tensor:
+def _fold(op: Op, terms: list[Tensor], initial: Tensor, axes: Sequence[int]) -> Tensor:
     """The terms stay in their own order, so that the loop that makes them can also add them."""
     graph, shape = initial.graph, terms[0].shape
     kept = [length for axis, length in enumerate(shape) if axis not in axes]
     summed = [length if axis in axes else 1 for axis, length in enumerate(shape)]
-    is_float_sum = op in ("add", "fma") and initial.dtype.kind == "f"
+    is_float_sum = op in (Op.ADD, Op.FMA) and initial.dtype.is_float
     parts = -(-math.prod(summed) // _BLOCK) if is_float_sum else 1
     # Neighbouring terms go to different partial sums, so that none waits for the one before.
     firsts = np.expand_dims(parts * np.arange(math.prod(kept)).reshape(kept), tuple(axes))
     index = firsts + np.arange(math.prod(summed)).reshape(summed) % parts
     start = initial if parts == 1 else initial.like(-0.0)
-    args = start.operand(), graph.constant(index.astype(INDEX).ravel())
+    args = start.operand(), graph.constant(index.astype(INDEX.numpy).ravel())
     args_and_terms = (*args, *(term.operand() for term in terms))
-    node = graph.node("fold", initial.dtype, firsts.size * parts, args_and_terms, op)
+    node = graph.node(Op.FOLD, initial.dtype, firsts.size * parts, args_and_terms, op)
     if parts == 1:
         return Tensor.of(graph, node, kept)
     partial_sums = Tensor.of(graph, node, (*kept, parts))
-    return reduce([partial_sums], [initial], [len(kept)], lambda a, b: [a + b], "add")[0]
+    return reduce([partial_sums], [initial], [len(kept)], lambda a, b: [a + b], Op.ADD)[0]
 
 
 def _terms_first(array: Tensor, axes: Sequence[int]) -> Tensor:
@@ -120,7 +122,7 @@ def sort(arrays: list[Tensor], axis: int, is_before: Combine) -> list[Tensor]:
     """A stable sort. `is_before` takes a pair of elements from each array."""
     arrays = [array.moved(np.moveaxis, axis, -1) for array in arrays]
     shape = arrays[0].shape
-    origins = np.broadcast_to(np.arange(shape[-1], dtype=INDEX), shape)
+    origins = np.broadcast_to(np.arange(shape[-1], dtype=INDEX.numpy), shape)
     arrays.append(Tensor.constant(arrays[0].graph, origins))
     for lower, upper in _sorting_network(shape[-1]):
         pairs = [(array[..., lower], array[..., upper]) for array in arrays]

@@ -6,15 +6,17 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jvec._kernel import arrays, elementwise
+from jvec._kernel.dtypes import BOOL
 from jvec._kernel.errors import Unsupported
 from jvec._kernel.graph import Branch, Graph, Loop, Node, Scope
-from jvec._kernel.stablehlo import Block, Op, Type
-from jvec._kernel.tensor import BOOL, Tensor, concatenate, stack
+from jvec._kernel.ops import Op
+from jvec._kernel.stablehlo import Block, Operation, Type
+from jvec._kernel.tensor import Tensor, concatenate, stack
 
 _UNROLLED_OPS = 1000  # a loop of known length is written out if it runs no more than these
 _MAX_OPS = 50_000  # so that a huge program is refused quickly
@@ -36,7 +38,7 @@ class Scalars(NamedTuple):
 def scalarize(main: Block, types: Sequence[Type]) -> Scalars:
     interpreter = _Interpreter()
     graph = interpreter.graph
-    inputs = [graph.fresh("input", dtype, math.prod(shape)) for shape, dtype in types]
+    inputs = [graph.fresh(Op.INPUT, dtype, math.prod(shape)) for shape, dtype in types]
     tensors = [Tensor.of(graph, n, shape) for n, (shape, _) in zip(inputs, types, strict=True)]
     results = interpreter.run(main, tensors, {})
     outputs = [result.row() if result.size else None for result in results]
@@ -49,7 +51,7 @@ class _Interpreter:
         self.graph = Graph()
         self.slow: Unsupported | None = None
         self._ops_run = 0
-        self._stack: list[tuple[Op, Values]] = []
+        self._stack: list[tuple[Operation, Values]] = []
         self._masks: list[Tensor] = []  # a lane's results are dropped unless all are true
 
     def run(self, block: Block, arguments: Sequence[Tensor], values: Values) -> list[Tensor]:
@@ -90,19 +92,19 @@ class _Interpreter:
             for op, _ in reversed(self._stack):
                 self.slow.add_location(op.location)
 
-    def _run_op(self, op: Op, operands: list[Tensor], values: Values) -> Any:
+    def _run_op(
+        self, op: Operation, operands: list[Tensor], values: Values
+    ) -> Tensor | Sequence[Tensor]:
         self._ops_run += 1
         if self._ops_run > _MAX_OPS:
             raise Unsupported(f"the program is too large: it has over {_MAX_OPS:,} operations")
         if op.name in elementwise.RULES:
             return elementwise.RULES[op.name](*operands)
-        if op.name == "call":
+        if op.callee is not None:
             with self.graph.sparse() if op.is_sparse else contextlib.nullcontext():
-                return self.run(op.regions[0], operands, {})
-        if op.name == "case":
-            return self._case(op, operands[0], values)
-        if op.name == "while":
-            return self._while(op, operands, values)
+                return self.run(op.callee, operands, {})
+        if op.name in _CONTROL_FLOW:
+            return _CONTROL_FLOW[op.name](self, op, operands, values)
         if op.name not in arrays.RULES:
             name = "pure_callback" if "python_cpu_callback" in op.name else op.name
             raise Unsupported(f"`{name}` is not supported")
@@ -117,11 +119,11 @@ class _Interpreter:
         yield
         self._masks.pop()
 
-    def _case(self, op: Op, index: Tensor, values: Values) -> list[Tensor]:
+    def _case(self, op: Operation, operands: list[Tensor], values: Values) -> list[Tensor]:
         """Run each branch that any lane takes. An index out of range takes the last."""
-        last = len(op.regions) - 1
+        index, last = operands[0], len(op.regions) - 1
         masks = [index.equals(i) for i in range(last)] + [(index < 0) | (index >= last)]
-        if last == 1 and (cast := index.operand()).op == "convert" and cast.args[0].dtype == BOOL:
+        if last == 1 and (cast := index.operand()).op is Op.CONVERT and cast.args[0].dtype is BOOL:
             flag = Tensor.of(self.graph, cast.args[0], ())  # as `lax.cond` lowers
             masks = [~flag, flag]
         results: list[Tensor] = []
@@ -136,7 +138,7 @@ class _Interpreter:
             results = list(map(mask.where, taken, results)) if results else taken
         return results
 
-    def _while(self, op: Op, initial: list[Tensor], values: Values) -> list[Tensor]:
+    def _while(self, op: Operation, initial: list[Tensor], values: Values) -> list[Tensor]:
         test, body = (functools.partial(self.run, block, values=values) for block in op.regions)
         carried, limit = initial, self._ops_run + _UNROLLED_OPS * (not self.graph.is_sparse)
         while (known := test(carried)[0].values()) is not None and self._ops_run < limit:
@@ -151,7 +153,7 @@ class _Interpreter:
         first_values = [node for start in starts for node in _variables(start)]
         with self.graph.inside(Loop) as loop:
             loop.variables = [
-                self.graph.fresh("variable", n.dtype, n.size, n) for n in first_values
+                self.graph.fresh(Op.VARIABLE, n.dtype, n.size, n) for n in first_values
             ]
             remaining = iter(loop.variables)
             active, *moving = (_from_variables(start, remaining) for start in starts)
@@ -164,11 +166,14 @@ class _Interpreter:
         return carried
 
 
+_CONTROL_FLOW = {"case": _Interpreter._case, "while": _Interpreter._while}
+
+
 def _is_arithmetic(block: Block) -> bool:
     """Whether a function of scalars can run on whole arrays in their place."""
     return all(
-        _is_arithmetic(op.regions[0])
-        if op.name == "call"
+        _is_arithmetic(op.callee)
+        if op.callee is not None
         else (op.name in elementwise.RULES or op.name in _ALSO_ELEMENTWISE)
         and not any(shape for shape, _ in op.types)
         for op in block.ops
@@ -179,7 +184,7 @@ def _variables(tensor: Tensor) -> list[Node]:
     return tensor.elements() if tensor.graph.unrolls(tensor.size) else [tensor.row()]
 
 
-def _from_variables(like: Tensor, variables: Any) -> Tensor:
+def _from_variables(like: Tensor, variables: Iterator[Node]) -> Tensor:
     nodes = [next(variables) for _ in range(like.size if like.graph.unrolls(like.size) else 1)]
     parts = [Tensor.of(like.graph, node, (node.size,)) for node in nodes]
     return concatenate(parts).reshape(like.shape) if parts else like

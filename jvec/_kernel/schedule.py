@@ -2,13 +2,13 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from jvec._kernel.graph import Branch, Loop, Node, Scope
+from jvec._kernel.ops import ASSIGNED, IN_MEMORY, Op
 from jvec._kernel.scalarize import Scalars
 
-_IN_MEMORY = ("constant", "input", "variable", "join", "fold")  # whole, never in a loop's register
 _WORTH_A_BRANCH = 24  # operations
 _ASSUMED_TRIPS = 8  # of a loop, for estimates
 
@@ -22,49 +22,53 @@ class Sweep(NamedTuple):
 
 class Nested(NamedTuple):
     scope: Branch | Loop
-    steps: list["Step"]
+    body: list["Statement"]
 
 
-Step = Node | Sweep | Nested
+Statement = Node | Sweep | Nested
 
 
 @dataclasses.dataclass
 class Schedule:
-    setup: list[Step]  # what is the same for every world and step
-    steps: list[Step]
+    setup: list[Statement]  # what is the same for every world and step
+    body: list[Statement]
     live: set[Node]
     stored: set[Node]  # what is read where its register does not reach
+    shared: set[Node]  # the inputs that `setup` may read
+    results: Sequence[Node]
+    carried: dict[Node, Node]  # each live input's next value
 
 
 def schedule(
-    program: Scalars, results: Sequence[Node], carried: dict[Node, Node], shared: Iterable[Node]
+    program: Scalars, results: Sequence[Node], carried: dict[Node, Node], shared: Collection[Node]
 ) -> Schedule:
     """`carried` maps an input to its next value, which is computed only if the input is read."""
     live = _reachable(results, carried)
+    carried = {old: new for old, new in carried.items() if old in live}
     invariant = {*shared}
     hoisted = Scope(None)
     for node in sorted(live, key=lambda node: node.number):
-        if node.op not in ("input", "variable") and invariant.issuperset(node.args):
+        if node.op not in ASSIGNED and invariant.issuperset(node.args):
             invariant.add(node)
             hoisted.items.append(node)
-    setup, steps = _order(hoisted, live), _order(program.root, live - invariant)
+    setup, body = _order(hoisted, live), _order(program.root, live - invariant)
 
     stored: set[Node] = set()
     _find_stored(setup, set(), stored)
-    in_registers = _find_stored(steps, set(), stored)
-    for node in (*results, *(carried[node] for node in carried if node in live)):
-        stored.update({node} - in_registers)
-    return Schedule(setup, steps, live, stored)
+    in_registers = _find_stored(body, set(), stored)
+    stored |= {*results, *carried.values()} - in_registers
+    return Schedule(setup, body, live, stored, {*shared}, results, carried)
 
 
-def work(steps: list[Step]) -> int:
-    """Roughly how many instructions `steps` run."""
+def work(body: list[Statement]) -> int:
+    """Roughly how many instructions `body` runs."""
     total = 0
-    for step in steps:
-        if isinstance(step, Nested):
-            total += work(step.steps) * (_ASSUMED_TRIPS if isinstance(step.scope, Loop) else 1)
+    for statement in body:
+        if isinstance(statement, Nested):
+            trips = _ASSUMED_TRIPS if isinstance(statement.scope, Loop) else 1
+            total += trips * work(statement.body)
         else:
-            total += step.size * (len(step.nodes) if isinstance(step, Sweep) else 1)
+            total += statement.size * (len(statement.nodes) if isinstance(statement, Sweep) else 1)
     return total
 
 
@@ -78,7 +82,7 @@ def _reachable(results: Sequence[Node], carried: dict[Node, Node]) -> set[Node]:
         pending += node.args
         if node in carried:
             pending.append(carried[node])
-        if isinstance(scope := node.scope, Loop) and node.op == "variable":
+        if isinstance(scope := node.scope, Loop) and node.op is Op.VARIABLE:
             pending.append(scope.updates[node.number - scope.variables[0].number])
         while scope.parent is not None:
             assert isinstance(scope, Branch | Loop)
@@ -87,19 +91,20 @@ def _reachable(results: Sequence[Node], carried: dict[Node, Node]) -> set[Node]:
     return live
 
 
-def _sweep_size(item: Node | Nested) -> int | None:
+def sweep_size(item: Node | Nested) -> int | None:
     """The length of the loop that computes `item`, if one does."""
-    if isinstance(item, Node) and item.op == "fold":
-        return item.args[1].size
-    is_swept = isinstance(item, Node) and item.size > 1 and item.op not in _IN_MEMORY
-    return item.size if isinstance(item, Node) and is_swept else None
+    if not isinstance(item, Node):
+        return None
+    if item.op in IN_MEMORY:
+        return item.args[1].size if item.op is Op.FOLD else None
+    return item.size if item.size > 1 else None
 
 
-def _order(scope: Scope, live: set[Node]) -> list[Step]:
+def _order(scope: Scope, live: set[Node]) -> list[Statement]:
     """Split a scope into stages: scalars and inner scopes, and then a sweep for each row size."""
     items = list(_live_items(scope, live))
     owner = {node: i for i, item in enumerate(items) for node in _defined(item)}
-    sizes = list(map(_sweep_size, items))
+    sizes = list(map(sweep_size, items))
 
     # For each item: those that it reads, and whether their sweep must be over first.
     needs = [
@@ -116,7 +121,7 @@ def _order(scope: Scope, live: set[Node]) -> list[Step]:
     # Compute a row as late as its readers allow, so that it more often shares their loop.
     latest: dict[int, int] = {}
     for i, item in reversed(list(enumerate(items))):
-        if sizes[i] and isinstance(item, Node) and item.op != "fold":
+        if sizes[i] and isinstance(item, Node) and item.op is not Op.FOLD:
             stages[i] = latest.get(i, stages[i])
         for j, wait in needs[i]:
             latest[j] = min(latest.get(j, stages[i]), stages[i] - wait)
@@ -124,39 +129,39 @@ def _order(scope: Scope, live: set[Node]) -> list[Step]:
     groups = collections.defaultdict(list)
     for item, stage, size in zip(items, stages, sizes, strict=True):
         groups[stage, size or 0].append(item)
-    steps: list[Step] = []
+    body: list[Statement] = []
     for (_, size), members in sorted(groups.items()):
-        steps += [Sweep(size, members)] if size else members  # type: ignore[arg-type]
-    return steps
+        body += [Sweep(size, members)] if size else members  # type: ignore[arg-type]
+    return body
 
 
 def _live_items(scope: Scope, live: set[Node]) -> Iterator[Node | Nested]:
     for item in scope.items:
         if isinstance(item, Node):
-            if item in live and item.op != "constant":
+            if item in live and not item.is_constant:
                 yield item
-        elif steps := _order(item, live):
+        elif body := _order(item, live):
             assert isinstance(item, Branch | Loop)
-            if isinstance(item, Branch) and work(steps) < _WORTH_A_BRANCH:
+            if isinstance(item, Branch) and work(body) < _WORTH_A_BRANCH:
                 yield from _live_items(item, live)
             else:
-                yield Nested(item, steps)
+                yield Nested(item, body)
 
 
 def _in_step(reader: Node | Nested, row: Node) -> bool:
     """Whether `reader` needs each element of `row` only as one loop computes them both."""
-    if not isinstance(reader, Node) or row.op in _IN_MEMORY:
+    if not isinstance(reader, Node) or row.op in IN_MEMORY:
         return False
-    is_source = reader.op == "take" and reader.args[0] is row
-    return not is_source and _sweep_size(reader) == row.size
+    is_source = reader.op is Op.TAKE and reader.args[0] is row
+    return not is_source and sweep_size(reader) == row.size
 
 
-def _defined(step: Step) -> Iterator[Node]:
-    if isinstance(step, Nested):
-        for inner in step.steps:
+def _defined(statement: Statement) -> Iterator[Node]:
+    if isinstance(statement, Nested):
+        for inner in statement.body:
             yield from _defined(inner)
     else:
-        yield from step.nodes if isinstance(step, Sweep) else [step]
+        yield from statement.nodes if isinstance(statement, Sweep) else [statement]
 
 
 def _read(item: Node | Nested, live: set[Node]) -> Iterator[Node]:
@@ -172,24 +177,25 @@ def _controls(nested: Nested, live: set[Node]) -> Iterator[Node]:
         yield scope.mask
     else:
         yield from (u for v, u in zip(scope.variables, scope.updates, strict=True) if v in live)
-    for step in nested.steps:
-        if isinstance(step, Nested):
-            yield from _controls(step, live)
+    for statement in nested.body:
+        if isinstance(statement, Nested):
+            yield from _controls(statement, live)
 
 
-def _find_stored(steps: list[Step], in_registers: set[Node], stored: set[Node]) -> set[Node]:
-    """Add to `stored` what `steps` read from memory. Return what is in registers after them."""
-    for step in steps:
-        if isinstance(step, Sweep):
-            _find_stored([*step.nodes], set(in_registers), stored)
-        elif isinstance(step, Nested):
-            inside = _find_stored(step.steps, set(in_registers), stored)
-            if isinstance(step.scope, Branch):
-                stored.update({step.scope.mask} - in_registers)
+def _find_stored(body: list[Statement], in_registers: set[Node], stored: set[Node]) -> set[Node]:
+    """Add to `stored` what `body` reads from memory. Return what is in registers after it."""
+    for statement in body:
+        if isinstance(statement, Sweep):
+            _find_stored([*statement.nodes], set(in_registers), stored)
+        elif isinstance(statement, Nested):
+            inside = _find_stored(statement.body, set(in_registers), stored)
+            if isinstance(statement.scope, Branch):
+                stored.update({statement.scope.mask} - in_registers)
             else:
-                stored.update(set(step.scope.updates) - inside)
+                stored.update(set(statement.scope.updates) - inside)
         else:
-            stored.update(arg for arg in step.args if arg not in in_registers)
-            stored.update(step.args[:1] * (step.op == "take"))
-            in_registers.add(step)
+            stored.update(arg for arg in statement.args if arg not in in_registers)
+            if statement.op is Op.TAKE:
+                stored.add(statement.args[0])
+            in_registers.add(statement)
     return in_registers

@@ -5,111 +5,102 @@ stay as they are for floats.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from jvec._kernel.graph import DType, Graph, Node
+from jvec._kernel import ops
+from jvec._kernel.dtypes import DType
+from jvec._kernel.graph import Graph, Node
+from jvec._kernel.ops import CFunction, Negated, Op
 
 
 def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Integers round towards zero."""
-    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+    return a / b if DType.of(a.dtype).is_float else (a - np.fmod(a, b)) // b
 
 
-def _shift_as(kind: str) -> Callable[..., np.ndarray]:
-    def shift(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        dtype = f"{kind}{a.itemsize}"
-        return a.view(dtype) >> b.view(dtype)
+def _signed(a: np.ndarray) -> np.ndarray:
+    return a.view(DType.of(a.dtype).signed.numpy)
 
-    return shift
+
+def _unsigned(a: np.ndarray) -> np.ndarray:
+    return a.view(DType.of(a.dtype).unsigned.numpy)
 
 
 def _count(function: Callable[[int, int], int]) -> Callable[..., np.ndarray]:
     """Apply `function(word, width)` to each element's bits."""
-    return lambda a: np.array([function(int(x), 8 * a.itemsize) for x in a.view(f"u{a.itemsize}")])
+    return lambda a: np.array([function(int(x), 8 * a.itemsize) for x in _unsigned(a)])
 
 
-# Each elementwise operation, and NumPy's equal of it. None where NumPy may differ in the last bit.
-FOLDS: dict[str, Callable[..., np.ndarray] | None] = {
-    "add": np.add,
-    "subtract": np.subtract,
-    "multiply": np.multiply,
-    "divide": _divide,
-    "remainder": np.fmod,  # of integers
-    "fma": None,
-    "maximum": np.maximum,
-    "minimum": np.minimum,
-    "negate": np.negative,  # of floats, like the next five
-    "abs": np.abs,
-    "sqrt": np.sqrt,
-    "floor": np.floor,
-    "ceil": np.ceil,
-    "round": np.rint,
-    "copysign": np.copysign,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "shift_left": np.left_shift,
-    "shift_right_logical": _shift_as("u"),
-    "shift_right_arithmetic": _shift_as("i"),
-    "popcnt": _count(lambda word, _: word.bit_count()),
-    "count_leading_zeros": _count(lambda word, width: width - word.bit_length()),
-    "equal": np.equal,
-    "not_equal": np.not_equal,
-    "less": np.less,
-    "less_equal": np.less_equal,
-    "select": np.where,
-    "any_lane": lambda a: a,  # a flag that may be true if it is in any other lane
-    "convert": lambda a: a,  # never to bool
-    "bitcast": lambda a: a,  # between types of one width
+# NumPy's equal of each elementwise operation, except where it may differ in the last bit.
+_IN_NUMPY: dict[Op, Callable[..., np.ndarray]] = {
+    Op.ADD: np.add,
+    Op.SUBTRACT: np.subtract,
+    Op.MULTIPLY: np.multiply,
+    Op.DIVIDE: _divide,
+    Op.REMAINDER: np.fmod,
+    Op.MAXIMUM: np.maximum,
+    Op.MINIMUM: np.minimum,
+    Op.NEGATE: np.negative,
+    Op.ABS: np.abs,
+    Op.SQRT: np.sqrt,
+    Op.FLOOR: np.floor,
+    Op.CEIL: np.ceil,
+    Op.ROUND: np.rint,
+    Op.COPYSIGN: np.copysign,
+    Op.AND: np.bitwise_and,
+    Op.OR: np.bitwise_or,
+    Op.XOR: np.bitwise_xor,
+    Op.SHIFT_LEFT: np.left_shift,
+    Op.SHIFT_RIGHT_LOGICAL: lambda a, b: _unsigned(a) >> _unsigned(b),
+    Op.SHIFT_RIGHT_ARITHMETIC: lambda a, b: _signed(a) >> _signed(b),
+    Op.POPCOUNT: _count(lambda word, _: word.bit_count()),
+    Op.COUNT_LEADING_ZEROS: _count(lambda word, width: width - word.bit_length()),
+    Op.EQUAL: np.equal,
+    Op.NOT_EQUAL: np.not_equal,
+    Op.LESS: np.less,
+    Op.LESS_EQUAL: np.less_equal,
+    Op.SELECT: np.where,
+    Op.ANY_LANE: lambda a: a,
+    Op.CONVERT: lambda a: a,
+    Op.BITCAST: lambda a: a,
 }
 
-_COMMUTATIVE = {"add", "multiply", "and", "or", "xor", "equal", "not_equal", "maximum", "minimum"}
-_ZERO_CHANGES_NOTHING = {"add", "subtract", "or", "xor", *(op for op in FOLDS if "shift" in op)}
+_ZERO_CHANGES_NOTHING = ops.SHIFTS | {Op.ADD, Op.SUBTRACT, Op.OR, Op.XOR}
+_AND_OR = frozenset({Op.AND, Op.OR})
 
 
-def fold(op: str, dtype: DType, *values: np.ndarray) -> np.ndarray | None:
-    if (function := FOLDS.get(op)) is None:
-        return None
-    with np.errstate(all="ignore"):
-        result = function(*values)
-        return result.view(dtype) if op == "bitcast" else result.astype(dtype)
-
-
-def apply(graph: Graph, op: str, dtype: DType, *args: Node, value: Any = None) -> Node:
+def apply(
+    graph: Graph, op: Op, dtype: DType, *args: Node, payload: CFunction | None = None
+) -> Node:
     """The node for `op` of `args`."""
-    if op == "multiply_add":
-        return _multiply_add(graph, dtype, value, *args)
-    if all(arg.op == "constant" for arg in args):
-        result = fold(op, dtype, *(arg.value for arg in args))
-        if result is not None:
-            return constant(graph, result)
-    if op in _COMMUTATIVE and _rank(args[0]) > _rank(args[1]):
+    if args[0].is_constant and op in _IN_NUMPY and all(a.is_constant for a in args):
+        with np.errstate(all="ignore"):
+            result = _IN_NUMPY[op](*(arg.values for arg in args))
+            result = result.view(dtype.numpy) if op is Op.BITCAST else result.astype(dtype.numpy)
+        return constant(graph, result)
+    if op in ops.COMMUTATIVE and _rank(args[0]) > _rank(args[1]):
         args = args[::-1]
     same = _shortcut(graph, op, dtype, args)
-    if same is None and graph.is_sparse and dtype.kind == "f":
-        same = _sparse_shortcut(graph, op, dtype, args)
-    return same or graph.node(op, dtype, max(arg.size for arg in args), args, value)
+    if same is None and graph.is_sparse and dtype.is_float and op in _SPARSE_SHORTCUTS:
+        same = _SPARSE_SHORTCUTS[op](graph, *args)
+    return same or graph.node(op, dtype, max([arg.size for arg in args]), args, payload)
 
 
-def _multiply_add(
-    graph: Graph, dtype: DType, negated: str | None, x: Node, y: Node, addend: Node
-) -> Node:
+def multiply_add(graph: Graph, negated: Negated | None, x: Node, y: Node, addend: Node) -> Node:
     """`x * y + addend`, with one of the two `negated`, and rounded once where that is safe.
 
     It is not if the addend was computed from the same product, as in `x * y - floor(x * y)`. What
     should cancel would leave the error of rounding.
     """
-    product = graph.find("multiply", dtype, max(x.size, y.size), sorted((x, y), key=_rank))
+    dtype = x.dtype
+    product = graph.find(Op.MULTIPLY, dtype, max(x.size, y.size), sorted((x, y), key=_rank))
     if product and not graph.is_sparse and _reads(addend, product):
-        terms = [apply(graph, "multiply", dtype, x, y), addend][
-            :: -1 if negated == "product" else 1
-        ]
-        return apply(graph, "subtract" if negated else "add", dtype, *terms)
-    x = apply(graph, "negate", dtype, x) if negated == "product" else x
-    addend = apply(graph, "negate", dtype, addend) if negated == "addend" else addend
-    return apply(graph, "fma", dtype, x, y, addend)
+        terms = [apply(graph, Op.MULTIPLY, dtype, x, y), addend]
+        terms = terms[::-1] if negated is Negated.PRODUCT else terms
+        return apply(graph, Op.SUBTRACT if negated else Op.ADD, dtype, *terms)
+    x = apply(graph, Op.NEGATE, dtype, x) if negated is Negated.PRODUCT else x
+    addend = apply(graph, Op.NEGATE, dtype, addend) if negated is Negated.ADDEND else addend
+    return apply(graph, Op.FMA, dtype, x, y, addend)
 
 
 def _reads(node: Node, source: Node) -> bool:
@@ -124,74 +115,102 @@ def _reads(node: Node, source: Node) -> bool:
 
 def constant(graph: Graph, value: np.ndarray) -> Node:
     """Sparse code has one zero, with no sign."""
-    return graph.constant(value + 0 if graph.is_sparse and value.dtype.kind == "f" else value)
+    has_one_zero = graph.is_sparse and DType.of(value.dtype).is_float
+    return graph.constant(value + 0 if has_one_zero else value)
 
 
 def _rank(node: Node) -> tuple[bool, int]:
     """Constants go last."""
-    return node.op == "constant", node.number
+    return node.is_constant, node.number
 
 
-def _scalar(node: Node) -> Any:
-    return node.value[0] if node.op == "constant" and node.size == 1 else None
+def _scalar(node: Node) -> np.generic | None:
+    """The value of a scalar constant."""
+    return node.values[0] if node.is_constant and node.size == 1 else None
 
 
-def _shortcut(graph: Graph, op: str, dtype: DType, args: tuple[Node, ...]) -> Node | None:
+def _shortcut(graph: Graph, op: Op, dtype: DType, args: tuple[Node, ...]) -> Node | None:
     """A simpler node with the same value, if there is one. It may be a scalar for a row."""
-    first, last = args[0], _scalar(args[-1])
-    if op == "select":
-        if _scalar(first) is not None:
-            return args[1] if _scalar(first) else args[2]
-        return args[1] if args[1] is args[2] else None
-    if op == "library":
-        return args[1] if _scalar(first) == 0 else None
-    if op == "fma":
-        if last == 0 and _is_neutral(graph, "add", last):
-            return apply(graph, "multiply", dtype, *args[:2])
-        for factor, other in (args[:2], args[1::-1]):
-            if _scalar(factor) in (1, -1):
-                return apply(
-                    graph, "add" if factor.value > 0 else "subtract", dtype, args[2], other
-                )
-    if op in ("and", "or", "maximum", "minimum") and first is args[1]:
+    first = args[0]
+    if op in ops.IDEMPOTENT and first is args[1]:
         return first
-    if len(args) != 2 or last is None:
+    if op in _SHORTCUTS:
+        return _SHORTCUTS[op](graph, *args)
+    if len(args) != 2 or (last := _scalar(args[1])) is None:
         return None
     if last == 0 and op in _ZERO_CHANGES_NOTHING and _is_neutral(graph, op, last):
         return first
-    if last == 1 and op in ("multiply", "divide"):
+    if last == 1 and op in (Op.MULTIPLY, Op.DIVIDE):
         return first
-    if dtype.kind != "f" and op in ("multiply", "and") and last == 0:
+    if last == 0 and not dtype.is_float and op in (Op.MULTIPLY, Op.AND):
         return args[1]
-    if op in ("and", "or") and ~last == 0:
-        return first if op == "and" else args[1]
+    if op in _AND_OR and np.invert(last) == 0:
+        return first if op is Op.AND else args[1]
     return None
 
 
-def _is_neutral(graph: Graph, op: str, zero: Any) -> bool:
+def _select_shortcut(_: Graph, mask: Node, if_true: Node, if_false: Node) -> Node | None:
+    if (known := _scalar(mask)) is not None:
+        return if_true if known else if_false
+    return if_true if if_true is if_false else None
+
+
+def _library_shortcut(_: Graph, mask: Node, fallback: Node, *__: Node) -> Node | None:
+    return fallback if _scalar(mask) == 0 else None
+
+
+def _fma_shortcut(graph: Graph, x: Node, y: Node, addend: Node) -> Node | None:
+    if (zero := _scalar(addend)) is not None and zero == 0 and _is_neutral(graph, Op.ADD, zero):
+        return apply(graph, Op.MULTIPLY, x.dtype, x, y)
+    for factor, other in ((x, y), (y, x)):
+        if (sign := _scalar(factor)) in (1, -1):
+            return apply(graph, Op.ADD if sign == 1 else Op.SUBTRACT, x.dtype, addend, other)
+    return None
+
+
+def _is_neutral(graph: Graph, op: Op, zero: np.generic) -> bool:
     """Among floats, `-0 + 0` is 0. So only adding -0, or subtracting 0, changes nothing."""
-    return zero.dtype.kind != "f" or graph.is_sparse or np.signbit(zero) == (op == "add")
+    is_float = isinstance(zero, np.floating)
+    return not is_float or graph.is_sparse or np.signbit(zero) == (op is Op.ADD)
 
 
-def _sparse_shortcut(graph: Graph, op: str, dtype: DType, args: tuple[Node, ...]) -> Node | None:
-    """A simpler node with the same value, to rounding, if every value is finite."""
-    first, last = args[0], args[-1]
-    if op == "multiply" and _scalar(last) == 0:
-        return last
-    if op == "divide" and _scalar(first) == 0:
-        return first
-    if op == "fma" and 0 in map(_scalar, args[:2]):
-        return last
-    if op == "fma" and first.op == args[1].op == "constant":
-        return apply(graph, "add", dtype, apply(graph, "multiply", dtype, *args[:2]), last)
-    if op == "multiply" and _scalar(last) == -1:
-        return apply(graph, "negate", dtype, first)
-    if op == "subtract" and _scalar(first) == 0:
-        return apply(graph, "negate", dtype, last)
-    if op == "negate" and first.op == "negate":
-        return first.args[0]
-    if op == "add":  # the terms of a sum
-        for product, total in ((last, first), (first, last)):
-            if product.op == "multiply" and product.scope is graph.scope:
-                return apply(graph, "fma", dtype, *product.args, total)
+def _sparse_add(graph: Graph, x: Node, y: Node) -> Node | None:
+    for product, total in ((y, x), (x, y)):  # the terms of a sum
+        if product.scope is graph.scope and product.op is Op.MULTIPLY:
+            return apply(graph, Op.FMA, x.dtype, *product.args, total)
     return None
+
+
+def _sparse_subtract(graph: Graph, x: Node, y: Node) -> Node | None:
+    return apply(graph, Op.NEGATE, x.dtype, y) if _scalar(x) == 0 else None
+
+
+def _sparse_multiply(graph: Graph, x: Node, y: Node) -> Node | None:
+    if (factor := _scalar(y)) == -1:
+        return apply(graph, Op.NEGATE, x.dtype, x)
+    return y if factor == 0 else None
+
+
+def _sparse_fma(graph: Graph, x: Node, y: Node, addend: Node) -> Node | None:
+    if _scalar(x) == 0 or _scalar(y) == 0:
+        return addend
+    if x.is_constant and y.is_constant:
+        return apply(graph, Op.ADD, x.dtype, apply(graph, Op.MULTIPLY, x.dtype, x, y), addend)
+    return None
+
+
+_Shortcuts = dict[Op, Callable[..., Node | None]]
+_SHORTCUTS: _Shortcuts = {
+    Op.SELECT: _select_shortcut,
+    Op.LIBRARY: _library_shortcut,
+    Op.FMA: _fma_shortcut,
+}
+# These keep the value to rounding, if every value is finite.
+_SPARSE_SHORTCUTS: _Shortcuts = {
+    Op.ADD: _sparse_add,
+    Op.SUBTRACT: _sparse_subtract,
+    Op.MULTIPLY: _sparse_multiply,
+    Op.DIVIDE: lambda _, x, y: x if _scalar(x) == 0 else None,
+    Op.NEGATE: lambda _, x: x.args[0] if x.op is Op.NEGATE else None,
+    Op.FMA: _sparse_fma,
+}

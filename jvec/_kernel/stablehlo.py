@@ -14,18 +14,21 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 from jax.extend import core, source_info_util
 from jax.extend.mlir import ir, passmanager
 from jax.extend.mlir.dialects import stablehlo
 
+from jvec._kernel.dtypes import DType
 from jvec._kernel.errors import Unsupported
+from jvec._kernel.ops import Negated
 
 MAX_ELEMENTS = 2**17  # in one array of one world
 
-_DTYPES = {"i1": "bool", "f32": "float32", "f64": "float64"}
-_DTYPES |= {f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)}
-_DTYPES |= {f"ui{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)}
+_DTYPES = {"i1": DType.BOOL, "f32": DType.FLOAT32, "f64": DType.FLOAT64}
+_DTYPES |= {f"i{8 * dtype.itemsize}": dtype for dtype in DType if dtype.is_signed}
+_DTYPES |= {f"ui{8 * dtype.itemsize}": dtype for dtype in DType if dtype.is_unsigned}
+_CALLEES = {"call": "callee", "composite": "decomposition"}  # the attribute that names it
+_NEGATED = {"add": (None, None), "subtract": (Negated.ADDEND, Negated.PRODUCT)}  # by product's side
 
 ANY_LANE = "jvec_any_lane"
 SPARSE = "jvec_sparse_"  # begins the name of a function that may be treated as `Graph.sparse` says
@@ -34,11 +37,11 @@ _is_lowering = contextvars.ContextVar("is_lowering", default=False)
 
 class Type(NamedTuple):
     shape: tuple[int, ...]
-    dtype: np.dtype[Any]
+    dtype: DType
 
 
 @dataclasses.dataclass
-class Op:
+class Operation:
     """Values are numbered within their function."""
 
     name: str
@@ -46,17 +49,18 @@ class Op:
     results: list[int]
     types: list[Type]  # of the results
     attributes: dict[str, Any]
-    regions: list["Block"]  # a call has its callee's body
+    regions: list["Block"]
+    callee: "Block | None"  # the body of the function that it calls
     location: Any
 
     @property
     def is_sparse(self) -> bool:
-        return self.name == "call" and self.attributes.get("callee", "").startswith(SPARSE)
+        return self.attributes.get("callee", "").startswith(SPARSE)
 
 
 class Block(NamedTuple):
     arguments: list[int]
-    ops: list[Op]
+    ops: list[Operation]
     results: list[int]
 
 
@@ -145,22 +149,20 @@ class _Reader:
         *ops, end = (self._op(view.operation, numbers) for view in block.operations)
         return Block(arguments, ops, end.operands)
 
-    def _op(self, op: Any, numbers: dict[Any, int]) -> Op:
+    def _op(self, op: Any, numbers: dict[Any, int]) -> Operation:
         name = op.name.partition(".")[2]
         try:
             attributes = {key: _read_attribute(op.attributes[key]) for key in op.attributes}
             regions = [self._block(region, numbers) for region in op.regions]
-            if name in ("call", "composite"):
-                callee = attributes["callee" if name == "call" else "decomposition"]
-                name, regions = "call", [self.function(callee)]
-            elif name == "custom_call":
+            callee = self.function(attributes[_CALLEES[name]]) if name in _CALLEES else None
+            if name == "custom_call":
                 name = attributes["call_target_name"]
             types = [self._type(value.type) for value in op.results]
         except Unsupported as error:
             error.add_location(op.location)
             raise
         operands, results = ([numbers[v] for v in values] for values in (op.operands, op.results))
-        return Op(name, operands, results, types, attributes, regions, op.location)
+        return Operation(name, operands, results, types, attributes, regions, callee, op.location)
 
 
 def _read_type(mlir_type: Any) -> Type:
@@ -170,7 +172,7 @@ def _read_type(mlir_type: Any) -> Type:
     shape = tuple(mlir_type.shape)
     if math.prod(shape) > MAX_ELEMENTS:
         raise Unsupported(f"an array of shape {shape} is too large: the limit is {MAX_ELEMENTS:,}")
-    return Type(shape, np.dtype(_DTYPES[element]))
+    return Type(shape, _DTYPES[element])
 
 
 def _read_attribute(attribute: Any) -> Any:
@@ -186,7 +188,7 @@ def _count_uses(block: Block) -> collections.Counter[int]:
     uses = collections.Counter(block.results)
     for op in block.ops:
         uses.update(op.operands)
-        for region in op.regions * (op.name != "call"):
+        for region in op.regions:
             uses.update(_count_uses(region))
     return uses
 
@@ -196,18 +198,18 @@ def _fuse_products(block: Block, uses: collections.Counter[int]) -> None:
 
     Left to LLVM, the choice would depend on the code around it, and so would the results.
     """
-    products, multiplied = {}, {op.results[0] for op in block.ops if op.name == "multiply"}
+    multiplies = {op.results[0]: op for op in block.ops if op.name == "multiply"}
+    products = {r for r, op in multiplies.items() if op.types[0].dtype.is_float and uses[r] == 1}
+    fused = set()
     for op in block.ops:
-        for region in op.regions * (op.name != "call"):
+        for region in op.regions:
             _fuse_products(region, uses)
-        if op.name == "multiply" and op.types[0].dtype.kind == "f" and uses[op.results[0]] == 1:
-            products[op.results[0]] = op
-        elif op.name in ("add", "subtract") and products.keys() & op.operands:
+        if op.name in _NEGATED and not products.isdisjoint(op.operands):
             side = int(op.operands[0] not in products)
-            product = products.pop(op.operands[side])
-            negated = ("addend", "product")[side] if op.name == "subtract" else None
-            op.attributes = {"negated": negated, "has_two_products": multiplied >= {*op.operands}}
-            op.name = "fma"
-            op.operands = [*product.operands, op.operands[1 - side]]
-            product.name = "fused"
-    block.ops[:] = [op for op in block.ops if op.name != "fused"]
+            fused.add(product := op.operands[side])
+            op.attributes = {
+                "negated": _NEGATED[op.name][side],
+                "has_two_products": multiplies.keys() >= {*op.operands},
+            }
+            op.name, op.operands = "fma", [*multiplies[product].operands, op.operands[1 - side]]
+    block.ops[:] = [op for op in block.ops if fused.isdisjoint(op.results)]

@@ -11,16 +11,17 @@ from typing import Any
 import numpy as np
 
 from jvec._kernel import simplify
-from jvec._kernel.graph import UNROLL, DType, Graph, Node
-
-BOOL, INDEX = np.dtype(bool), np.dtype(np.int32)
+from jvec._kernel.dtypes import BOOL, INDEX, DType
+from jvec._kernel.graph import UNROLL, Graph, Node
+from jvec._kernel.ops import CFunction, Negated, Op
 
 _JOIN_SCALARS = 128  # up to this many are stored one by one
 _BITS = 24  # a reference is `node.number << _BITS | position`
 _POSITION = 2**_BITS - 1
+_SETTLED_BY_ZEROS = frozenset({Op.ADD, Op.MULTIPLY, Op.FMA})
 
 
-def _binary(op: str, dtype: DType | None = None, *, swap: bool = False) -> Callable[..., "Tensor"]:
+def _binary(op: Op, dtype: DType | None = None, *, swap: bool = False) -> Callable[..., "Tensor"]:
     def method(self: "Tensor", other: Any) -> "Tensor":
         pair = self, self.like(other)
         return apply(op, dtype or self.dtype, *(pair[::-1] if swap else pair))
@@ -49,13 +50,14 @@ class Tensor:
         if values.size == 1:
             return cls.of(graph, graph.constant(values), values.shape)
         # Equal values get equal references, which shows the axes that do not vary.
-        words, where = np.unique(values.ravel().view(f"u{values.itemsize}"), return_inverse=True)
+        dtype = DType.of(values.dtype)
+        words, where = np.unique(values.ravel().view(dtype.unsigned.numpy), return_inverse=True)
         if graph.is_sparse:  # a node for each value, so that a zero is known by its reference
             nodes = [simplify.constant(graph, word) for word in words.view(values.dtype)[:, None]]
             references = np.array([node.number << _BITS for node in nodes], np.int64)
-            return cls(graph, values.dtype, references[where].reshape(values.shape))
+            return cls(graph, dtype, references[where].reshape(values.shape))
         first = graph.constant(words.view(values.dtype)).number << _BITS
-        return cls(graph, values.dtype, first + where.reshape(values.shape))
+        return cls(graph, dtype, first + where.reshape(values.shape))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -69,7 +71,7 @@ class Tensor:
         """`value` as a tensor: a constant of this dtype, unless it is a tensor already."""
         if isinstance(value, Tensor):
             return value
-        return Tensor.constant(self.graph, np.asarray(value, self.dtype))
+        return Tensor.constant(self.graph, np.asarray(value, self.dtype.numpy))
 
     def moved(self, function: Callable[..., Any], *arguments: Any) -> "Tensor":
         """Rearrange the elements with a NumPy function."""
@@ -89,12 +91,12 @@ class Tensor:
     def values(self) -> np.ndarray | None:
         """The values, if they are all constant."""
         nodes, flat = self.graph.nodes, self.references.ravel()
-        if flat.size and nodes[flat[0] >> _BITS].op != "constant":
+        if flat.size and not nodes[flat[0] >> _BITS].is_constant:
             return None
         sources, positions = self._sources()
-        if any(node.op != "constant" for node in sources):
+        if not all(node.is_constant for node in sources):
             return None
-        pool = np.concatenate([np.empty(0, self.dtype), *(node.value for node in sources)])
+        pool = np.concatenate([np.empty(0, self.dtype.numpy), *(node.values for node in sources)])
         return pool[positions].reshape(self.shape)
 
     def elements(self) -> list[Node]:
@@ -117,8 +119,8 @@ class Tensor:
             return join(graph, sources)
         if size <= (_JOIN_SCALARS if all(node.size == 1 for node in sources) else UNROLL):
             return join(graph, self.elements())
-        index = graph.constant(positions.astype(INDEX))
-        return graph.node("take", self.dtype, size, (join(graph, sources), index))
+        index = graph.constant(positions.astype(INDEX.numpy))
+        return graph.node(Op.TAKE, self.dtype, size, (join(graph, sources), index))
 
     def _sources(self) -> tuple[list[Node], np.ndarray]:
         """The nodes referred to, in order of first use, and each element's place in their join."""
@@ -130,17 +132,16 @@ class Tensor:
         starts[order] = np.cumsum([0, *(node.size for node in sources)])[:-1]
         return sources, starts[which] + (flat & _POSITION)
 
-    def apply(self, op: str, *others: Any) -> "Tensor":
+    def apply(self, op: Op, *others: Any) -> "Tensor":
         return apply(op, self.dtype, self, *map(self.like, others))
 
-    def convert(self, dtype: Any) -> "Tensor":
-        dtype = np.dtype(dtype)
-        if dtype == self.dtype:
+    def convert(self, dtype: DType) -> "Tensor":
+        if dtype is self.dtype:
             return self
-        return self.differs(0) if dtype == BOOL else apply("convert", dtype, self)
+        return self.differs(0) if dtype is BOOL else apply(Op.CONVERT, dtype, self)
 
-    def bitcast(self, dtype: Any) -> "Tensor":
-        return self if dtype == self.dtype else apply("bitcast", np.dtype(dtype), self)
+    def bitcast(self, dtype: DType) -> "Tensor":
+        return self if dtype is self.dtype else apply(Op.BITCAST, dtype, self)
 
     def where(self, if_true: Any, if_false: Any) -> "Tensor":
         """Select by this mask. One of the two must be a tensor."""
@@ -148,49 +149,62 @@ class Tensor:
         if_true, if_false = model.like(if_true), model.like(if_false)
         if (mask := self.values()) is not None:
             return model.moved(lambda _: np.where(mask, if_true.references, if_false.references))
-        return apply("select", model.dtype, self, if_true, if_false)
+        return apply(Op.SELECT, model.dtype, self, if_true, if_false)
 
     def clip(self, low: Any, high: Any) -> "Tensor":
-        return self.apply("maximum", low).apply("minimum", high)
+        return self.apply(Op.MAXIMUM, low).apply(Op.MINIMUM, high)
 
     def __neg__(self) -> "Tensor":
-        return self.apply("negate") if self.dtype.kind == "f" else 0 - self
+        return self.apply(Op.NEGATE) if self.dtype.is_float else 0 - self
 
     def __invert__(self) -> "Tensor":
-        return self ^ ~np.zeros((), self.dtype)
+        return self ^ ~np.zeros((), self.dtype.numpy)
 
-    __add__, __radd__ = _binary("add"), _binary("add", swap=True)
-    __sub__, __rsub__ = _binary("subtract"), _binary("subtract", swap=True)
-    __mul__, __rmul__ = _binary("multiply"), _binary("multiply", swap=True)
-    __truediv__, __rtruediv__ = _binary("divide"), _binary("divide", swap=True)
-    __and__, __or__, __xor__ = _binary("and"), _binary("or"), _binary("xor")
-    __lshift__, __rshift__ = _binary("shift_left"), _binary("shift_right_arithmetic")
-    __lt__, __gt__ = _binary("less", BOOL), _binary("less", BOOL, swap=True)
-    __le__, __ge__ = _binary("less_equal", BOOL), _binary("less_equal", BOOL, swap=True)
-    equals, differs = _binary("equal", BOOL), _binary("not_equal", BOOL)
+    __add__, __radd__ = _binary(Op.ADD), _binary(Op.ADD, swap=True)
+    __sub__, __rsub__ = _binary(Op.SUBTRACT), _binary(Op.SUBTRACT, swap=True)
+    __mul__, __rmul__ = _binary(Op.MULTIPLY), _binary(Op.MULTIPLY, swap=True)
+    __truediv__, __rtruediv__ = _binary(Op.DIVIDE), _binary(Op.DIVIDE, swap=True)
+    __and__, __or__, __xor__ = _binary(Op.AND), _binary(Op.OR), _binary(Op.XOR)
+    __lshift__, __rshift__ = _binary(Op.SHIFT_LEFT), _binary(Op.SHIFT_RIGHT_ARITHMETIC)
+    __lt__, __gt__ = _binary(Op.LESS, BOOL), _binary(Op.LESS, BOOL, swap=True)
+    __le__, __ge__ = _binary(Op.LESS_EQUAL, BOOL), _binary(Op.LESS_EQUAL, BOOL, swap=True)
+    equals, differs = _binary(Op.EQUAL, BOOL), _binary(Op.NOT_EQUAL, BOOL)
 
 
-def apply(op: str, dtype: DType, *tensors: Tensor, value: Any = None) -> Tensor:
+def apply(op: Op, dtype: DType, *tensors: Tensor, payload: CFunction | None = None) -> Tensor:
     """An elementwise operation, with broadcasting."""
+    build = functools.partial(simplify.apply, tensors[0].graph, op, dtype, payload=payload)
+    return _elementwise(build, dtype, tensors, op)
+
+
+def multiply_add(negated: Negated | None, x: Tensor, y: Tensor, addend: Tensor) -> Tensor:
+    """`simplify.multiply_add`, with broadcasting."""
+    build = functools.partial(simplify.multiply_add, x.graph, negated)
+    return _elementwise(build, x.dtype, (x, y, addend))
+
+
+def _elementwise(
+    build: Callable[..., Node], dtype: DType, tensors: Sequence[Tensor], op: Op | None = None
+) -> Tensor:
+    """Call `build` on each element's nodes, or once on rows. `op` is what it builds, if known."""
     graph, arrays = tensors[0].graph, [tensor.references for tensor in tensors]
     if any(array.shape != arrays[0].shape for array in arrays):
         arrays = list(np.broadcast_arrays(*arrays))
     shape = arrays[0].shape
-    scalar = functools.partial(simplify.apply, graph, op, dtype, value=value)
     if arrays[0].size > UNROLL:
         arrays = _without_repeats(arrays)
     if graph.unrolls(arrays[0].size):
         references = _settled_by_zeros(graph, op, dtype, arrays)
         rest = references < 0
         columns = ([_element(graph, r) for r in array[rest].tolist()] for array in arrays)
-        references[rest] = [scalar(*args).number << _BITS for args in zip(*columns, strict=True)]
+        references[rest] = [build(*args).number << _BITS for args in zip(*columns, strict=True)]
         result = Tensor(graph, dtype, references)
     else:
-        node = scalar(
+        node = build(
             *(Tensor(graph, t.dtype, a).operand() for t, a in zip(tensors, arrays, strict=True))
         )
-        if node.op == "constant" and node.size > 1:
-            result = Tensor.constant(graph, node.value.reshape(arrays[0].shape))
+        if node.is_constant and node.size > 1:
+            result = Tensor.constant(graph, node.values.reshape(arrays[0].shape))
         else:
             result = Tensor.of(graph, node, arrays[0].shape)
     return result if result.shape == shape else result.moved(np.broadcast_to, shape)
@@ -207,15 +221,17 @@ def concatenate(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
 def join(graph: Graph, parts: Sequence[Node]) -> Node:
     if len(parts) == 1 and parts[0].size > 1:  # a scalar may have no place in memory
         return parts[0]
-    return graph.node("join", parts[0].dtype, sum(part.size for part in parts), parts)
+    return graph.node(Op.JOIN, parts[0].dtype, sum(part.size for part in parts), parts)
 
 
-def _settled_by_zeros(graph: Graph, op: str, dtype: DType, arrays: list[np.ndarray]) -> np.ndarray:
+def _settled_by_zeros(
+    graph: Graph, op: Op | None, dtype: DType, arrays: list[np.ndarray]
+) -> np.ndarray:
     """The results that need no node, and -1 for the rest. `simplify` would find them one by one."""
-    if not graph.is_sparse or op not in ("add", "multiply", "fma"):
+    if not graph.is_sparse or op not in _SETTLED_BY_ZEROS:
         return np.full(arrays[0].shape, -1)
-    zero, (a, b, *addend) = graph.constant(np.zeros(1, dtype)).number << _BITS, arrays
-    if op == "add":
+    zero, (a, b, *addend) = graph.constant(np.zeros(1, dtype.numpy)).number << _BITS, arrays
+    if op is Op.ADD:
         return np.where(a == zero, b, np.where(b == zero, a, -1))
     return np.where((a == zero) | (b == zero), addend[0] if addend else zero, -1)
 
@@ -233,6 +249,7 @@ def _element(graph: Graph, reference: int) -> Node:
     node, position = graph.nodes[reference >> _BITS], reference & _POSITION
     if node.size == 1:
         return node
-    if node.op == "constant":
-        return graph.constant(node.value[position : position + 1])
-    return graph.node("take", node.dtype, 1, (node, graph.constant(np.array(position, INDEX))))
+    if node.is_constant:
+        return graph.constant(node.values[position : position + 1])
+    index = graph.constant(np.array(position, INDEX.numpy))
+    return graph.node(Op.TAKE, node.dtype, 1, (node, index))

@@ -33,4 +33,4 @@ def test_zeros_cost_nothing_inside_and_hide_no_nan_outside():
     assert np.isnan(in_kernel(function, x)).all()
     np.testing.assert_array_equal(in_kernel(sparse(function), x), 3 * x)
     scalars = kernel_of(sparse(function), (x,)).program.scalars
-    assert work(schedule(scalars, scalars.outputs, {}, []).steps) < 5 * 40  # not 40 * 40
+    assert work(schedule(scalars, scalars.outputs, {}, []).body) < 5 * 40  # not 40 * 40

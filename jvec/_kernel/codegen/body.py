@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from jvec._kernel.codegen import instructions
 from jvec._kernel.codegen.llvm import Function, Operand, element_type, indices, literal
-from jvec._kernel.graph import Branch, DType, Loop, Node
-from jvec._kernel.schedule import Nested, Schedule, Step, Sweep
+from jvec._kernel.dtypes import BOOL, DType
+from jvec._kernel.graph import Branch, Loop, Node
+from jvec._kernel.ops import ASSIGNED, SOURCES, CFunction, Op
+from jvec._kernel.schedule import Nested, Schedule, Statement, Sweep
 
 _CACHE_LINE = 64
 
@@ -46,7 +48,7 @@ class Memory:
         return self.homes[node]
 
     def is_table(self, node: Node) -> bool:
-        return node.op == "constant" or node in self.shared
+        return node.is_constant or node in self.shared
 
     def parts(self, join: Node) -> Iterator[tuple[Node, Home]]:
         base, offset = self.home(join)
@@ -56,9 +58,9 @@ class Memory:
 
     def place_rows_in_joins(self, live: set[Node]) -> None:
         """A row that is computed in its place in a join needs no copy."""
-        for join in sorted((n for n in live if n.op == "join"), key=lambda n: -n.number):
+        for join in sorted((n for n in live if n.op is Op.JOIN), key=lambda n: -n.number):
             for part, home in self.parts(join):
-                if part.size > 1 and part.op not in ("constant", "input", "variable"):
+                if part.size > 1 and part.op not in SOURCES:
                     self.homes.setdefault(part, home)
 
 
@@ -69,18 +71,18 @@ class Body:
         self._registers: dict[Node, str] = {}
         self._position: Operand = 0  # in the current sweep
 
-    def run(self, steps: Sequence[Step]) -> None:
-        for step in steps:
-            if isinstance(step, Sweep):
-                self._sweep(step)
-            elif isinstance(step, Nested):
-                self._nested(step)
+    def run(self, statements: Sequence[Statement]) -> None:
+        for statement in statements:
+            if isinstance(statement, Node):
+                self._node(statement)
+            elif isinstance(statement, Sweep):
+                self._sweep(statement)
             else:
-                self._node(step)
+                self._nested(statement)
 
     def result(self, node: Node) -> Home:
         """Where `node` is after the step, when the inputs may have been overwritten."""
-        if node.size > 1 and node.op not in ("constant", "input"):
+        if node.size > 1 and node.op not in (Op.CONSTANT, Op.INPUT):
             return self._memory.home(node)
         return self._stage(node)
 
@@ -123,7 +125,7 @@ class Body:
 
     def _sweep(self, sweep: Sweep) -> None:
         for node in sweep.nodes:
-            if node.op == "fold":
+            if node.op is Op.FOLD:
                 initial = self._value(node.args[0])
                 with self._positions(node.size):
                     self._store(node.dtype, initial, self._memory.home(node), self._position)
@@ -134,7 +136,7 @@ class Body:
         code, scope = self.code, nested.scope
         if isinstance(scope, Branch):
             with code.when(code.any(self._value(scope.mask))), self._scope():
-                self.run(nested.steps)
+                self.run(nested.body)
             return
         assert isinstance(scope, Loop)
         pairs = zip(scope.variables, scope.updates, strict=True)
@@ -143,41 +145,40 @@ class Body:
         with self._scope(), code.forever() as after:
             code.leave_unless(code.any(self._value(scope.variables[0])), after)
             code.return_if_interrupted()
-            self.run(nested.steps)
+            self.run(nested.body)
             self.assign(updates)
 
     # Nodes.
 
     def _node(self, node: Node) -> None:
-        if node.op in ("input", "variable") or _is_known_element(node):
+        if node.op in instructions.OPS:
+            value = instructions.compute(self.code, node, list(map(self._value, node.args)))
+        elif node.op in ASSIGNED or _is_known_element(node):
             return  # loaded where it is needed
-        if node.op == "join":
+        elif node.op is Op.JOIN:
             for part, home in self._memory.parts(node):
                 self._copy(part, home)
             return
-        if node.op == "fold":
+        elif node.op is Op.FOLD:
             self._fold(node)
             return
-        if node.op == "take":
-            value = self._take(*node.args)
-        elif node.op == "library":
-            value = self._library(node)
         else:
-            value = instructions.compute(self.code, node, list(map(self._value, node.args)))
+            value = self._take(*node.args) if node.op is Op.TAKE else self._library(node)
         self._registers[node] = value
         if node in self._schedule.stored:
             position = self._position if node.size > 1 else 0
             self._store(node.dtype, value, self._memory.home(node), position)
 
     def _fold(self, node: Node) -> None:
+        assert isinstance(node.payload, Op)
         index, terms = self._constant_index(node.args[1]), map(self._value, node.args[2:])
         total = instructions.operate(
-            self.code, node.value, node.dtype, [*terms, self._load(node, index)]
+            self.code, node.payload, node.dtype, [*terms, self._load(node, index)]
         )
         self._store(node.dtype, total, self._memory.home(node), index)
 
     def _take(self, source: Node, index: Node) -> str:
-        if index.op == "constant":
+        if index.is_constant:
             return self._load(source, self._constant_index(index))
         # The clamp repeats the graph's own, so that no mistake there can read out of bounds.
         code, width, dtype = self.code, self._memory.width, source.dtype
@@ -194,8 +195,7 @@ class Body:
         vector = self._vector(dtype, in_memory=True)
         value = code.call(
             vector,
-            f"llvm.masked.gather.v{width}{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
-            f".v{width}p0",
+            f"llvm.masked.gather.{code.module.suffix(dtype)}.v{width}p0",
             f"<{width} x ptr> {addresses}",
             f"i32 {dtype.itemsize}",
             f"<{width} x i1> splat (i1 true)",
@@ -205,13 +205,14 @@ class Body:
 
     def _library(self, node: Node) -> str:
         """Call the C library lane by lane, if any lane needs it."""
+        assert isinstance(node.payload, CFunction)
         code, dtype = self.code, node.dtype
         mask, fallback, *arguments = map(self._value, node.args)
         homes, element = [self._memory.allocate(dtype, 1) for _ in arguments], element_type(dtype)
         with code.when(code.any(mask), is_rare=True):
             for value, home in zip(arguments, homes, strict=True):
                 self._store(dtype, value, home)
-            width, name = self._memory.width, code.module.library_prefix + node.value
+            width, name = self._memory.width, code.module.library_prefix + node.payload.value
             with code.count(0, width) if width > 1 else contextlib.nullcontext(0) as lane:
                 places = [code.address(code.address(*h), lane, dtype.itemsize) for h in homes]
                 scalars = [f"{element} {code.let(f'load {element}, ptr {p}')}" for p in places]
@@ -227,8 +228,8 @@ class Body:
     def _value(self, node: Node) -> str:
         """A scalar, or a row's element at the current position."""
         if node not in self._registers:
-            if node.op == "constant" and node.size == 1:
-                return f"splat ({element_type(node.dtype)} {literal(node.value[0])})"
+            if node.is_constant and node.size == 1:
+                return f"splat ({element_type(node.dtype)} {literal(node.values)})"
             if _is_known_element(node):
                 self._registers[node] = self._take(*node.args)
             else:
@@ -237,15 +238,15 @@ class Body:
 
     def _constant_index(self, index: Node) -> Operand:
         if index.size == 1:
-            return int(index.value[0])
+            return int(index.values[0])
         code = self.code
         word = code.let(f"load i32, ptr {code.address(self._start(index), self._position, 4)}")
         return code.let(f"zext i32 {word} to i64")
 
     def _start(self, node: Node) -> str:
         code = self.code
-        if node.op == "constant":
-            return code.module.table(node.value)
+        if node.is_constant:
+            return code.module.table(node.values)
         if node in self._memory.shared:
             return code.let(
                 f"load ptr, ptr {code.address('%buffers', self._memory.shared[node], 8)}"
@@ -266,13 +267,13 @@ class Body:
         return self._from_memory(dtype, value)
 
     def _from_memory(self, dtype: DType, value: str) -> str:
-        if dtype.kind != "b":
+        if dtype is not BOOL:
             return value
         return self.code.let(f"icmp ne <{self._memory.width} x i8> {value}, zeroinitializer")
 
     def _store(self, dtype: DType, value: str, home: Home, position: Operand = 0) -> None:
         code, vector = self.code, self._vector(dtype, in_memory=True)
-        if dtype.kind == "b":
+        if dtype is BOOL:
             value = code.let(f"zext {self._vector(dtype)} {value} to {vector}")
         code.do(f"store {vector} {value}, ptr {self._element(dtype, home, position)}, align 1")
 
@@ -298,4 +299,4 @@ class Body:
 
 
 def _is_known_element(node: Node) -> bool:
-    return node.op == "take" and node.size == 1 and node.args[1].op == "constant"
+    return node.op is Op.TAKE and node.size == 1 and node.args[1].is_constant

@@ -1,91 +1,96 @@
 """The instruction for each elementwise operation."""
 
-import numpy as np
-
 from jvec._kernel.codegen.llvm import Function
-from jvec._kernel.graph import DType, Node
+from jvec._kernel.dtypes import BOOL, DType
+from jvec._kernel.graph import Node
+from jvec._kernel.ops import DIVISIONS, ELEMENTWISE, Op
+
+OPS = ELEMENTWISE - {Op.LIBRARY}  # those that `compute` takes
 
 # For floats, signed integers, and unsigned ones or booleans. A name with a dot is an intrinsic.
 _INSTRUCTIONS = {
-    "add": ("fadd", "add", "add"),
-    "subtract": ("fsub", "sub", "sub"),
-    "multiply": ("fmul", "mul", "mul"),
-    "divide": ("fdiv", "sdiv", "udiv"),
-    "remainder": ("", "srem", "urem"),
-    "fma": ("llvm.fma", "", ""),
-    "maximum": ("llvm.maximum", "llvm.smax", "llvm.umax"),
-    "minimum": ("llvm.minimum", "llvm.smin", "llvm.umin"),
-    "negate": ("fneg", "", ""),
-    "abs": ("llvm.fabs", "", ""),
-    "sqrt": ("llvm.sqrt", "", ""),
-    "floor": ("llvm.floor", "", ""),
-    "ceil": ("llvm.ceil", "", ""),
-    "round": ("llvm.roundeven", "", ""),
-    "copysign": ("llvm.copysign", "", ""),
-    "and": ("", "and", "and"),
-    "or": ("", "or", "or"),
-    "xor": ("", "xor", "xor"),
-    "shift_left": ("", "shl", "shl"),
-    "shift_right_logical": ("", "lshr", "lshr"),
-    "shift_right_arithmetic": ("", "ashr", "ashr"),
-    "popcnt": ("", "llvm.ctpop", "llvm.ctpop"),
-    "count_leading_zeros": ("", "llvm.ctlz", "llvm.ctlz"),
-    "equal": ("fcmp oeq", "icmp eq", "icmp eq"),
-    "not_equal": ("fcmp une", "icmp ne", "icmp ne"),
-    "less": ("fcmp olt", "icmp slt", "icmp ult"),
-    "less_equal": ("fcmp ole", "icmp sle", "icmp ule"),
+    Op.ADD: ("fadd", "add", "add"),
+    Op.SUBTRACT: ("fsub", "sub", "sub"),
+    Op.MULTIPLY: ("fmul", "mul", "mul"),
+    Op.DIVIDE: ("fdiv", "sdiv", "udiv"),
+    Op.REMAINDER: ("", "srem", "urem"),
+    Op.FMA: ("llvm.fma", "", ""),
+    Op.MAXIMUM: ("llvm.maximum", "llvm.smax", "llvm.umax"),
+    Op.MINIMUM: ("llvm.minimum", "llvm.smin", "llvm.umin"),
+    Op.NEGATE: ("fneg", "", ""),
+    Op.ABS: ("llvm.fabs", "", ""),
+    Op.SQRT: ("llvm.sqrt", "", ""),
+    Op.FLOOR: ("llvm.floor", "", ""),
+    Op.CEIL: ("llvm.ceil", "", ""),
+    Op.ROUND: ("llvm.roundeven", "", ""),
+    Op.COPYSIGN: ("llvm.copysign", "", ""),
+    Op.AND: ("", "and", "and"),
+    Op.OR: ("", "or", "or"),
+    Op.XOR: ("", "xor", "xor"),
+    Op.SHIFT_LEFT: ("", "shl", "shl"),
+    Op.SHIFT_RIGHT_LOGICAL: ("", "lshr", "lshr"),
+    Op.SHIFT_RIGHT_ARITHMETIC: ("", "ashr", "ashr"),
+    Op.POPCOUNT: ("", "llvm.ctpop", "llvm.ctpop"),
+    Op.COUNT_LEADING_ZEROS: ("", "llvm.ctlz", "llvm.ctlz"),
+    Op.EQUAL: ("fcmp oeq", "icmp eq", "icmp eq"),
+    Op.NOT_EQUAL: ("fcmp une", "icmp ne", "icmp ne"),
+    Op.LESS: ("fcmp olt", "icmp slt", "icmp ult"),
+    Op.LESS_EQUAL: ("fcmp ole", "icmp sle", "icmp ule"),
 }
-_COLUMNS = {"f": 0, "i": 1, "u": 2, "b": 2}
-_DOUBLE = np.dtype(np.float64)
 
 
 def compute(code: Function, node: Node, values: list[str]) -> str:
     dtype, vector = node.args[0].dtype, code.module.vector
-    if node.op == "select":
+    if node.op in DIVISIONS and not dtype.is_float:
+        # LLVM turns a division by a constant into a product.
+        is_by_constant = node.args[1].is_constant and node.args[1].size == 1
+        if code.module.width > 1 and dtype.itemsize <= 4 and not is_by_constant:
+            return _divide_as_doubles(code, node.op, dtype, *values)
+    if node.op in _INSTRUCTIONS:
+        return operate(code, node.op, dtype, values)
+    if node.op is Op.SELECT:
         typed = (f"{vector(a.dtype)} {value}" for a, value in zip(node.args, values, strict=True))
         return code.let(f"select {', '.join(typed)}")
-    if node.op == "convert":
+    if node.op is Op.CONVERT:
         return _convert(code, values[0], dtype, node.dtype)
-    if node.op == "any_lane":
+    if node.op is Op.ANY_LANE:
         flags = [f"{vector(dtype)} splat (i1 {flag})" for flag in (1, 0)]
         return code.let(f"select i1 {code.any(values[0])}, {', '.join(flags)}")
-    if node.op == "bitcast":
-        return code.let(f"bitcast {vector(dtype)} {values[0]} to {vector(node.dtype)}")
-    is_division = node.op in ("divide", "remainder") and dtype.kind != "f"
-    is_narrow_vector = code.module.width > 1 and dtype.itemsize <= 4
-    if is_division and is_narrow_vector and not values[1].startswith("splat"):
-        return _divide_as_doubles(code, node.op, dtype, *values)
-    return operate(code, node.op, dtype, values)
+    assert node.op is Op.BITCAST
+    return code.let(f"bitcast {vector(dtype)} {values[0]} to {vector(node.dtype)}")
 
 
-def operate(code: Function, op: str, dtype: DType, values: list[str]) -> str:
-    name, vector = _INSTRUCTIONS[op][_COLUMNS[dtype.kind]], code.module.vector(dtype)
+def operate(code: Function, op: Op, dtype: DType, values: list[str]) -> str:
+    column = 0 if dtype.is_float else 1 if dtype.is_signed else 2
+    name, vector = _INSTRUCTIONS[op][column], code.module.vector(dtype)
     if "." not in name:
         return code.let(f"{name} {vector} {', '.join(values)}")
-    suffix = f"v{code.module.width}{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"
-    arguments = [f"{vector} {value}" for value in values] + ["i1 false"] * (name == "llvm.ctlz")
-    return code.call(vector, f"{name}.{suffix}", *arguments)
+    arguments = [f"{vector} {value}" for value in values]
+    if op is Op.COUNT_LEADING_ZEROS:
+        arguments.append("i1 false")  # zero has a result too
+    return code.call(vector, f"{name}.{code.module.suffix(dtype)}", *arguments)
 
 
 def _convert(code: Function, value: str, source: DType, target: DType) -> str:
-    grows = source.kind == "b" or source.itemsize < target.itemsize
-    if source.kind == target.kind == "f":
+    grows = source is BOOL or source.itemsize < target.itemsize
+    if source.is_float and target.is_float:
         name = "fpext" if grows else "fptrunc"
-    elif target.kind == "f":
-        name = "sitofp" if source.kind == "i" else "uitofp"
-    elif source.kind == "f":
-        name = "fptosi" if target.kind == "i" else "fptoui"
+    elif target.is_float:
+        name = "sitofp" if source.is_signed else "uitofp"
+    elif source.is_float:
+        name = "fptosi" if target.is_signed else "fptoui"
     elif grows:
-        name = "sext" if source.kind == "i" else "zext"
+        name = "sext" if source.is_signed else "zext"
     else:
         name = "trunc" if source.itemsize > target.itemsize else "bitcast"
     return code.let(f"{name} {code.module.vector(source)} {value} to {code.module.vector(target)}")
 
 
-def _divide_as_doubles(code: Function, op: str, dtype: DType, x: str, y: str) -> str:
+def _divide_as_doubles(code: Function, op: Op, dtype: DType, x: str, y: str) -> str:
     """No vector unit divides integers, but a double's quotient of 32-bit ones truncates exactly."""
-    wide = [_convert(code, value, dtype, _DOUBLE) for value in (x, y)]
-    quotient = _convert(code, operate(code, "divide", _DOUBLE, wide), _DOUBLE, dtype)
-    if op == "divide":
+    double = DType.FLOAT64
+    wide = [_convert(code, value, dtype, double) for value in (x, y)]
+    quotient = _convert(code, operate(code, Op.DIVIDE, double, wide), double, dtype)
+    if op is Op.DIVIDE:
         return quotient
-    return operate(code, "subtract", dtype, [x, operate(code, "multiply", dtype, [quotient, y])])
+    return operate(code, Op.SUBTRACT, dtype, [x, operate(code, Op.MULTIPLY, dtype, [quotient, y])])

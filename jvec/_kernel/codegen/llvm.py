@@ -1,30 +1,32 @@
 """Writing LLVM's IR as text, which is many times quicker than llvmlite's builder."""
 
 import contextlib
+import functools
 import struct
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from jvec._kernel.graph import DType
+from jvec._kernel.dtypes import BOOL, DType
 
 Operand = str | int
 
 
+@functools.cache
 def element_type(dtype: DType, *, in_memory: bool = False) -> str:
-    if dtype.kind == "f":
+    if dtype.is_float:
         return "float" if dtype.itemsize == 4 else "double"
-    return "i1" if dtype.kind == "b" and not in_memory else f"i{8 * dtype.itemsize}"
+    return "i1" if dtype is BOOL and not in_memory else f"i{8 * dtype.itemsize}"
 
 
-def literal(value: Any) -> str:
-    if value.dtype.kind == "f":  # always written as the bits of a double
-        return f"0x{struct.pack('>d', float(value)).hex()}"
+def literal(values: np.ndarray) -> str:
+    """The one element of a constant."""
+    if isinstance(value := values.item(), float):  # always written as the bits of a double
+        return f"0x{struct.pack('>d', value).hex()}"
     return str(int(value))
 
 
-def indices(values: Any) -> str:
+def indices(values: Sequence[int]) -> str:
     """A constant vector of i32, with its type."""
     return f"<{len(values)} x i32> <{', '.join(f'i32 {value}' for value in values)}>"
 
@@ -41,6 +43,10 @@ class Module:
 
     def vector(self, dtype: DType, *, in_memory: bool = False) -> str:
         return f"<{self.width} x {element_type(dtype, in_memory=in_memory)}>"
+
+    def suffix(self, dtype: DType) -> str:
+        """How an intrinsic's name spells a vector."""
+        return f"v{self.width}{'f' if dtype.is_float else 'i'}{8 * dtype.itemsize}"
 
     def declare(self, declaration: str) -> None:
         self._declarations[declaration] = None
@@ -84,10 +90,11 @@ class Function:
         self._lines.append(f"{name} = {instruction}")
         return name
 
-    def integer(self, op: str, a: Operand, b: Operand) -> str:
-        if op == "min":
-            return self.call("i64", "llvm.smin.i64", f"i64 {a}", f"i64 {b}")
-        return self.let(f"{op} i64 {a}, {b}")
+    def integer(self, instruction: str, a: Operand, b: Operand) -> str:
+        return self.let(f"{instruction} i64 {a}, {b}")
+
+    def minimum(self, a: Operand, b: Operand) -> str:
+        return self.call("i64", "llvm.smin.i64", f"i64 {a}", f"i64 {b}")
 
     def address(self, base: str, offset: Operand, scale: int = 1) -> str:
         """`base + offset * scale`, in bytes."""

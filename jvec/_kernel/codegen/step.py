@@ -5,6 +5,7 @@ The buffers are the call's inputs, and then its wanted results, each in row-majo
 
 from typing import NamedTuple
 
+from jvec._kernel import dump, verify
 from jvec._kernel.codegen.body import Body, Home, Memory
 from jvec._kernel.codegen.llvm import Function
 from jvec._kernel.graph import Node
@@ -23,16 +24,16 @@ class Array(NamedTuple):
         return self.node.size * self.node.dtype.itemsize
 
 
-class Step:
+class StepWriter:
     """`starts` are loaded before the first step, and `finals` are stored after the last."""
 
     def __init__(self, call: Call, memory: Memory) -> None:
         program, num_carried = call.program.scalars, call.program.num_carried
         first_carried = len(program.inputs) - num_carried
         pairs = zip(program.inputs[first_carried:], program.outputs, strict=False)
-        self._carried = {old: new for old, new in pairs if old and new}
+        carried = {old: new for old, new in pairs if old and new}
         inputs = {node: i for i, node in enumerate(program.inputs) if node}
-        shared = {n: i for n, i in inputs.items() if call.is_shared[i] and n not in self._carried}
+        shared = {n: i for n, i in inputs.items() if call.is_shared[i] and n not in carried}
 
         # A carried result is read from its input's place, after the last step.
         results = [*program.inputs[first_carried:], *program.outputs[num_carried:]]
@@ -42,7 +43,10 @@ class Step:
         ]
         self._flag = program.outputs[-1] if call.length is None else None
         needed = [node for *_, node in buffers] + ([self._flag] if self._flag else [])
-        self._plan = plan = schedule(program, needed, self._carried, shared)
+        self._plan = plan = schedule(program, needed, carried, shared)
+        dump.save(call.program.digest, "3-schedule.txt", lambda: dump.format_schedule(plan))
+        if verify.is_enabled():
+            verify.check_schedule(plan)
 
         self._memory, memory.shared = memory, shared
         loaded = [node for node in inputs if node in plan.live and node not in shared]
@@ -55,7 +59,7 @@ class Step:
         self.finals = [Array(b, memory.home(n), n) for b, i, n in buffers if i < num_carried]
         self._outputs = [(b, n) for b, i, n in buffers if i >= num_carried]
         self.num_buffers = len(program.inputs) + len(wanted)
-        self.work = work(plan.steps) + sum(node.size for _, node in self._outputs) + 1
+        self.work = work(plan.body) + sum(node.size for _, node in self._outputs) + 1
 
     def write_setup(self, code: Function) -> None:
         """What is the same for every world and step."""
@@ -64,8 +68,8 @@ class Step:
     def write(self, code: Function) -> tuple[list[Array], Home | None]:
         """Return the step's outputs, and the flag that ends a call of no fixed length."""
         body = Body(code, self._memory, self._plan)
-        body.run(self._plan.steps)
+        body.run(self._plan.body)
         outputs = [Array(buffer, body.result(node), node) for buffer, node in self._outputs]
         flag = body.result(self._flag) if self._flag else None
-        body.assign([(old, new) for old, new in self._carried.items() if old in self._plan.live])
+        body.assign(list(self._plan.carried.items()))
         return outputs, flag

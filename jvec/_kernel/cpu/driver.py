@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+from jvec._kernel import dump
 from jvec._kernel.codegen.body import Home, Memory
 from jvec._kernel.codegen.llvm import Function, Module, Operand
-from jvec._kernel.codegen.step import Array, Step
+from jvec._kernel.codegen.step import Array, StepWriter
 from jvec._kernel.cpu import transpose
 from jvec._kernel.program import Call
 
@@ -26,7 +27,7 @@ class Source(NamedTuple):
 
 def generate(call: Call, width: int) -> Source:
     module, memory = Module(width, is_interruptible=True), Memory(width)
-    step = Step(call, memory)
+    step = StepWriter(call, memory)
     step.write_setup(module.define("setup", _STEP))
     outputs, flag = step.write(module.define("step", _STEP))
     scratch_bytes = memory.size("%scratch") + 64 * transpose.OVERREAD
@@ -36,6 +37,7 @@ def generate(call: Call, width: int) -> Source:
     else:
         driver.queue(step.starts, outputs, flag)
     _define_populate(module, outputs if flag is None else [])
+    dump.save(call.program.digest, "4-cpu.ll", module.__str__)
     return Source(str(module), scratch_bytes, memory.size("%block"), step.work)
 
 
@@ -50,7 +52,7 @@ class _Driver:
         """Time is the outer loop of a group of blocks, so that each output is written in runs."""
         code = self.code
         with code.count("%first", "%end", "%group") as first:
-            end = code.integer("min", code.integer("add", first, "%group"), "%end")
+            end = code.minimum(code.integer("add", first, "%group"), "%end")
             with code.count(first, end, self.width) as world:
                 block, valid = self._block(first, world)
                 self._load(starts, block, world, valid)
@@ -128,7 +130,7 @@ class _Driver:
         block = code.address(
             self._blocks, code.integer("sub", world, first), self._block_bytes // self.width
         )
-        return block, code.integer("min", code.integer("sub", "%end", world), self.width)
+        return block, code.minimum(code.integer("sub", "%end", world), self.width)
 
     def _rows(self, array: Array, row: str) -> str:
         start = self.code.let(f"load ptr, ptr {self.code.address('%buffers', array.buffer, 8)}")

@@ -107,7 +107,7 @@ def _copies(width: int) -> Module:
                 lanes = code.address("%lanes", code.integer("mul", i, "%width"), itemsize)
                 column = code.address("%rows", i, itemsize)
                 with code.count(0, "%count") as lane:
-                    row = code.integer("mul", code.integer("min", lane, last), "%size")
+                    row = code.integer("mul", code.minimum(lane, last), "%size")
                     places = [
                         code.address(lanes, lane, itemsize),
                         code.address(column, row, itemsize),

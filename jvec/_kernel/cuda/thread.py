@@ -3,10 +3,13 @@
 Threads share nothing and never wait for one another, so a loop on a CPU can stand in for the grid.
 """
 
+from jvec._kernel import dump
 from jvec._kernel.codegen.body import Home, Memory
 from jvec._kernel.codegen.llvm import Function, Module, Operand, element_type
-from jvec._kernel.codegen.step import Array, Step
-from jvec._kernel.graph import UNROLL, DType
+from jvec._kernel.codegen.step import Array, StepWriter
+from jvec._kernel.dtypes import DType
+from jvec._kernel.graph import UNROLL
+from jvec._kernel.ops import Op
 from jvec._kernel.program import Call
 
 NAME = "jvec_run"
@@ -30,7 +33,7 @@ class _Variables(Memory):
 def generate(call: Call) -> str:
     """LLVM's IR of `jvec_run(buffers, worlds, length)`, which takes the addresses by value."""
     module, memory = Module(1, library_prefix="__nv_"), _Variables()
-    step = Step(call, memory)
+    step = StepWriter(call, memory)
     addresses = f"[{step.num_buffers} x ptr]"
     code = module.define(NAME, f"{addresses} %given, i64 %worlds, i64 %length", "ptx_kernel")
     code.declare(f"%buffers = alloca {addresses}")
@@ -65,6 +68,7 @@ def generate(call: Call) -> str:
             f"one world is too large for a GPU's thread: it has {step.num_buffers:,} arrays and "
             f'{sum(memory.sizes):,} bytes. Use backend="xla"'
         )
+    dump.save(call.program.digest, "4-cuda.ll", module.__str__)
     return str(module)
 
 
@@ -88,7 +92,7 @@ def _copy(code: Function, array: Array, row: Operand, *, is_store: bool) -> None
         places.insert(is_store, f"ptr {code.address(outside, offset)}, align {piece}")
         code.do(f"store {vector} {code.let(f'load {vector}, {places[0]}')}, {places[1]}")
 
-    if array.node.size <= UNROLL or array.node.op == "join":  # its elements may be in registers
+    if array.node.size <= UNROLL or array.node.op is Op.JOIN:  # its elements may be in registers
         for offset in range(0, array.row_bytes, piece):
             move(offset)
     else:
