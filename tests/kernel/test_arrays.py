@@ -208,12 +208,14 @@ def test_draws_are_the_same_bits(module):
             "bits": module.bits(key, (40,)),
             "split": jax.random.key_data(module.split(module.fold_in(key, 3), 3)),
             "uniform": module.uniform(key, (3,), minval=-0.05, maxval=0.7),
+            "uniform's bits": lax.bitcast_convert_type(module.uniform(key, (3,)), jnp.uint32),
             "randint": module.randint(key, (2,), -5, 1000),
             "bernoulli": module.bernoulli(key, 0.3, (30,)),
             "categorical": module.categorical(key, jnp.array([0.0, 1.0, -jnp.inf, 0.5])),
             "box": jvec.Box(-2, 3, (4,)).sample(key),
             "permutation": jax.random.permutation(key, 9),
             "choice": jax.random.choice(key, 6, (2,), replace=False),
+            "choice with replacement": jax.random.choice(key, 6, (2,)),
         }
 
     got, expected = in_kernel(draw, keys()), jax.jit(jax.vmap(draw))(keys())
