@@ -32,6 +32,8 @@ def _keep_frames_apart(manifest: Manifest, _: Arrays | None) -> None:
 
 def _spell_out_defaults(manifest: Manifest, _: Arrays | None) -> None:
     """Version 2 left these out of a run's configuration."""
+    if any(name.endswith("extras/position/legal") for name in manifest["leaves"]):
+        manifest["environments"] = []  # AlphaZero named them without the wrapper that adds masks
     if not (config := _run_config(manifest)):
         return
     config.setdefault("reward_wrappers", ["ClipReward", "TransformReward", "Versus"])
