@@ -114,7 +114,7 @@ def evaluate(
         raise ValueError("--random-moves is for a match; add --versus")
     changes, other = parse_pairs(env_options), against or versus
     folders = [*runs, *([] if other in (None, "random") else [Path(other or "")])]
-    chosen = _choose_seeds(seeds, max(count_choosing_seeds(x, best) for x in folders))
+    chosen = _choose_seeds(seeds, folders, best)
     players = [
         _Player(x, *_open(x, best, changes), choose_greedy(x, best, greedy, explore))
         for x in folders
@@ -215,10 +215,13 @@ def _as_text(result: jvec.Evaluation, baseline: jvec.Evaluation | None, group: s
     return str(result.summary(group=group)) + f"\nmean info at the end: {means}" * bool(means)
 
 
-def _choose_seeds(text: str, used: int) -> Sequence[int]:
-    """The first `used` seeds chose the best weights, which would score too well on them."""
-    if re.fullmatch("[-+]?[0-9]+", text):
-        return range(used, used + as_count("--seeds", int(text), maximum=MAX_SEEDS))
+def _choose_seeds(text: str, folders: list[Path], best: bool) -> Sequence[int]:
+    """The best weights would score too well on the seeds that chose them."""
+    is_count = re.fullmatch("[-+]?[0-9]+", text)
+    count = as_count("--seeds", int(text), maximum=MAX_SEEDS) if is_count else None
+    used = max(count_choosing_seeds(folder, best) for folder in folders)
+    if count is not None:
+        return range(used, used + count)
     if not Path(text).exists():
         raise FileNotFoundError(f"--seeds takes a count or a file, and there is no file {text!r}")
     seeds = read_seeds(Path(text))

@@ -101,11 +101,12 @@ def _prepare_field(
     if array.dtype.kind == "V" and jax.dtypes.issubdtype(array.dtype, np.floating):
         array = array.astype(np.float32)  # NumPy does not know bfloat16 for a number
     dtype_kinds, wanted = _KINDS[kind or float]
-    if array.dtype.kind not in dtype_kinds or np.isnan(array).any():
+    is_huge = kind is int and type(value) is int  # NumPy holds one past 64 bits as an object
+    if not is_huge and (array.dtype.kind not in dtype_kinds or np.isnan(array).any()):
         raise refuse(ValueError if array.dtype.kind in dtype_kinds else TypeError, wanted)
     for name, bound in bounds.items():
         limit = getattr(owner, bound) if isinstance(bound, str) else bound
-        if not is_traced(limit) and not _BOUNDS[name](array, limit).all():
+        if not is_traced(limit) and not np.all(_BOUNDS[name](array, limit)):
             shown = f"{bound} ({limit})" if isinstance(bound, str) else bound
             raise refuse(ValueError, f"{name.replace('_', ' ')} {shown}")
     return kind(value) if kind and array.ndim == 0 else value

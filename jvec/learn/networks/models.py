@@ -133,7 +133,7 @@ class Whole(NamedTuple):
         output = self.module.apply(params, inputs["obs"])
         if not isinstance(output, Output):
             raise TypeError(f"model must return a learn.networks.Output, got {output!r:.200}")
-        if jnp.shape(output.value):
+        if output.value is not None and jnp.shape(output.value):
             raise ValueError(f"a model's value must be a scalar, got shape {output.value.shape}")
         policy = Categorical(output.policy) if isinstance(output.policy, Array) else output.policy
         parts = policy.parts if isinstance(policy, Joint) else [policy]
