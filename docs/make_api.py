@@ -26,7 +26,6 @@ PAGES = {
     "jvec.interop": "coming-from.md",
     "jvec.interop.host": "interop/host-simulators.md",
     "jvec.extend": "extending.md",
-    "jvec.learn.extend": "extending.md",
     "jvec.typing": "extending.md",
 }
 Definition = ast.FunctionDef | ast.ClassDef | ast.Constant  # the last is the string under a name
