@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 import jax
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 jax.config.update("jax_num_cpu_devices", 8)  # simulated, for the tests of sharding
 gc.set_threshold(100_000, 20, 100)  # tracing makes many objects, and few of them are garbage
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
 
 settings.register_profile(
     "seeded",

@@ -124,7 +124,8 @@ def test_flags_override_the_file(monkeypatch):
 
 def test_eval_reports_each_seed(trained, report, capsys):
     learner, state = learn.open_run(trained)
-    exact, got = learner.evaluate(state, range(4)), report(trained, "--seeds", 4)
+    exact = learner.evaluate(state, range(4), greedy=learn.is_greedy_better(trained))
+    got = report(trained, "--seeds", 4)
     assert (got["seeds"], got["frames"], got["env"]) == ([0, 1, 2, 3], 256, "CartPole-v1")
     assert (got["returns"], got["lengths"]) == (exact.returns.tolist(), exact.lengths.tolist())
     assert got["mean"] == learn.read_metrics(trained)[-1]["eval_return"]
@@ -133,7 +134,7 @@ def test_eval_reports_each_seed(trained, report, capsys):
     listed = report(trained, "--seeds", "seeds.csv")
     assert listed["returns"] == [got["returns"][seed] for seed in (3, 1, 0, 2)]
     jvec_command("eval", trained, "--seeds", 4)
-    assert capsys.readouterr().out == f"{exact.summary()}\n"
+    assert capsys.readouterr().out.startswith(f"{exact.summary()}\n{trained} played with ")
 
 
 def test_eval_is_paired(trained, report):
@@ -174,7 +175,7 @@ def test_render_prefers_a_run_to_an_id_of_the_same_name(trained, capsys):
 
 def test_plot(trained):
     jvec_command("plot", trained, OLD_RUN, "--metric", "loss", "--out", "loss.svg")
-    assert all(text in Path("loss.svg").read_text() for text in ("CartPole-v1", "loss", "frames"))
+    assert all(text in Path("loss.svg").read_text() for text in ("CartPole-v1", "loss", "Frames"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])  # which decides how tyro draws

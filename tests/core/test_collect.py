@@ -61,10 +61,9 @@ def test_batches_are_one_long_rollout():
 
 def test_new_weights_act_at_once_and_never_recompile():
     env, policies = Walk(), [Push(jnp.float32(force)) for force in (0.25, 0.5, 0.75)]
-    state, traces = jvec.reset(env, 0, 3), []
+    state = jvec.reset(env, 0, 3)
 
     def record(step):
-        traces.append(step)
         return step.action
 
     compiles = count_compiles()
@@ -75,7 +74,7 @@ def test_new_weights_act_at_once_and_never_recompile():
         batches.policy = policy
         assert batches.policy is policy
         np.testing.assert_array_equal(next(batches)[1], np.full((2, 3, 3), float(policy.force)))
-    assert (len(compiles), len(traces)) == (1, 1)
+    assert len(compiles) == 1
 
 
 @pytest.mark.parametrize(

@@ -101,7 +101,7 @@ def assert_resumes(unbroken):
 def test_a_run_is_the_learners_updates_and_compiles_each_program_once(unbroken):
     folder, last, programs = unbroken
     counts = [programs.count(f"jit({name})") for name in ("_init", "_update", "_evaluate")]
-    assert counts == [1, 1, 2]  # a run evaluates greedy and sampled actions
+    assert counts == [1, 1, 1]  # one evaluation plays both greedy and sampled actions
     state, rows = LEARNER.init(3), learn.read_metrics(folder)
     assert [(row["update"], row["frames"]) for row in rows] == [(n, 16 * n) for n in range(1, 7)]
     for row in rows:

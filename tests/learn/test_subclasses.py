@@ -141,10 +141,11 @@ def test_what_nobody_reads_is_not_kept_in_an_update():
 def test_a_trained_policy_gives_the_log_probabilities_of_its_actions(env):
     learner = learn.PPO(env, **FRESH, initial_log_std=-3.0)  # so that no action is clipped
     state = learner.init(0)
-    policy, seen = learner.policy(state), jvec.observe(learner.acting_env, jvec.reset(env, 0))
+    env, policy = learner.acting_env, learner.policy(state)
+    seen = jvec.observe(env, jvec.reset(env, 0))
     best = policy.act(jax.random.key(0), seen, None)[0]
     peak = stats.norm.logpdf(0, scale=np.exp(-3))
-    if isinstance(env, Squad):  # the boss has three numbers to choose, and a scout two moves
+    if isinstance(learner.env, Squad):  # the boss has three numbers to choose, and a scout two moves
         assert policy.log_prob(seen, best)["boss"] == pytest.approx(3 * peak, abs=1e-4)
         np.testing.assert_allclose(policy.log_prob(seen, best)["scouts"], np.log(0.5), atol=0.02)
         illegal = best | {"scouts": jnp.arange(3)}
