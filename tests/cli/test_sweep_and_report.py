@@ -73,9 +73,9 @@ def test_a_sweep_resumes(swept, command, monkeypatch, is_killed):
             signal.raise_signal(signal.SIGINT)
         return rows
 
-    advance = sweep_groups._Group.advance
+    advance = sweep_groups._Lockstep.advance
     with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
-        patch.setattr(sweep_groups._Group, "advance", stop_in_the_third)
+        patch.setattr(sweep_groups._Lockstep, "advance", stop_in_the_third)
         command("sweep --out again --config", swept.parent / "mine.toml")
     assert learn.open_run(f"again/{NAMES[0]}")[1].updates == (2 if is_killed else 3)
     assert command("sweep --resume --out again") == "again: 2 runs finished, 2 diverged\n"
