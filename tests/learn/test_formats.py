@@ -65,7 +65,8 @@ def test_an_old_run_resumes(run, tmp_path):
     learn.run(learner, folder, resume=True, stop_at=frames, eval_seeds=0, progress=False)
     reopened, after = learn.open_run(folder)
     assert (reopened, after.updates) == (learner, updates)
-    assert total(after.params) != total(before.params)
+    has_gradient = learn.read_metrics(folder)[-1]["gradient_norm"] > 0  # "pqn" meets no reward
+    assert (total(after.params) != total(before.params)) == has_gradient
     assert total(after.params) == pytest.approx(total(before.params), rel=0.1)  # it went on
 
 
