@@ -132,8 +132,9 @@ def after(learner, updates):
 def test_replay_with_unchanged_weights_gives_a_ratio_of_one():
     state, _ = after(MAPPO.replace(learning_rate=0.1), 4)  # so that memory matters to the policy
     for _ in range(4):
-        state, metrics = MAPPO.replace(learning_rate=0, clip=1e-4).update(state)
+        later, metrics = MAPPO.replace(learning_rate=0, clip=1e-4).update(state)
         assert metrics["clip_fraction"] == 0
+        state = later.replace(moments=state.moments)  # a dead agent's last step is replayed later
     assert MAPPO.replace(clip=1e-4).update(state)[1]["clip_fraction"] > 0
 
 
@@ -153,7 +154,7 @@ def test_a_rollout_in_which_a_whole_group_is_dead_gives_no_nan():
         Haunted(ghost=1e6), num_envs=4, rollout_length=1, epochs=1, minibatches=1, hidden=()
     )
     (before, _), (state, metrics) = after(learner, 3), after(learner, 4)
-    assert_same(state.moments["scouts"], before.moments["scouts"], 0)
+    assert_same(state.moments["scouts"].inputs, before.moments["scouts"].inputs, 0)
     assert all(np.isfinite(x).all() for x in jax.tree.leaves((metrics, state.params)))
 
 

@@ -12,7 +12,7 @@ import jvec
 from jvec import learn, search
 from jvec._cli import main
 
-from helpers import Relay
+from helpers import Relay, assert_same
 
 pytestmark = pytest.mark.slow
 
@@ -55,7 +55,7 @@ def test_the_search_finds_a_win_a_block_and_no_illegal_move():
 
 class Blinkered(jvec.envs.CartPole):
     def observe(self, world):
-        return super().observe(world)[::2]
+        return super().observe(world).at[1::2].set(0)
 
 
 @pytest.mark.parametrize(
@@ -75,6 +75,22 @@ def test_alphazero_never_searches_a_world_with_a_secret(env):
     for search_it in (learner.update, lambda state: learn.evaluate(learner, state, [0])):
         with pytest.raises(ValueError, match="does not say that its agents see all"):
             jax.eval_shape(search_it, state)
+
+
+def test_alphazero_has_the_other_learners_methods():
+    sizes = {"num_envs": 4, "rollout_length": 9, "gradient_steps": 2, "batch_size": 8}
+    searches = {"simulations": 2, "play_simulations": 2}
+    learner = learn.AlphaZero(
+        jvec.make("TicTacToe-v0"), hidden=(4,), buffer_size=72, **sizes, **searches
+    )
+    start = learner.init(0)
+    trained, metrics = learner.train(start, 2)
+    shared = start
+    for _ in range(2):
+        shared, _ = learner.update(shared, devices=jax.devices()[:2])
+    assert metrics["loss"].shape == (2,)
+    assert_same(shared.params, trained.params, 1e-4)
+    assert (learner.evaluate(trained, range(3)).lengths >= 5).all()  # the shortest game
 
 
 def test_self_play_and_a_match_from_the_command_line(tmp_path, capsys):

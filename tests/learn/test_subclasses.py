@@ -145,7 +145,9 @@ def test_a_trained_policy_gives_the_log_probabilities_of_its_actions(env):
     seen = jvec.observe(env, jvec.reset(env, 0))
     best = policy.act(jax.random.key(0), seen, None)[0]
     peak = stats.norm.logpdf(0, scale=np.exp(-3))
-    if isinstance(learner.env, Squad):  # the boss has three numbers to choose, and a scout two moves
+    if isinstance(
+        learner.env, Squad
+    ):  # the boss has three numbers to choose, and a scout two moves
         assert policy.log_prob(seen, best)["boss"] == pytest.approx(3 * peak, abs=1e-4)
         np.testing.assert_allclose(policy.log_prob(seen, best)["scouts"], np.log(0.5), atol=0.02)
         illegal = best | {"scouts": jnp.arange(3)}
