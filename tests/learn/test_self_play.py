@@ -112,4 +112,5 @@ def test_self_play_and_a_match_from_the_command_line(tmp_path, capsys):
 
     learner, state = learn.open_run(zero)
     shown = jvec.observe(learner.acting_env, jvec.reset(learner.acting_env, 0, 1))
-    assert learn.export(learner, state).call(**shown)["action"].shape == (1, 2)
+    exported = learn.export(learner, state, without_search=True)
+    assert exported.call(**shown)["action"].shape == (1, 2)
