@@ -29,6 +29,9 @@ class Solver(Walk):
         action = jnp.linalg.solve(jnp.eye(3) + world["position"], action)  # the line to name
         return super().step(key, world, action)
 
+    def render(self, world):
+        return np.zeros((2, 2, 3), np.uint8)
+
 
 class Chatty(Walk):
     def step(self, key, world, action):

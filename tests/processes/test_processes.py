@@ -75,4 +75,5 @@ def test_a_run_survives_a_kill_and_opens_in_one_process(start, tmp_path):
     alone = learn.run(learner, tmp_path / "alone", **train_together.SETTINGS)
     assert_same((state.params, state.buffer), (alone.params, alone.buffer), 1e-4)
     for row, expected in zip(*map(learn.read_metrics, (folder, tmp_path / "alone")), strict=True):
-        assert row == {name: x and pytest.approx(x, 1e-3) for name, x in expected.items()}
+        near = {name: pytest.approx(x, 1e-3) for name, x in expected.items() if type(x) is float}
+        assert row == expected | near
