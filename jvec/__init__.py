@@ -35,7 +35,18 @@ from jvec._core.world.state import State, Step
 from jvec._rendering import render, save_gif, save_video
 
 if TYPE_CHECKING:
-    from jvec import envs, extend, interop, learn, physics, search, testing, trajectories, wrappers
+    from jvec import (
+        dense,
+        envs,
+        extend,
+        interop,
+        learn,
+        physics,
+        search,
+        testing,
+        trajectories,
+        wrappers,
+    )
     from jvec.wrappers import Randomize, Wrapper
 
 __version__ = "0.1.0"
@@ -57,6 +68,7 @@ __all__ = [
     "action_mask",
     "collect",
     "compare",
+    "dense",
     "envs",
     "evaluate",
     "explain",

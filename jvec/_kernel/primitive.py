@@ -52,17 +52,25 @@ def is_on_one_cpu(context: Any) -> bool:
     return _sole_platform(context) == "cpu"
 
 
+def can_call_kernels(context: Any) -> bool:
+    """An exported program cannot, and neither can a kernel."""
+    return not (context.module_context.lowering_parameters.for_export or is_lowering())
+
+
+def cores_for_a_device(context: Any) -> int:
+    mesh = getattr(context.module_context.axis_context, "mesh", None)
+    return launch.count_cores() // getattr(mesh, "size", 1)
+
+
 def _for_cpu(context: Any, call: Call, worlds: int) -> tuple[str, Any] | None:
-    module = context.module_context
-    devices = getattr(getattr(module.axis_context, "mesh", None), "size", 1)  # they share the cores
     try:
-        kernel, plan = launch.prepare(call, worlds, launch.count_cores() // devices)
+        kernel, plan = launch.prepare(call, worlds, cores_for_a_device(context))
     except Unsupported as reason:
         if call.is_demanded:
             raise KernelError.of("This call", reason) from reason
         logging.getLogger("jvec").warning("XLA runs in place of a kernel, because %s.", reason)
         return None
-    module.add_keepalive(kernel)
+    context.module_context.add_keepalive(kernel)
     return runtime.FFI_TARGET, plan.as_array()
 
 
@@ -76,7 +84,7 @@ TARGETS = {"cpu": _for_cpu, "cuda": _for_cuda}
 
 def _lower(context: Any, *operands: Any, call: Call, batch_shape: tuple[int, ...]) -> Any:
     target, worlds = TARGETS.get(_sole_platform(context) or ""), math.prod(batch_shape)
-    if context.module_context.lowering_parameters.for_export or is_lowering():
+    if not can_call_kernels(context):
         return _plain(operands, call)
     if not (prepared := target and worlds and target(context, call, worlds)):
         return _plain(operands, call)

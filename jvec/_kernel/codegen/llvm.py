@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import struct
 from collections.abc import Iterator, Sequence
 
@@ -79,7 +80,7 @@ class Function:
         self._lines: list[str] = []
 
     def declare(self, variable: str) -> None:
-        """Put an `alloca` before all the code."""
+        """Put an instruction, such as an `alloca`, before all the code."""
         self._head.append(variable)
 
     def do(self, instruction: str) -> None:
@@ -167,14 +168,27 @@ class Function:
         self._begin(inside)
 
     @contextlib.contextmanager
-    def count(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[str]:
-        """A loop that runs at least once."""
+    def count(
+        self,
+        start: Operand,
+        stop: Operand,
+        step: Operand = 1,
+        carried: list[str] | None = None,
+        of_type: str = "",
+    ) -> Iterator[str]:
+        """A loop that runs at least once.
+
+        In its body `carried` holds the values from the turn before, which the body replaces.
+        """
         before, top, after = self._block, self.new_label(), self.new_label()
         self.jump(top, top)
-        place, counter = len(self._lines), self.let("")
+        place, counter, carried = len(self._lines), self.let(""), carried or []
+        firsts = [("i64", start), *((of_type, value) for value in carried)]
+        carried[:] = [self.let("") for _ in carried]
         yield counter
         following = self.integer("add", counter, step)
-        self._lines[place] += f"phi i64 [{start}, %{before}], [{following}, %{self._block}]"
+        for line, (kind, first), last in zip(itertools.count(place), firsts, [following, *carried]):
+            self._lines[line] += f"phi {kind} [{first}, %{before}], [{last}, %{self._block}]"
         self.do(f"br i1 {self.integer('icmp slt', following, stop)}, label %{top}, label %{after}")
         self._begin(after)
 

@@ -13,8 +13,9 @@ from jvec._kernel.program import Call
 _STEP = "ptr noalias %buffers, ptr noalias %scratch, ptr noalias %block, ptr %watch"
 # Run the worlds from `first` up to `end`, of `worlds` in all, `group` at a time. Both `first` and
 # `group` are multiples of the width.
-_RUN = "ptr %buffers, ptr %scratch, ptr %watch, i64 %first, i64 %end"
-_RUN += ", i64 %worlds, i64 %length, i64 %group"
+RUN = "ptr %buffers, ptr %scratch, ptr %watch, i64 %first, i64 %end"
+RUN += ", i64 %worlds, i64 %length, i64 %group"
+POPULATE = "ptr %buffers, i64 %rows, i64 %part, i64 %parts"
 _PREFETCHED = 8192  # bytes of an output; more would push the step's own data out of the cache
 
 
@@ -31,7 +32,7 @@ def generate(call: Call, width: int) -> Source:
     step.write_setup(module.define("setup", _STEP))
     outputs, flag = step.write(module.define("step", _STEP))
     scratch_bytes = memory.size("%scratch") + 64 * transpose.OVERREAD
-    driver = _Driver(module.define("run", _RUN, ""), scratch_bytes, memory.size("%block"))
+    driver = _Driver(module.define("run", RUN, ""), scratch_bytes, memory.size("%block"))
     if flag is None:
         driver.scan(step.starts, outputs, step.finals)
     else:
@@ -170,7 +171,7 @@ class _Driver:
 
 def _define_populate(module: Module, outputs: list[Array]) -> None:
     """Map one of `parts` shares of each output's pages. An output has `rows` rows."""
-    code = module.define("populate", "ptr %buffers, i64 %rows, i64 %part, i64 %parts", "")
+    code = module.define("populate", POPULATE, "")
     total = code.integer("mul", "%rows", sum(array.row_bytes for array in outputs))
     for array in outputs:
         start = code.let(f"load ptr, ptr {code.address('%buffers', array.buffer, 8)}")

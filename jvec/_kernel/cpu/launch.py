@@ -78,14 +78,21 @@ def prepare(call: Call, worlds: int, cores: int) -> tuple[runtime.Kernel, Launch
 
 
 def _load(call: Call, target: machine.Target) -> tuple[runtime.Kernel, driver.Source]:
-    """From the disk cache, or else by compiling. The source comes back without its text."""
     program = call.program
     key = program.digest, program.num_carried, call.is_shared, call.is_wanted, call.length is None
-    entry = cache.read((key, target)) if program.is_cached else None
+    generate = functools.partial(driver.generate, call, target.width)
+    return load(key if program.is_cached else None, target, generate)
+
+
+def load(
+    key: object, target: machine.Target, generate: Callable[[], driver.Source]
+) -> tuple[runtime.Kernel, driver.Source]:
+    """From the disk cache if there is a `key`, or else by compiling. The source has no text."""
+    entry = cache.read((key, target)) if key else None
     if entry is None:
-        text, *sizes = driver.generate(call, target.width)
+        text, *sizes = generate()
         entry = _SIZES.pack(*sizes) + _assemble(text, target)
-        if program.is_cached:
+        if key:
             cache.write((key, target), entry)
     return runtime.get().load(entry[_SIZES.size :]), driver.Source("", *_SIZES.unpack_from(entry))
 

@@ -17,6 +17,11 @@ class Target(NamedTuple):
     features: str
     width: int  # float32 lanes in a vector register
 
+    @property
+    def registers(self) -> int:
+        """How many of those it has."""
+        return 16 if self.triple.startswith("x86") and self.width < 16 else 32
+
 
 @functools.cache
 def binding() -> Any:

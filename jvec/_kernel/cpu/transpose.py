@@ -26,6 +26,20 @@ def store_rows(code: Function, rows: str, lanes: str, size: int, itemsize: int) 
     code.call("void", name, f"ptr {rows}", f"ptr {lanes}")
 
 
+def butterfly(code: Function, vector: str, columns: list[str]) -> list[str]:
+    """Transpose a power of two of vectors. Each round doubles how many of a row are adjacent."""
+    width = code.module.width
+    half, zipped = len(columns) // 2, [i // 2 + width * (i % 2) for i in range(width)]
+    masks = indices(zipped), indices([i + width // 2 for i in zipped])
+    for _ in range(half.bit_length()):
+        columns = [
+            code.let(f"shufflevector {vector} {a}, {vector} {b}, {mask}")
+            for a, b in zip(columns[:half], columns[half:], strict=True)
+            for mask in masks
+        ]
+    return columns
+
+
 def _interleave(code: Function, lanes: str, size: int, itemsize: int) -> str:
     width = code.module.width
     vector = f"<{size * width} x i{8 * itemsize}>"
@@ -45,16 +59,7 @@ def _store_columns(code: Function, first: str | int, count: int, size: int, item
         value = _interleave(code, code.address(lanes, word, width * bits // 8), group, itemsize)
         columns.append(code.let(f"bitcast {narrow} {value} to {vector}"))
     columns += ["poison"] * ((1 << (words - 1).bit_length()) - words)
-
-    # Each round of the butterfly doubles how many of a world's words are side by side.
-    half, zipped = len(columns) // 2, [i // 2 + width * (i % 2) for i in range(width)]
-    masks = indices(zipped), indices([i + width // 2 for i in zipped])
-    for _ in range(half.bit_length()):
-        columns = [
-            code.let(f"shufflevector {vector} {a}, {vector} {b}, {mask}")
-            for a, b in zip(columns[:half], columns[half:], strict=True)
-            for mask in masks
-        ]
+    columns = butterfly(code, vector, columns)
 
     rows, worlds_each = code.address("%rows", first, itemsize), width // len(columns)
     for world in range(width):
