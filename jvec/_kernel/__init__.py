@@ -9,11 +9,12 @@ It knows nothing of environments or learning. The passes are:
     5. `cpu`, `cuda` the loops around it, machine code, and the call from XLA
 
 `ops` and `dtypes` define the graph's operations and types. `verify` checks what passes 2 and 3 hand
-on, and `dump` prints it.
+on, and `dump` prints it. `dense` is a second, small compiler, for stacks of dense layers.
 """
 
 from jvec._kernel.cpu.launch import count_cores, describe_processor
 from jvec._kernel.cuda.launch import has_gpu
+from jvec._kernel.dense.primitives import forward_p as dense_p
 from jvec._kernel.errors import KernelError, Unsupported
 from jvec._kernel.kernel import Kernel
 from jvec._kernel.primitive import is_on_one_cpu
@@ -26,6 +27,7 @@ __all__ = [
     "Unsupported",
     "any_lane",
     "count_cores",
+    "dense_p",
     "describe_processor",
     "has_gpu",
     "is_lowering",

@@ -87,6 +87,9 @@ def _inline(
         if platforms := params.get("branches_platforms"):
             inner = params["branches"][platforms.index(None)]
             results = _inline(inner.jaxpr, inner.consts, [*map(read, equation.invars[1:])], steps)
+        elif name == "jvec_dense":
+            inner = jax.make_jaxpr(params["stack"].apply)(*(x.aval for x in equation.invars))
+            results = _inline(inner.jaxpr, inner.consts, [*map(read, equation.invars)], steps)
         elif name in _CALLS:
             inner = params.get("jaxpr") or params["call_jaxpr"]
             results = _inline(*_opened(inner), [*map(read, equation.invars)], steps)

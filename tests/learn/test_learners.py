@@ -12,7 +12,6 @@ import jvec
 from jvec import learn
 from jvec.learn._registry import ALGORITHMS
 from jvec.learn.networks.layers import Torso
-from jvec.learn.networks.products import multiply
 
 from helpers import Counter, Walk, assert_same, count_compiles, index
 
@@ -108,20 +107,6 @@ def test_a_network_and_a_cell_of_ones_own_are_trained():
     assert learner.initial_memory.shape == (7,)
     moved = jax.tree.map(lambda a, b: bool((a != b).any()), before.params, after.params)
     assert jax.tree.all(moved)
-
-
-@pytest.mark.parametrize("columns", [1, 3, 7])
-def test_the_product_for_cpus_has_the_usual_values_and_gradients(columns):
-    rng = np.random.default_rng(0)
-    vectors, kernels = (rng.normal(size=s).astype("f") for s in [(2, 5, 4), (2, 4, columns)])
-
-    def results(product):
-        def loss(vectors, kernel):
-            return jnp.sin(jax.vmap(product, (0, None))(vectors, kernel)).sum()
-
-        return jax.jit(jax.vmap(jax.value_and_grad(loss, (0, 1))))(vectors, kernels)
-
-    assert_same(results(multiply), results(jnp.matmul))
 
 
 @pytest.mark.parametrize("shape", [(5, 4, 3), (18, 7, 2), (2, 19, 1)])

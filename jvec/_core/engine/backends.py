@@ -14,7 +14,7 @@ import jax
 from jax.extend import core
 
 from jvec._core.support.arguments import suggest
-from jvec._kernel import Kernel, KernelError, Unsupported, has_gpu
+from jvec._kernel import Kernel, KernelError, Unsupported, dense_p, has_gpu
 
 Backend = Literal["auto", "kernel", "xla"]
 """What `backend=` takes."""
@@ -136,6 +136,9 @@ def _multiply_adds(jaxpr: Any) -> int:
             (summed, _), _ = equation.params["dimension_numbers"]
             terms = math.prod(equation.invars[0].aval.shape[axis] for axis in summed)
             total += terms * equation.outvars[0].aval.size
+        elif equation.primitive is dense_p:
+            each_row = sum(x.inputs * x.outputs for x in equation.params["stack"].layers)
+            total += each_row * math.prod(equation.invars[0].aval.shape[:-1])
     return total
 
 

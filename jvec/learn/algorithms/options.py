@@ -7,14 +7,14 @@ from typing import Any
 from jax import Array
 
 import jvec
-from jvec import parameter
+from jvec import dense, parameter
 from jvec.extend import MAX_COUNT, Backend, Node, check_backend, is_traced, suggest
 from jvec.interop.host import HostEnv, Pool
 from jvec.learn import curricula
 from jvec.learn._protocol import count_updates
 from jvec.learn.algorithms import optimizers
 from jvec.learn.networks import modules
-from jvec.learn.networks.layers import ACTIVATIONS, as_layers
+from jvec.learn.networks.layers import as_layers
 
 
 class Options(Node):
@@ -84,7 +84,7 @@ class Options(Node):
                 "model must be a linen, NNX or Equinox module, and takes the place of network; "
                 f"got {self.model!r:.200}"
             )
-        check_choice("activation", self.activation, ACTIVATIONS)
+        check_choice("activation", self.activation, dense.ACTIVATIONS)
         check_backend(self.backend)
         if not isinstance(self.curriculum, curricula.Curriculum | None):
             hint = "It can also be a learn.curricula.Curriculum."

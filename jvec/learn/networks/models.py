@@ -11,6 +11,7 @@ from jax import Array
 
 from jvec.extend import select
 from jvec.learn.networks.distributions import Categorical, Gaussian, Joint
+from jvec.learn.networks.layers import Head
 from jvec.learn.networks.modules import Module, from_linen
 from jvec.typing import Memory, Params, PyTree, Shape
 
@@ -61,10 +62,14 @@ class Tower(NamedTuple):
         self, params: Params, inputs: PyTree, memory: Memory, *action: list[Array]
     ) -> tuple[Any, Array, Memory]:
         """The head's output, its input, and the next memory."""
-        features = self.torso.apply(params["torso"], self._visible(inputs))
+        head, seen = from_linen(self.head), self._visible(inputs)
+        if self.cell is None and self.torso.defer and isinstance(self.head, Head):
+            deferred = self.torso.defer(params["torso"], seen)
+            return head.apply(params["head"], deferred, *action), deferred.compute(), memory
+        features = self.torso.apply(params["torso"], seen)
         if self.cell is not None:
             memory, features = from_linen(self.cell).apply(params["cell"], memory, features)
-        return from_linen(self.head).apply(params["head"], features, *action), features, memory
+        return head.apply(params["head"], features, *action), features, memory
 
     def unroll(
         self, params: Params, inputs: PyTree, memories: Memory, is_first: Array

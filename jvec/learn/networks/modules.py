@@ -12,6 +12,7 @@ from flax import errors
 from jax import Array
 
 from jvec.extend import is_traced
+from jvec.learn.networks.layers import Torso
 from jvec.typing import Params, PyTree
 
 _PURE = (
@@ -27,6 +28,8 @@ class Module(NamedTuple):
     """`init(key, *inputs)`."""
     apply: Callable[..., Any]
     """`apply(params, *inputs)`."""
+    defer: Callable[..., Any] | None = None
+    """The same, for a network whose result can be `Deferred`."""
 
 
 class AsLinen(nn.Module):
@@ -77,7 +80,10 @@ def from_linen(module: nn.Module) -> Module:
         except errors.InvalidRngError as error:
             raise ValueError(f"network uses dropout or other noise. {_PURE}") from error
 
-    return Module(init, apply)
+    def defer(params: Params, inputs: PyTree) -> Any:
+        return module.apply({"params": params}, inputs, method="defer")
+
+    return Module(init, apply, defer if type(module) is Torso else None)
 
 
 def from_user(network: Any, inputs: Callable[[], PyTree]) -> Module:
