@@ -2,7 +2,7 @@
 
 from jvec._core.engine.backends import Backend, check_backend
 from jvec._core.engine.batch import conform_state, invalid_kinds
-from jvec._core.engine.branching import worth_running
+from jvec._core.engine.branching import draw_once, worth_running
 from jvec._core.engine.devices import Devices, as_mesh, count_cores, place_worlds, vary_like
 from jvec._core.engine.hints import sparse, zeros_are_free
 from jvec._core.engine.mapping import direct_step, map_worlds
@@ -36,13 +36,12 @@ from jvec._core.world.env import as_arrays, name_of
 from jvec._core.world.parameters import prepare, prepare_fields
 from jvec._core.world.policy import PolicyLike, as_policy
 from jvec._core.world.registry import ids_of, is_env_id, suggest_id
-from jvec._core.world.shapes import obs_shapes, reward_shapes
+from jvec._core.world.shapes import agents_of, obs_shapes
 from jvec._core.world.spaces import Space, neutral, saturating_cast, to_device, widest_box
 from jvec._core.world.state import all_agents, any_agent, select
 from jvec._core.world.transition import (
     act,
     advance,
-    agents_of,
     is_cut_off,
     nan_if,
     restart_if,
@@ -116,7 +115,6 @@ __all__ = [  # noqa: RUF022 (by subject)
     "numeric_info",
     "obs_shapes",
     "replace_illegal",
-    "reward_shapes",
     "sanitize_action",
     "seat_view",
     "takes_turns",
@@ -135,6 +133,7 @@ __all__ = [  # noqa: RUF022 (by subject)
     "as_mesh",
     "available_bytes",
     "count_cores",
+    "draw_once",
     "place_worlds",
     "sparse",
     "vary_like",

@@ -1,6 +1,7 @@
 """Where experience comes from: a pure environment, or host simulators. Both are a `Source`."""
 
 import os
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -9,7 +10,7 @@ from jax import Array
 from jax.sharding import Mesh
 
 import jvec
-from jvec.extend import Backend, obs_shapes, reward_shapes, takes_turns
+from jvec.extend import Backend, agents_of, obs_shapes, takes_turns
 from jvec.interop.host import HostEnv
 from jvec.learn import blow_ups
 from jvec.typing import Action, Memory, Obs, PyTree
@@ -79,7 +80,7 @@ class Source(Protocol):
         """`jvec.evaluate`."""
 
     def save_video(
-        self, policy: jvec.Policy, seed: int, path: os.PathLike[str], **options: Any
+        self, policy: jvec.Policy, seed: int, path: os.PathLike[str], /, **options: Any
     ) -> None:
         """`jvec.save_video` from a reset. The options include `num_envs` and `memory`."""
 
@@ -105,7 +106,7 @@ class _Pure:
     def layout(self) -> Layout:
         env = self._training_env()
         return Layout(
-            reward_shapes(self._env), obs_shapes(env), env.observation_space, env.action_space
+            agents_of(self._env), obs_shapes(env), env.observation_space, env.action_space
         )
 
     def takes_turns(self) -> bool:
@@ -134,7 +135,8 @@ class _Pure:
         return blow_ups.abandon(worlds, has_blown_up), traj
 
     def evaluate(self, policy: jvec.Policy, seeds: Any, **options: Any) -> Any:
-        return jvec.evaluate(self._env, policy, seeds, **{"backend": self._backend} | options)
+        options.setdefault("backend", self._backend)
+        return jvec.evaluate(self._env, policy, seeds, **options)
 
     def save_video(
         self, policy: jvec.Policy, seed: int, path: os.PathLike[str], **options: Any
@@ -158,7 +160,8 @@ class _Host:
     def __init__(self, env: HostEnv) -> None:
         self._env = env
         self.check, self.close = env.check_worlds, env.close
-        self.evaluate, self.save_video = env.evaluate, env.save_video
+        self.evaluate: Callable[..., Any] = env.evaluate
+        self.save_video: Callable[..., None] = env.save_video
 
     def acting_env(self) -> jvec.Env:
         return self._env

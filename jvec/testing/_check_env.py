@@ -17,8 +17,8 @@ from jvec._core.world import spaces
 from jvec._core.world.checks import TRACING_ADVICE, action_space_of, describe_array, pair_leaves
 from jvec._core.world.env import Env, as_arrays, name_of
 from jvec._core.world.parameters import prepare
+from jvec._core.world.shapes import agents_of
 from jvec._core.world.state import any_agent
-from jvec._core.world.transition import agents_of
 from jvec._core.world.turns import takes_turns
 from jvec.testing._seeds import draws_from_fixed_seed
 from jvec.typing import PyTree, Reward

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jvec import parameter
-from jvec.extend import reward_shapes
+from jvec.extend import agents_of
 from jvec.typing import Action, PyTree, Reward, World
 from jvec.wrappers._base import Wrapper
 from jvec.wrappers._functions import WithFunction
@@ -26,7 +26,7 @@ class TransformReward(WithFunction):
         return self.function
 
     def _argument(self) -> Reward:
-        return reward_shapes(self.env)
+        return agents_of(self.env)
 
     def _apply(self, argument: Reward) -> Reward:
         return jax.tree.map(lambda r: jnp.where(jnp.isnan(r), r, self.function(r)), argument)

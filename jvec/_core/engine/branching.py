@@ -1,13 +1,17 @@
-"""Skipping work that no world needs."""
+"""Skipping work that no world needs, and work that XLA would repeat."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.extend import core
 from jax.interpreters import batching, mlir
 
 from jvec import _kernel
+
+T = TypeVar("T")
 
 # A primitive chooses its code when the program is lowered. Only then are the devices known.
 _worth_running = core.Primitive("jvec_worth_running")
@@ -23,6 +27,19 @@ def worth_running(needed: Array) -> Array:
     """
     result: Array = _worth_running.bind(needed)
     return result
+
+
+def draw_once(draw: Callable[[Array], T], key: Array) -> T:
+    """`draw(key)`, for random numbers that several operations read.
+
+    On a CPU, XLA would repeat the hash inside each of them, which is slow to compile and to run.
+    It fuses nothing across a branch, and cannot see that this one is always taken.
+    """
+
+    def blank(key: Array) -> T:
+        return jax.tree.map(jnp.zeros_like, jax.eval_shape(draw, key))
+
+    return jax.lax.cond(worth_running(jax.random.key_data(key)[0] | 1 > 0), draw, blank, key)
 
 
 def _lower(context: Any, needed: Any) -> Any:

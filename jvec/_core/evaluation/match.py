@@ -17,8 +17,8 @@ from jvec._core.support.arguments import MAX_COUNT, as_count, is_traced
 from jvec._core.world.checks import check_action
 from jvec._core.world.env import Env, name_of
 from jvec._core.world.policy import Policy, PolicyLike, as_policy, random_policy
+from jvec._core.world.shapes import agents_of
 from jvec._core.world.state import select
-from jvec._core.world.transition import agents_of
 from jvec._core.world.turns import seat_view, who_acts
 from jvec.typing import Action, Memory, Obs, PyTree, World
 

@@ -13,8 +13,8 @@ def obs_shapes(env: Env) -> Obs:
     return _first_obs.eval_shape(env)
 
 
-def reward_shapes(env: Env) -> Reward:
-    """`agents_of`, for an environment whose fields are all arrays or static."""
+def agents_of(env: Env) -> Reward:
+    """The shapes of one step's rewards, which say who the agents are."""
     return _first_rewards.eval_shape(env)
 
 

@@ -11,23 +11,11 @@ from jax import Array
 from jvec._core.world import checks, spaces, streams, turns
 from jvec._core.world.env import Env, as_arrays, name_of
 from jvec._core.world.policy import Policy
+from jvec._core.world.shapes import agents_of
 from jvec._core.world.state import State, Step, all_agents, any_agent, live_agents, select
 from jvec.typing import Action, Memory, Obs, PyTree, Reward, World
 
 _MAX_T = np.iinfo(np.int32).max
-
-
-def agents_of(env: Env) -> Any:
-    """The shapes of one step's rewards, which say who the agents are."""
-
-    def try_step() -> Any:
-        world = as_arrays(env.reset(jax.random.key(0)))
-        action = jax.tree.map(spaces.neutral, checks.action_space_of(env))
-        return checks.call_step(env, jax.random.key(0), world, action)[1]
-
-    reward = jax.eval_shape(try_step)
-    checks.check_agents(env, reward)
-    return reward
 
 
 def start(env: Env, key: Array, memory: Memory) -> State:
