@@ -22,6 +22,7 @@ from jvec.extend import (
     check_bytes,
     count_bytes,
     describe_array,
+    draw_once,
     is_traced,
     nan_if,
     pair_leaves,
@@ -303,7 +304,8 @@ def _sample_sequences(buffer: Buffer, key: Array, beta: Array, size: int, length
 def _draw(buffer: Buffer, key: Array, size: int, beta: Array) -> tuple[Array, Array]:
     """Frames, and their importance weights."""
     if buffer.priorities is None:
-        return jvec.random.randint(key, size, 0, buffer.size), jnp.ones(size, jnp.float32)
+        first = draw_once(lambda key: jvec.random.randint(key, size, 0, buffer.size), key)
+        return first, jnp.ones(size, jnp.float32)
     index = _sum_tree.sample(buffer.priorities, key, size)
     priority = jnp.where(buffer.filled > 0, _sum_tree.get(buffer.priorities, index), 1)
     return index, (priority.min() / priority) ** jnp.asarray(beta, jnp.float32)

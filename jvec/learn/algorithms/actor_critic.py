@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 import jvec
-from jvec.extend import is_traced
+from jvec.extend import draw_once, is_traced
 from jvec.learn.algorithms.off_policy import OffPolicy
 from jvec.learn.algorithms.state import Sample
 from jvec.learn.networks import Group, Torso
@@ -33,5 +33,9 @@ def actor_and_critics(learner: OffPolicy, group: Group, *, is_random: bool) -> T
 
 def draw_noise(key: Array, batch: Sample) -> list[Array]:
     """Standard normal noise, shaped like the batch's actions."""
-    keys = zip(jvec.random.split(key, len(batch.action)), batch.action, strict=True)
-    return [jvec.random.normal(key, part.shape, jnp.float32) for key, part in keys]
+
+    def draw(key: Array) -> list[Array]:
+        keys = zip(jvec.random.split(key, len(batch.action)), batch.action, strict=True)
+        return [jvec.random.normal(key, part.shape, jnp.float32) for key, part in keys]
+
+    return draw_once(draw, key)

@@ -8,7 +8,7 @@ from jax import Array
 
 import jvec
 from jvec import parameter
-from jvec.extend import MAX_COUNT, any_agent, select
+from jvec.extend import MAX_COUNT, any_agent, draw_once, select
 from jvec.learn import replay
 from jvec.learn.algorithms.deaths import credit_in_buffer
 from jvec.learn.algorithms.learner import Learner
@@ -88,7 +88,7 @@ class OffPolicy(Learner, kw_only=True):
 
         @jax.jit  # it is traced for its shapes first
         def step(index: Array, carry: Any, priorities: Any) -> tuple[Any, Any, Metrics]:
-            draw_key, noise_key = jvec.random.split(jvec.random.fold_in(key, index))
+            draw_key, noise_key = draw_once(jvec.random.split, jvec.random.fold_in(key, index))
             ranked = buffer.replace(**priorities)
             options: Any = {"n_steps": self.n_steps, "gamma": self.gamma, "beta": beta}
             drawn = replay.sample(ranked, draw_key, self.batch_size, **options)
