@@ -1,6 +1,8 @@
 """The `jvec` command."""
 
+import atexit
 import csv
+import gc
 import os
 import sys
 import warnings
@@ -15,6 +17,7 @@ from jvec._cli.flags import with_learner_flags
 from jvec._cli.imports import import_modules, safe_children
 from jvec._cli.parsing import parse
 from jvec._cli.plot import plot
+from jvec._cli.programs import kept_on_disk
 from jvec._cli.render import render
 from jvec._cli.report import report
 from jvec._cli.sweep import sweep
@@ -33,10 +36,14 @@ _MISTAKES = (
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:  # the process is ours
+        arguments = sys.argv[1:]
+        gc.set_threshold(200_000, 20, 100)  # tracing makes many objects, and few are garbage
+        atexit.register(gc.freeze)  # or the exit would search them all several times
     try:
-        with warnings.catch_warnings(), safe_children():
+        with warnings.catch_warnings(), safe_children(), kept_on_disk(arguments):
             warnings.showwarning = lambda text, *_, **__: _say(f"warning: {text}")
-            import_modules(sys.argv[1:] if arguments is None else arguments)
+            import_modules(arguments)
             parse(_commands(), arguments)()
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -11,7 +11,7 @@ from jvec._kernel.dtypes import DType
 from jvec._kernel.errors import Unsupported
 from jvec._kernel.scalarize import Scalars, scalarize
 
-_WORTH_CACHING = 2000  # nodes; fewer compile in a fraction of a second
+_WORTH_CACHING = 100  # nodes; fewer compile in a few milliseconds
 
 
 class Program:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from jvec import _cache
 from jvec._kernel import cache, program
 from jvec._kernel.cpu import driver
 
@@ -73,7 +74,7 @@ def test_readers_see_whole_entries_among_writers(folder):
 
 
 def test_the_least_used_entries_go_first_and_other_files_stay(folder, monkeypatch):
-    monkeypatch.setattr(cache, "_MAX_BYTES", 25_000)
+    monkeypatch.setattr(_cache, "_MAX_BYTES", 25_000)
     cache.write("a", bytes(10_000))
     cache.write("b", bytes(10_000))
     (folder / "notes.txt").write_bytes(bytes(30_000))
