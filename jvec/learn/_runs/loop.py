@@ -4,7 +4,8 @@ import contextlib
 import functools
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import jax
 
 from jvec import Evaluation
 from jvec.extend import Devices, as_count, is_traced
-from jvec.learn._protocol import Algorithm, S, checked, count_updates, is_pure, score
+from jvec.learn._protocol import Algorithm, S, checked, count_updates, is_pure, score, score_one_way
 from jvec.learn._runs import divergence, updates
 from jvec.learn._runs import folder as folders
 from jvec.learn._runs import progress as reports
@@ -119,6 +120,14 @@ def _check_arguments(
             )
 
 
+@contextlib.contextmanager
+def _allowing_unfinished() -> Iterator[None]:
+    """Young policies stall, and the row has the count."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* episodes are unfinished")
+        yield
+
+
 class _Loop:
     def __init__(self, recorder: Recorder, devices: Devices | None, state: PyTree = None) -> None:
         self.recorder, self.devices = recorder, devices
@@ -130,11 +139,12 @@ class _Loop:
     def try_out(self, and_evaluate: bool) -> None:
         """Start. Whatever can fail for its size or options does so before anything is written."""
         self.state = updates.initial_state(self.learner, self.settings.seed)
-        if and_evaluate and self.settings.eval_seeds:
-            self._evaluate(self.state)
-        self._ahead = updates.first_update(self.learner, self.state, self.devices)
+        with self._compiling_evaluation():
+            self._ahead = updates.first_update(self.learner, self.state, self.devices)
         if updates.donates(self.learner):
             self.state = updates.initial_state(self.learner, self.settings.seed)
+        if and_evaluate and self.settings.eval_seeds:
+            self._evaluate(self.state)
 
     def go(self, last: int, progress: bool, callback: Any) -> PyTree:
         """From a state that has a checkpoint, to update `last`. The caller holds the lock."""
@@ -188,11 +198,19 @@ class _Loop:
             callback(self.state, row)
 
     def _evaluate(self, state: PyTree) -> dict[str, Evaluation]:
-        with warnings.catch_warnings():  # young policies stall; the row has the count
-            warnings.filterwarnings("ignore", ".* episodes are unfinished")
+        with _allowing_unfinished():
             seeds = range(self.settings.eval_seeds)
             scores = score(self.learner, state, seeds, devices=self.devices)
             return processes.to_host(scores)
+
+    @contextlib.contextmanager
+    def _compiling_evaluation(self) -> Iterator[None]:
+        """Evaluate once on another thread. Its result is dropped, and an error comes again."""
+        seeds = range(self.settings.eval_seeds)
+        with _allowing_unfinished(), ThreadPoolExecutor(1) as other:
+            if seeds and is_pure(self.learner) and self.devices is None:
+                other.submit(score_one_way, self.learner, self._weights_of(self.state), seeds)
+            yield
 
     def _weights_of(self, state: PyTree) -> PyTree:
         self._pick_weights = self._pick_weights or weights_picker(self.learner, state)
