@@ -31,7 +31,7 @@ def _declare(taken: list[str]) -> Any:
     owners: dict[str, dict[str, Any]] = {}
     for name, entry in ALGORITHMS.items():
         for field in public_fields(entry.cls):
-            if field.name not in taken and not field.metadata.keys() & {"only_trains", "no_flag"}:
+            if field.name not in taken and "no_flag" not in field.metadata:
                 owners.setdefault(field.name, {})[name] = field
     fields = []
     for option, users in owners.items():

@@ -96,7 +96,7 @@ def check_options(
             only = " and ".join(f"[{table}]" for table in tables)
             which = "tables are" if len(tables) > 1 else "table is"
             raise ValueError(f"{file} has a table [{name}]. The only {which} {only}")
-        if name in ("model", "optimizer") and value == "none":  # as in a run's options.toml
+        if name == "model" and value == "none":  # as in a run's options.toml
             continue
         if known is not None and name not in (names := [*known, *tables]):
             raise ValueError(f"{file}: there is no option {name!r}. {suggest(name, names)}")

@@ -115,7 +115,8 @@ def make(
         names += ids_of(type(env))
     for pattern, preset in presets.items():
         chosen |= preset if any(fnmatch.fnmatchcase(name, pattern) for name in names) else {}
-    if hasattr(options.get("optimizer"), "update"):  # it has a rate of its own
+    given, tuned_for = options.get("optimizer", chosen.get("optimizer")), chosen.get("optimizer")
+    if hasattr(given, "update") or tuned_for not in (None, given):  # the rate would not suit it
         chosen.pop("learning_rate", None)
     return checked(cls(env=env, **(chosen | options)))
 

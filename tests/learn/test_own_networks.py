@@ -3,6 +3,7 @@
 import equinox
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
@@ -73,7 +74,7 @@ def test_an_optimiser_and_its_schedule_set_the_steps(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "optimizer", [optax.adamw, optax.lbfgs(), optax.MultiSteps(optax.sgd(1), 2)]
+    "optimizer", ["muon", optax.adamw, optax.lbfgs(), optax.MultiSteps(optax.sgd(1), 2)]
 )
 def test_any_optimiser_fits_an_off_policy_learner(optimizer):
     learner = learn.DQN(ENV, **SMALL, hidden=(), optimizer=optimizer, warmup_frames=0)
@@ -85,3 +86,20 @@ def test_any_optimiser_fits_an_off_policy_learner(optimizer):
 def test_a_rate_that_would_be_ignored_is_refused():
     with pytest.raises(ValueError, match="learning_rate would be ignored"):
         PPO.replace(optimizer=optax.adam(1e-2), learning_rate=0.5).init(0)
+
+
+def test_an_optimiser_by_name():
+    tuned = learn.make("HalfCheetah-v5")
+    assert (tuned.optimizer, tuned.learning_rate) == ("muon", 1e-2)
+    for other in ("adam", optax.adamw):  # the preset's rate is ten times too high for these
+        assert learn.make("HalfCheetah-v5", optimizer=other).learning_rate == 1e-3
+    assert PPO.replace(optimizer="adam") == PPO
+    with pytest.raises(ValueError, match="Did you mean 'muon'"):
+        PPO.replace(optimizer="moun")
+
+    params = {"kernel": jnp.zeros((3, 3))}
+    muon = PPO.replace(optimizer="muon", learning_rate=1.0).make_optimiser()
+    steps, _ = muon.update(
+        {"kernel": jnp.diag(jnp.array([0.1, 0.2, 0.4]))}, muon.init(params), params
+    )
+    np.testing.assert_allclose(steps["kernel"], -np.eye(3), atol=0.35)  # nearly orthogonal

@@ -1,5 +1,6 @@
 """Optimisers, and what becomes of an update after the learning rate has reached zero."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -12,17 +13,23 @@ from jvec.typing import PyTree
 Optimizer: TypeAlias = optax.GradientTransformation | Callable[[Any], optax.GradientTransformation]
 """An optimiser, or a function that makes one from a learning rate."""
 
+NAMED: dict[str, Optimizer] = {
+    "adam": functools.partial(optax.adam, eps=1e-5),
+    "muon": functools.partial(optax.contrib.muon, eps=1e-5),  # Adam, for all but matrices
+}
 
-def adam(rate: Any) -> optax.GradientTransformation:
-    return optax.adam(rate, eps=1e-5)
+
+def find(optimizer: str | Optimizer | None) -> Optimizer:
+    return NAMED[optimizer or "adam"] if isinstance(optimizer, str | None) else optimizer
 
 
-def assemble(optimizer: Optimizer | None, rate: Any, max_norm: float) -> Any:
+def assemble(optimizer: str | Optimizer | None, rate: Any, max_norm: float) -> Any:
     """Clip the gradients, and then apply the optimiser."""
     clip = optax.clip_by_global_norm(max_norm)
     if optimizer is None:  # one flat chain, as checkpoints name its state by position
         return optax.chain(clip, optax.scale_by_adam(eps=1e-5), optax.scale(-rate))
-    return optax.chain(clip, optimizer(rate) if callable(optimizer) else optimizer)
+    found = find(optimizer)
+    return optax.chain(clip, found(rate) if callable(found) else found)
 
 
 def check_budget(made: Array, wanted: int, budget: int | None) -> None:

@@ -30,10 +30,10 @@ class Options(Node):
     """The optimiser's step size."""
     anneal: bool = parameter(True, static=True)
     """Lower the learning rate in a straight line, to zero at the end of the budget."""
-    optimizer: optimizers.Optimizer | None = dataclasses.field(
+    optimizer: str | optimizers.Optimizer | None = dataclasses.field(
         default=None, metadata={"pytree_node": False, "only_trains": True}
     )
-    """In Python: an optax optimiser, or a function that makes one from the learning rate."""
+    """"adam" or "muon"; in Python, also an optax optimiser, or a function of the learning rate."""
     max_gradient_norm: float = parameter(0.5, above=0)
     """Longer gradients are scaled down to this."""
     gamma: float = parameter(0.99, at_least=0, at_most=1)
@@ -67,8 +67,12 @@ class Options(Node):
             if self.num_envs == defaults.num_envs:
                 put("num_envs", self.env.num_envs)
             put("env", HostEnv.of(self.env))
+        if isinstance(self.optimizer, str):
+            hint = "In Python, it can also be one of optax's."
+            check_choice("optimizer", self.optimizer, optimizers.NAMED, hint)
+            put("optimizer", None if self.optimizer == "adam" else self.optimizer)
         if callable(self.learning_rate):  # an optax schedule, which counts gradient steps
-            if not callable(make := self.optimizer or optimizers.adam):
+            if not callable(make := optimizers.find(self.optimizer)):
                 raise ValueError("give the schedule to the optimizer, as in optax.adam(schedule)")
             put("optimizer", make(self.learning_rate))
             put("learning_rate", defaults.learning_rate)
@@ -101,10 +105,10 @@ class Options(Node):
 
     def check(self) -> None:
         """Refuse options that do not fit together. The other methods call it."""
-        if not (self.optimizer is None or callable(self.optimizer) or self._has_own_rate):
+        if not (callable(optimizers.find(self.optimizer)) or self._has_own_rate):
             raise TypeError(
-                "optimizer must be one of optax's, such as optax.adamw or optax.adamw(3e-4); "
-                f"got {self.optimizer!r:.200}"
+                "optimizer must be one of optax's, such as optax.adamw or optax.adamw(3e-4), "
+                f"or a name; got {self.optimizer!r:.200}"
             )
         rate = self.learning_rate
         if self._has_own_rate and not is_traced(rate) and rate != type(self).learning_rate:

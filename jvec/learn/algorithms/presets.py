@@ -26,6 +26,8 @@ _ROBOT: dict[str, Any] = {
 }
 # A fall costs little within a short horizon, so these would lunge and drop.
 _BIPED = {"gamma": 0.995, "num_envs": 128, "rollout_length": 64}
+# Frames are cheap and gradients are dear, and Muon needs fewer of both than Adam.
+_MUON = {"optimizer": "muon", "learning_rate": 1e-2, "epochs": 1, "total_frames": 2**21}
 
 PPO: Presets = {
     "Acrobot-v1": {"total_frames": 2**19},
@@ -100,8 +102,11 @@ PPO: Presets = {
     **_for_robots(
         _ROBOT,
         {
-            "Ant-v5": {"total_frames": 2**21, "gamma": 0.98, "lam": 0.9, "initial_log_std": -1.4},
-            "Hopper-v5": _BIPED | {"total_frames": 2**23, "entropy_weight": 0.003},
+            "Ant-v5": _MUON
+            | {"total_frames": 2**20, "num_envs": 128, "epochs": 2, "minibatches": 4}
+            | {"gamma": 0.98, "lam": 0.9, "initial_log_std": -1.4},
+            "HalfCheetah-v5": _MUON | {"total_frames": 3 * 2**19},
+            "Hopper-v5": _BIPED | _MUON | {"learning_rate": 5e-3, "entropy_weight": 0.003},
             "Humanoid-v5": {"total_frames": 2**21, "learning_rate": 5e-4},
             "InvertedDoublePendulum-v5": {"total_frames": 2**21, "initial_log_std": -1.5},
             "InvertedPendulum-v5": {"total_frames": 2**19, "initial_log_std": -1.5},
@@ -113,7 +118,7 @@ PPO: Presets = {
                 "initial_log_std": -1.5,
             },
             "Swimmer-v5": {"num_envs": 32, "rollout_length": 256, "gamma": 0.9995, "lam": 0.98},
-            "Walker2d-v5": _BIPED,
+            "Walker2d-v5": _BIPED | _MUON,
         },
     ),
 }
