@@ -47,11 +47,12 @@ class Captured(Node):
             return function(*arguments)
         program, _, structure = _trace(function, arguments)
         given: Any = self.values
-        if [x.aval.shape for x in program.constvars] != [x.shape for x in given]:
+        types: list[Any] = [x.aval for x in program.constvars]
+        if [x.shape for x in types] != [x.shape for x in given]:
             raise RuntimeError(f"{function!r:.200} read other arrays in a second trace")
         values = [
-            x if x.dtype == wanted.aval.dtype else x.astype(wanted.aval.dtype)
-            for x, wanted in zip(given, program.constvars, strict=True)
+            x if x.dtype == wanted.dtype else x.astype(wanted.dtype)
+            for x, wanted in zip(given, types, strict=True)
         ]
         results = jax.core.eval_jaxpr(program, values, *jax.tree.leaves(arguments))
         return jax.tree.unflatten(structure, results)
@@ -111,7 +112,8 @@ def _trace(function: Callable[..., Any], arguments: Any) -> tuple[core.Jaxpr, li
     def lift(atom: Any) -> Any:
         if not isinstance(atom, core.Literal):
             return atom
-        if not atom.aval.shape and not jnp.issubdtype(atom.aval.dtype, jnp.inexact):
+        known: Any = atom.aval
+        if not known.shape and not jnp.issubdtype(known.dtype, jnp.inexact):
             return atom
         constants[variable := core.Var(atom.aval)] = atom.val
         return variable
@@ -151,8 +153,9 @@ def _parameter(value: Any) -> Hashable:
     if not isinstance(value, core.ClosedJaxpr | core.Jaxpr):
         return value
     if value not in _OUTLINES:  # that of a jitted network is the same object in every trace
+        program: Any = getattr(value, "jaxpr", value)
         constants = tuple(map(_as_bytes, getattr(value, "consts", ())))
-        _OUTLINES[value] = _outline(getattr(value, "jaxpr", value)), constants
+        _OUTLINES[value] = _outline(program), constants
     return _OUTLINES[value]
 
 

@@ -143,7 +143,7 @@ def as_policy(policy: Any, env: Env | None = None, *, obs: Obs = None) -> Policy
 
 @jax.jit
 def _key() -> Array:
-    return jax.random.wrap_key_data(np.zeros(2, np.uint32), impl="threefry2x32")
+    return jax.random.wrap_key_data(jax.numpy.zeros(2, np.uint32), impl="threefry2x32")
 
 
 def _checked(policy: Any) -> Policy:

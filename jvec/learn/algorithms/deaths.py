@@ -84,6 +84,6 @@ def credit_in_buffer(buffer: replay.Buffer, length: int, gamma: float) -> replay
         return (carry[0] < buffer.filled) & ((carry[0] < length) | carry[2].any())
 
     nothing_owed = jnp.zeros_like(steps.reward[:worlds])
-    carry = jnp.int32(0), steps.reward, nothing_owed, steps.episode[:worlds]
+    carry: tuple[Array, ...] = jnp.int32(0), steps.reward, nothing_owed, steps.episode[:worlds]
     _, rewards, *_ = jax.lax.while_loop(goes_on, earlier, carry)
     return buffer.replace(steps=steps.replace(reward=rewards))
