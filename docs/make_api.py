@@ -22,6 +22,7 @@ PAGES = {
     "jvec.learn.replay": "replay.md",
     "jvec.learn.curricula": "curricula.md",
     "jvec.learn.networks": "extending.md",
+    "jvec.dense": "dense.md",
     "jvec.search": "games.md",
     "jvec.interop": "coming-from.md",
     "jvec.interop.host": "interop/host-simulators.md",

@@ -10,9 +10,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jvec._kernel.dense import primitives
-from jvec._kernel.dense.stack import ACTIVATIONS, LayerShape, Stack
+from jvec._kernel.dense.stack import ACTIVATIONS as ACTIVATIONS
+from jvec._kernel.dense.stack import LayerShape, Stack
 
-__all__ = ["ACTIVATIONS", "MLP", "Layer", "apply", "declare"]
+__all__ = ["MLP", "Layer", "apply", "declare"]
 
 
 @struct.dataclass
@@ -34,12 +35,10 @@ def apply(layers: Sequence[Layer], x: ArrayLike) -> Array:
     x = jnp.asarray(x)
     if not layers:
         return x
-    if x.ndim == 0:
-        raise ValueError("x needs an axis of features, but is a scalar")
     shapes: list[LayerShape] = []
     weights: list[Array] = []
     for index, layer in enumerate(layers):
-        shapes.append(_check(layer, index, shapes[-1].outputs if shapes else x.shape[-1]))
+        shapes.append(_check(layer, index, shapes[-1].outputs if shapes else _count_features(x)))
         weights += map(jnp.asarray, (layer.kernel, layer.bias, *(layer.norm or ())))
     x = x.astype(jnp.result_type(x, *weights))
     return primitives.apply(Stack(tuple(shapes)), x, *weights)
@@ -61,11 +60,11 @@ class MLP(nn.Module):
         initialisers = [given] * count if callable(given) else given
         if len(initialisers) != count:
             raise ValueError(f"kernel_init has {len(initialisers)} entries for {count} layers")
-        widths, layers = [*jnp.shape(x)[-1:], *self.features], []
+        widths, layers = [_count_features(x), *self.features], []
         for index, init in enumerate(initialisers):
             is_hidden = self.activate_final or index < count - 1
             after = (self.activation, self.layer_norm) if is_hidden else (None, False)
-            layers.append(declare(f"dense{index}", *widths[index : index + 2], init, *after))
+            layers.append(declare(f"dense{index}", widths[index], widths[index + 1], init, *after))
         return apply(layers, x)
 
 
@@ -93,6 +92,12 @@ class _Weights(nn.Module):
     def __call__(self) -> tuple[Array, Array]:
         first, second = (self.param(*entry, jnp.float32) for entry in self.entries)
         return first, second
+
+
+def _count_features(x: ArrayLike) -> int:
+    if not jnp.shape(x):
+        raise ValueError("x needs an axis of features, but is a scalar")
+    return jnp.shape(x)[-1]
 
 
 def _check(layer: Layer, index: int, inputs: int) -> LayerShape:

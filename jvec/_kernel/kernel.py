@@ -113,7 +113,7 @@ class Kernel:
         """A function that runs a "map" from these NumPy arrays into `outputs`, without JAX."""
         arrays, worlds = jax.tree.leaves((shared, fixed, outputs)), math.prod(batch_shape)
         self._check_fit(self._call(), arrays, worlds)
-        return launch.bind(self._call(), worlds, arrays)
+        return launch.bind(*launch.prepare(self._call(), worlds, 1), arrays)
 
     def _check_fit(self, call: Call, operands: list[Any], worlds: int) -> None:
         """Native code trusts the size of every buffer."""

@@ -18,6 +18,8 @@ import pytest
 import jvec
 from jvec._kernel import Kernel
 from jvec._kernel.cpu import launch, machine, runtime
+from jvec._kernel.dense import emitter
+from jvec._kernel.dense.stack import LayerShape, Stack
 
 from helpers import assert_same
 from kernel_checks import assert_close, in_kernel, kernel_of, narrower
@@ -117,6 +119,29 @@ def test_no_buffer_is_overrun(dtype):
             outputs = [fenced(np.zeros((worlds, size), dtype), side) for size in sizes]
             kernel.on_host((worlds,), fenced(table, side), fenced(indices, side), outputs)()
             assert_close(outputs, expected)
+
+
+@pytest.mark.parametrize("side", ["before", "after"])
+def test_no_buffer_of_a_dense_kernel_is_overrun(side):
+    stack = Stack((LayerShape(3, 21, "swish", True), LayerShape(21, 7, "tanh", False)))
+    rng, members, rows = np.random.default_rng(0), 2, 301
+
+    def draw(*shape):
+        return fenced(rng.normal(size=(members, *shape)).astype("f"), side)
+
+    x, given, result = draw(rows, 3), draw(rows, 7), draw(rows, 3)
+    weights = [draw(m, n) if m > 1 else draw(n) for m, n in stack.weight_shapes]
+    kept = [draw(rows, width) for width in stack.kept_widths]
+    forward = emitter.prepare(emitter.Forward(stack, keeps=True), members, rows, 1)
+    launch.bind(forward.kernel, forward.launch, [x, *weights, *kept])()
+    backward = emitter.prepare(emitter.Backward(stack, True, True), members, rows, 1)
+    shares = draw(backward.shares, stack.num_weights)
+    launch.bind(backward.kernel, backward.launch, [x, *weights, *kept, given, result, shares])()
+
+    y, pull_back = jax.vjp(stack.apply, x, *weights)
+    of_x, *of_weights = pull_back(given)
+    of_weights = np.concatenate([each.reshape(members, -1) for each in of_weights], 1)
+    assert_same((kept[-1], result, shares.sum(1)), (y, of_x, of_weights), 2e-4)
 
 
 def test_python_threads_compile_and_run_at_once():

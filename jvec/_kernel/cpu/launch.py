@@ -79,9 +79,10 @@ def prepare(call: Call, worlds: int, cores: int) -> tuple[runtime.Kernel, Launch
 
 def _load(call: Call, target: machine.Target) -> tuple[runtime.Kernel, driver.Source]:
     program = call.program
+    key: object
     key = program.digest, program.num_carried, call.is_shared, call.is_wanted, call.length is None
-    generate = functools.partial(driver.generate, call, target.width)
-    return load(key if program.is_cached else None, target, generate)
+    key = key if program.is_cached else None
+    return load(key, target, lambda: driver.generate(call, target.width))
 
 
 def load(
@@ -102,14 +103,13 @@ def _assemble(text: str, target: machine.Target) -> bytes:
     return machine.assemble(text, target)
 
 
-def bind(call: Call, worlds: int, arrays: Sequence[np.ndarray]) -> Callable[[], None]:
-    """A function that runs the call on the caller's thread, with `arrays` as its buffers."""
+def bind(kernel: runtime.Kernel, plan: Launch, arrays: Sequence[np.ndarray]) -> Callable[[], None]:
+    """A function that runs the kernel on the caller's thread, with `arrays` as its buffers."""
     assert all(array.flags.c_contiguous for array in arrays)
-    kernel, plan = prepare(call, worlds, 1)
     pointers = np.array([array.ctypes.data for array in arrays], np.uintp)
     owned = plan.as_array(), pointers, np.empty(plan.scratch_bytes, np.uint8)
     run = functools.partial(
-        runtime.get().run, kernel.entry, *(x.ctypes.data for x in owned), worlds
+        runtime.get().run, kernel.entry, *(x.ctypes.data for x in owned), plan.worlds
     )
 
     def run_whole() -> None:

@@ -59,7 +59,8 @@ class Rows:
                 standard = self._standardise(sums, statistics, row, column)
                 x, y = self._scale(standard, column), self._load(outputs, row, column)
                 value = self._through_activation(self._load(gradient, row, column), x, y)
-                for total, factor in zip(norm_totals, (standard, 1), strict=False):
+                factors: tuple[Value, Value] = standard, 1
+                for total, factor in zip(norm_totals, factors, strict=False):
                     before = self._load(total, 0, column)
                     self._store(total, 0, column, self._fma(value, factor, before))
                 if self.norm:
