@@ -91,7 +91,9 @@ def as_source(
     env: jvec.Env, backend: Backend = "auto", mesh: Mesh | None = None, global_state: bool = False
 ) -> Source:
     """With `global_state`, training sees that too. One agent on a host sees all there is."""
-    return _Host(env) if isinstance(env, HostEnv) else _Pure(env, backend, mesh, global_state)
+    if isinstance(env, HostEnv):
+        return _Host(env)
+    return _Pure(env, backend, mesh, global_state)
 
 
 class _Pure:
@@ -139,7 +141,7 @@ class _Pure:
         return jvec.evaluate(self._env, policy, seeds, **options)
 
     def save_video(
-        self, policy: jvec.Policy, seed: int, path: os.PathLike[str], **options: Any
+        self, policy: jvec.Policy, seed: int, path: os.PathLike[str], /, **options: Any
     ) -> None:
         state = jvec.reset(self._env, seed, options.pop("num_envs"), memory=options.pop("memory"))
         jvec.save_video(self._env, policy, state, path, backend=self._backend, **options)
