@@ -1,6 +1,5 @@
 """The `jvec` command."""
 
-import atexit
 import csv
 import gc
 import os
@@ -39,7 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:  # the process is ours
         arguments = sys.argv[1:]
         gc.set_threshold(200_000, 20, 100)  # tracing makes many objects, and few are garbage
-        atexit.register(gc.freeze)  # or the exit would search them all several times
+        gc.freeze()  # nor are the modules that are loaded by now
     try:
         with warnings.catch_warnings(), safe_children(), kept_on_disk(arguments):
             warnings.showwarning = lambda text, *_, **__: _say(f"warning: {text}")

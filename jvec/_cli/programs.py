@@ -26,18 +26,15 @@ def kept_on_disk(arguments: Sequence[str]) -> Iterator[None]:
     """The `arguments` only choose which entry is likely to have this command's programs."""
     command, *others = arguments or [""]
     is_wanted = command in ("train", "sweep", "eval", "render") and _cache.is_on()
-    if not is_wanted or jax.config.values["jax_compilation_cache_dir"]:
-        yield
-        return
     key = jax.__version__, command, others[:1] * (command in ("train", "sweep"))
-    with tempfile.TemporaryDirectory(prefix="jvec-", ignore_cleanup_errors=True) as folder:
-        known = _unpack(_cache.read(_KIND, key), Path(folder))
-        try:
-            with _as_jaxs_cache(folder):
-                yield
-        finally:
-            if new := {x.name for x in Path(folder).iterdir() if x.stat().st_size} - set(known):
-                _cache.write(_KIND, key, _pack(Path(folder), [*sorted(new), *known]))
+    with contextlib.ExitStack() as cleanup:
+        if is_wanted and not jax.config.values["jax_compilation_cache_dir"]:
+            with contextlib.suppress(OSError):  # such as a full disk, which only costs a compile
+                own = tempfile.TemporaryDirectory(prefix="jvec-", ignore_cleanup_errors=True)
+                folder = Path(cleanup.enter_context(own))
+                cleanup.callback(_store, key, folder, _unpack(_cache.read(_KIND, key), folder))
+                cleanup.enter_context(_as_jaxs_cache(str(folder)))
+        yield
 
 
 @contextlib.contextmanager
@@ -68,6 +65,12 @@ def _unpack(entry: bytes | None, folder: Path) -> list[str]:
     with zipfile.ZipFile(io.BytesIO(entry)) as archive:
         archive.extractall(folder)
         return archive.namelist()
+
+
+def _store(key: object, folder: Path, known: list[str]) -> None:
+    with contextlib.suppress(OSError):
+        if new := {path.name for path in folder.iterdir() if path.stat().st_size} - set(known):
+            _cache.write(_KIND, key, _pack(folder, [*sorted(new), *known]))
 
 
 def _pack(folder: Path, names: list[str]) -> bytes:

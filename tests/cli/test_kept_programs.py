@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import jax
@@ -112,6 +113,12 @@ def test_it_can_be_turned_off_or_left_to_jax(compiles, entries, tmp_path, monkey
     monkeypatch.setenv("JVEC_CACHE", "off")
     compiles()
     assert os.listdir() == ["own"]
+
+
+def test_a_command_runs_without_a_temporary_folder(compiles, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    compiles()
+    assert os.listdir() == []
 
 
 @pytest.mark.slow
