@@ -1,5 +1,7 @@
 """What `jvec train` reaches with its presets, and how long the whole command takes."""
 
+import os
+import shutil
 import subprocess
 import sys
 import time
@@ -47,13 +49,16 @@ def main(
         )
 
 
-def time_training(arguments: str, seed: int, folder: Path) -> float:
-    """Seconds from the start of the process to its end."""
-    command = ["train", *arguments.split(), f"--seed={seed}", f"--out={folder}", "--overwrite"]
+def time_training(
+    arguments: str, seed: int, folder: Path, checkout: Path = HERE.parent, cache: str = "off"
+) -> float:
+    """Seconds from the start of the process to its end. By default nothing is cached."""
+    shutil.rmtree(folder, ignore_errors=True)
+    flags = [f"--seed={seed}", f"--out={folder.resolve()}", "--quiet"]
+    command = [sys.executable, "-P", "-m", "jvec", "train", *arguments.split(), *flags]
+    variables = os.environ | {"JVEC_CACHE": cache, "PYTHONPATH": str(checkout.resolve())}
     started = time.perf_counter()
-    subprocess.run(
-        [sys.executable, "-m", "jvec", *command, "--quiet"], check=True, stdout=sys.stderr
-    )
+    subprocess.run(command, check=True, stdout=sys.stderr, env=variables)
     return time.perf_counter() - started
 
 
