@@ -15,6 +15,7 @@ _PIXELS = {"network": "mlp", "hidden": (128, 64), "activation": "relu", "layer_n
 # name: (class, id, options, updates in a turn)
 CASES: dict[str, tuple[str, str, dict[str, Any], int]] = {
     "ppo": ("PPO", "CartPole-v1", {}, 4),
+    "xla": ("PPO", "CartPole-v1", {"backend": "xla"}, 4),
     "robot": ("PPO", "HalfCheetah-v5", _ROBOT, 4),
     "pixels": ("PPO", "MinAtar/Breakout-v1", _ROBOT | _PIXELS, 1),
     "gru": ("PPO", "CartPole-v1", {"recurrent": "gru"}, 1),

@@ -1,6 +1,8 @@
 """Stacks of dense layers that run as one kernel on a CPU, forward and backward."""
 
-from collections.abc import Sequence
+import contextlib
+import contextvars
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -9,11 +11,14 @@ from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
+from jvec._core.engine.backends import Backend, check_backend, resolve
 from jvec._kernel.dense import primitives
 from jvec._kernel.dense.stack import ACTIVATIONS as ACTIVATIONS
 from jvec._kernel.dense.stack import LayerShape, Stack
 
-__all__ = ["MLP", "Layer", "apply", "declare"]
+__all__ = ["MLP", "Layer", "apply", "declare", "use_backend"]
+
+_backend = contextvars.ContextVar[Backend]("backend", default="auto")
 
 
 @struct.dataclass
@@ -41,7 +46,17 @@ def apply(layers: Sequence[Layer], x: ArrayLike) -> Array:
         shapes.append(_check(layer, index, shapes[-1].outputs if shapes else _count_features(x)))
         weights += map(jnp.asarray, (layer.kernel, layer.bias, *(layer.norm or ())))
     x = x.astype(jnp.result_type(x, *weights))
-    return primitives.apply(Stack(tuple(shapes)), x, *weights)
+    return primitives.apply(Stack(tuple(shapes), resolve(_backend.get()) != "xla"), x, *weights)
+
+
+@contextlib.contextmanager
+def use_backend(backend: Backend) -> Iterator[None]:
+    """With "xla", the stacks that are traced inside this context never become kernels."""
+    token = _backend.set(check_backend(backend))
+    try:
+        yield
+    finally:
+        _backend.reset(token)
 
 
 class MLP(nn.Module):

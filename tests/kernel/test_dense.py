@@ -174,6 +174,13 @@ def test_nan_stays_in_its_row(activation):
     assert np.isnan(y).sum() == y.shape[1]
 
 
+def test_the_xla_backend_has_no_kernels(monkeypatch):
+    with dense.use_backend("xla"):
+        assert_agree(lambda network: gradients(by_row(network)), *example((4, 9)), kernels=0)
+    monkeypatch.setenv("JVEC_BACKEND", "xla")
+    assert_agree(lambda network: jax.vmap(gradients(network)), *example(members=(2,)), kernels=0)
+
+
 def test_other_dtypes(x64):
     layers, x = example()
     assert_agree(gradients, layers, x, kernels=2)

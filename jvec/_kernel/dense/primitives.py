@@ -5,6 +5,7 @@ adds them up, and it forbids forward mode. Each primitive has a plain form, whic
 `jit`, for higher derivatives, for export, and wherever the program is not for one CPU.
 """
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -19,7 +20,7 @@ from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
 from jvec._kernel.cpu import runtime
-from jvec._kernel.dense import emitter
+from jvec._kernel.dense import emitter, xla_cpu
 from jvec._kernel.dense.stack import Stack
 from jvec._kernel.errors import Unsupported
 from jvec._kernel.primitive import can_call_kernels, cores_for_a_device, is_on_one_cpu
@@ -40,8 +41,8 @@ _backward_p = core.Primitive("jvec_dense_backward")
 
 def apply(stack: Stack, x: Array, *weights: Array) -> Array:
     """`stack.apply`, by a kernel where one can run."""
-    fits = 0 < stack.num_weights <= _MOST_WEIGHTS and all(map(all, stack.weight_shapes))
-    if not fits or any(each.dtype != np.float32 or _is_split(each) for each in (x, *weights)):
+    is_empty = not all(map(all, stack.weight_shapes))
+    if is_empty or any(each.dtype != np.float32 or _is_split(each) for each in (x, *weights)):
         return stack.apply(x, *weights)
     output: Array = forward_p.bind(x, *weights, stack=stack, keeps=False)[0]
     return output
@@ -167,21 +168,24 @@ def _map(primitive: core.Primitive, operands: Any, axes: Any, **params: Any) -> 
 
 
 def _lower(primitive: core.Primitive, context: Any, *operands: Any, **params: Any) -> Any:
-    function = functools.partial(_PLAIN[primitive], **params)
     if primitive is not _tangent_p and (plan := _plan(context, **params)):
         context.module_context.add_keepalive(plan.kernel)
         function = functools.partial(_call, plan, context.avals_out, params.get("wanted"))
+    else:
+        if set(context.module_context.platforms) == {"cpu"} and can_call_kernels(context):
+            params["stack"] = dataclasses.replace(params["stack"], multiply=xla_cpu.multiply)
+        function = functools.partial(_PLAIN[primitive], **params)
     return mlir.lower_fun(function, multiple_results=True)(context, *operands)
 
 
 def _plan(
     context: Any, stack: Stack, keeps: bool = False, wanted: Wanted = ()
 ) -> emitter.Plan | None:
-    if not (is_on_one_cpu(context) and can_call_kernels(context)):
+    if not (stack.may_be_kernel and is_on_one_cpu(context) and can_call_kernels(context)):
         return None
     x, kernel, *_ = context.avals_in
     members, rows = math.prod(kernel.shape[:-2]), math.prod(x.shape[kernel.ndim - 2 : -1])
-    if not members or rows < _FEWEST_ROWS:
+    if not members or rows < _FEWEST_ROWS or stack.num_weights > _MOST_WEIGHTS:
         return None
     backward = wanted and emitter.Backward(stack, wanted[0], any(wanted[1:]))
     try:

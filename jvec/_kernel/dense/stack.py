@@ -44,6 +44,8 @@ class Stack:
     """
 
     layers: tuple[LayerShape, ...]
+    may_be_kernel: bool = True
+    multiply: Callable[[Array, Array], Array] = dataclasses.field(default=jnp.matmul, repr=False)
 
     @property
     def weight_shapes(self) -> list[tuple[int, int]]:
@@ -75,7 +77,7 @@ class Stack:
         kept = []
         for layer, own in zip(self.layers, self.weights_by_layer(weights), strict=True):
             kernel, bias, *norm = own
-            x = x @ kernel + jnp.broadcast_to(bias, (*x.shape[:-1], layer.outputs))
+            x = self.multiply(x, kernel) + jnp.broadcast_to(bias, (*x.shape[:-1], layer.outputs))
             kept += [x] * layer.keeps_sums
             x = _normalise(x, *norm) if norm else x
             kept.append(x := ACTIVATIONS[layer.activation](x) if layer.activation else x)

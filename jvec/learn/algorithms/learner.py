@@ -231,7 +231,7 @@ class Learner(Options, kw_only=True):
                         "actions as in SAC and TD3; use network= for those"
                     )
                 model = Whole(group.module(model), group.action_parts)
-            return dataclasses.replace(group, model=model)
+            return dataclasses.replace(group, model=model, backend=self.backend)
 
         indices = jax.tree.unflatten(structure, range(len(rewards)))
         return jax.tree.map(describe, indices, *layout[1:])

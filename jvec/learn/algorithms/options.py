@@ -55,7 +55,7 @@ class Options(Node):
     normalize_observations: bool = parameter(True, static=True)
     """Standardise numeric observations by their running mean and deviation."""
     backend: Backend = parameter("auto", static=True)
-    """"auto", "kernel" or "xla": what steps the environment."""
+    """"auto", "kernel" or "xla": what steps the environment, and runs the dense layers."""
     curriculum: Any = parameter(None, static=True)
     """"plr" or "robust-plr", for prioritised level replay; in Python, any `learn.curricula`."""
 

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from jax import Array
 
 import jvec
-from jvec.extend import select
+from jvec import dense
+from jvec.extend import Backend, select
 from jvec.learn.networks.distributions import Joint, first_choice, to_action, to_choice
 from jvec.learn.networks.models import Output, Towers, over
 from jvec.learn.networks.modules import Module, from_user
@@ -52,6 +53,7 @@ class Group:
     stacks: dict[Shape, int]
     """For the shapes of the observations whose frames become depth, how many axes of frames."""
     model: Any = None
+    backend: Backend = "auto"
 
     @property
     def action_parts(self) -> tuple[tuple[int, int | None], ...]:
@@ -132,10 +134,11 @@ class Group:
         leaf, space = (jax.tree.leaves(x["obs"])[0] for x in (seen, self.input_space))
         axes = leaf.shape[: leaf.ndim - len(self._own_shape(space))]
         inputs = self._encode(statistics, seen)
-        if action is not None:
-            return over(axes, self.model.criticise, params)(inputs, action), None
-        memory = memory or dict.fromkeys(self.model.memory())
-        output, memory = over(axes, self.model.apply, params)(inputs, memory)
+        with dense.use_backend(self.backend):
+            if action is not None:
+                return over(axes, self.model.criticise, params)(inputs, action), None
+            memory = memory or dict.fromkeys(self.model.memory())
+            output, memory = over(axes, self.model.apply, params)(inputs, memory)
         return self._mask(output, seen), memory
 
     def map_loss(
@@ -158,7 +161,8 @@ class Group:
         if self.is_recurrent:  # through time once, which `apply` then looks up
             seen = samples.context | {"obs": samples.obs}
             recorded = self._encode(statistics, seen), samples.memory, samples.is_first
-            unrolled = self._mask(self.model.unroll(params, *recorded), seen)
+            with dense.use_backend(self.backend):
+                unrolled = self._mask(self.model.unroll(params, *recorded), seen)
         return over(samples.counts.shape, of_sample)(samples, unrolled)
 
     def action(self, choices: list[Array]) -> Action:
