@@ -78,7 +78,7 @@ def _compare(_: Context, op: Operation, x: Tensor, y: Tensor) -> Tensor:
 
 @_rule
 def _fma(context: Context, op: Operation, x: Tensor, y: Tensor, addend: Tensor) -> Tensor:
-    negated = op.attributes["negated"]
+    negated = op.attributes.get("negated")  # newer JAX also writes this operation itself
     if negated is not Negated.PRODUCT and elementwise.is_zero(addend):
         return x * y
     if negated and op.attributes["has_two_products"] and not context.graph.is_sparse:

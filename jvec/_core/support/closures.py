@@ -45,16 +45,16 @@ class Captured(Node):
         """`function(*arguments)`, with the captured values in place of those that it reads."""
         if not is_traced(self.values):  # no compiled program keeps what it reads
             return function(*arguments)
-        program, _, structure = _trace(function, arguments)
+        program, read, structure = _trace(function, arguments)
         given: Any = self.values
-        types: list[Any] = [x.aval for x in program.constvars]
+        types: list[Any] = [x.aval for x in program.invars[: len(read)]]
         if [x.shape for x in types] != [x.shape for x in given]:
             raise RuntimeError(f"{function!r:.200} read other arrays in a second trace")
         values = [
             x if x.dtype == wanted.dtype else x.astype(wanted.dtype)
             for x, wanted in zip(given, types, strict=True)
         ]
-        results = jax.core.eval_jaxpr(program, values, *jax.tree.leaves(arguments))
+        results = jax.core.eval_jaxpr(program, [], *values, *jax.tree.leaves(arguments))
         return jax.tree.unflatten(structure, results)
 
 
@@ -101,7 +101,7 @@ def _names_in(code: types.CodeType) -> Iterator[str]:
 
 
 def _trace(function: Callable[..., Any], arguments: Any) -> tuple[core.Jaxpr, list[Any], Any]:
-    """A program whose constants include its float literals, their values, and its result's form.
+    """A program that first takes its constants and float literals; those; and its result's form.
 
     Integer literals stay, as most are indices, which are much faster when they are known.
     """
@@ -120,7 +120,8 @@ def _trace(function: Callable[..., Any], arguments: Any) -> tuple[core.Jaxpr, li
 
     equations = [each.replace(invars=[*map(lift, each.invars)]) for each in program.eqns]
     outputs = [*map(lift, program.outvars)]
-    program = program.replace(constvars=[*constants], eqns=equations, outvars=outputs)
+    inputs = [*constants, *program.invars]
+    program = program.replace(constvars=[], invars=inputs, eqns=equations, outvars=outputs)
     # NumPy's arrays are copied, as the caller may write to them while the program is running.
     values = [
         x if isinstance(x, jax.Array) else np.array(x, variable.aval.dtype)
