@@ -102,11 +102,11 @@ PPO: Presets = {
     **_for_robots(
         _ROBOT,
         {
-            "Ant-v5": _MUON
-            | {"total_frames": 2**20, "num_envs": 128, "epochs": 2, "minibatches": 4}
-            | {"gamma": 0.98, "lam": 0.9, "initial_log_std": -1.4},
+            "Ant-v5": {"total_frames": 2**21, "gamma": 0.98, "lam": 0.9, "initial_log_std": -1.4},
             "HalfCheetah-v5": _MUON | {"total_frames": 3 * 2**19},
-            "Hopper-v5": _BIPED | _MUON | {"learning_rate": 5e-3, "entropy_weight": 0.003},
+            "Hopper-v5": _BIPED
+            | _MUON
+            | {"total_frames": 2**22, "learning_rate": 5e-3, "entropy_weight": 0.003},
             "Humanoid-v5": {"total_frames": 2**21, "learning_rate": 5e-4},
             "InvertedDoublePendulum-v5": {"total_frames": 2**21, "initial_log_std": -1.5},
             "InvertedPendulum-v5": {"total_frames": 2**19, "initial_log_std": -1.5},
