@@ -12,6 +12,7 @@ from jvec.learn.networks import Group, Torso
 from jvec.learn.networks.distributions import is_bounded
 from jvec.learn.networks.layers import ActionValueHead, BoundedHead
 from jvec.learn.networks.models import Tower, Towers
+from jvec.typing import Metrics
 
 CRITICS = "critic0", "critic1"
 
@@ -29,6 +30,13 @@ def actor_and_critics(learner: OffPolicy, group: Group, *, is_random: bool) -> T
     critic = Tower(group.module(learner.make_torso(group, ())), None, value, sees_action=True)
     actor = Tower(group.module(learner.make_torso(group, learner.hidden)), None, head)
     return Towers(actor=actor, **dict.fromkeys(CRITICS, critic))
+
+
+def twin_critic_loss(values: list[Array], sample: Sample) -> tuple[Array, Metrics]:
+    """The weighted squared errors of both critics' values, and the metrics."""
+    first, second = (value - sample.target for value in values)
+    metrics = {"mean_value": values[0], "td_error": (abs(first) + abs(second)) / 2}
+    return sample.weight * (first**2 + second**2), metrics
 
 
 def draw_noise(key: Array, batch: Sample) -> list[Array]:

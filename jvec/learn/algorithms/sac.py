@@ -7,7 +7,12 @@ from jax import Array
 
 import jvec
 from jvec import parameter
-from jvec.learn.algorithms.actor_critic import CRITICS, actor_and_critics, draw_noise
+from jvec.learn.algorithms.actor_critic import (
+    CRITICS,
+    actor_and_critics,
+    draw_noise,
+    twin_critic_loss,
+)
 from jvec.learn.algorithms.off_policy import OffPolicy, follow
 from jvec.learn.algorithms.state import OffPolicyState, Sample, TrainState
 from jvec.learn.networks import Apply, Group, Joint
@@ -63,10 +68,7 @@ class SAC(OffPolicy, kw_only=True):
 
     def critic_loss(self, params: Params, sample: Sample, apply: Apply) -> tuple[Array, Metrics]:
         """The critics' loss on one transition, and its metrics."""
-        values = apply(params, sample.obs, sample.action).value
-        first, second = (value - sample.target for value in values)
-        metrics = {"mean_value": values[0], "td_error": (abs(first) + abs(second)) / 2}
-        return sample.weight * (first**2 + second**2), metrics
+        return twin_critic_loss(apply(params, sample.obs, sample.action).value, sample)
 
     def actor_loss(self, params: Params, sample: Sample, apply: Apply) -> tuple[Array, Metrics]:
         """The actor's loss on one transition, and its metrics, which must include the entropy."""
