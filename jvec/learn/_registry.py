@@ -60,10 +60,12 @@ def _inherited_presets(cls: type[Any], defaults: Options) -> dict[str, Options]:
     def is_inherited(name: str) -> bool:
         return name not in defaults and getattr(cls, name, None) is getattr(parent.cls, name, None)
 
-    return {
-        pattern: {name: value for name, value in preset.items() if is_inherited(name)}
-        for pattern, preset in parent.presets.items()
-    }
+    def inherit(preset: Options) -> Options:
+        pair = {"optimizer", "learning_rate"}  # a rate suits only the optimiser it was tuned for
+        dropped = pair if "optimizer" in preset and not all(map(is_inherited, pair)) else set()
+        return {name: x for name, x in preset.items() if is_inherited(name) and name not in dropped}
+
+    return {pattern: inherit(preset) for pattern, preset in parent.presets.items()}
 
 
 def _is_built_in(known: type, replacement: type) -> bool:

@@ -11,6 +11,7 @@ from flax import nnx
 
 import jvec
 from jvec import learn
+from jvec.learn.extend import ALGORITHMS
 
 from helpers import assert_same
 
@@ -103,3 +104,19 @@ def test_an_optimiser_by_name():
         {"kernel": jnp.diag(jnp.array([0.1, 0.2, 0.4]))}, muon.init(params), params
     )
     np.testing.assert_allclose(steps["kernel"], -np.eye(3), atol=0.35)  # nearly orthogonal
+
+
+def test_a_subclass_inherits_a_presets_optimiser_only_with_its_rate(monkeypatch):
+    class Same(learn.PPO):
+        pass
+
+    class Slower(learn.PPO, kw_only=True):
+        learning_rate: float = 3e-4
+
+    monkeypatch.setattr("jvec.learn._registry.ALGORITHMS", dict(ALGORITHMS))
+    learn.register("same", Same)
+    learn.register("slower", Slower)
+    learn.register("adamw", Same, optimizer=optax.adamw)
+    made = [learn.make("HalfCheetah-v5", name) for name in ("same", "slower", "adamw")]
+    expected = [("muon", 1e-2), (None, 3e-4), (optax.adamw, 1e-3)]
+    assert [(x.optimizer, x.learning_rate) for x in made] == expected
