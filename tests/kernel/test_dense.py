@@ -80,6 +80,25 @@ def test_random_stacks_agree_forward_and_backward(seed, monkeypatch):
     assert_agree(gradients, layers, x, kernels=2)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_inputs_that_are_mostly_zeros_give_the_same_bits(seed, monkeypatch):
+    """A tile of rows skips its zeros if its first row has many."""
+    rng = np.random.default_rng(seed)
+    target = [machine.host(), narrower(8), narrower(4)][seed]
+    monkeypatch.setattr(machine, "host", lambda: target)
+    widths = [[400, 150, 3], [128, 5], [191, 64, 1]][seed]
+    layers = random_layers(rng, widths, ["swish", None], [seed == 0, False], members=(2,))
+    x = rng.normal(size=(2, 300, widths[0])).astype("f")
+    x *= rng.random(x.shape) < rng.choice([0, 0.05, 1], (2, 300, 1))
+    assert_agree(lambda network: jax.vmap(gradients(network)), layers, x, kernels=2)
+
+    network = jax.jit(jax.vmap(dense.apply))
+    outputs = [network(layers, np.insert(x[:, :40], 0, first, 1))[:, 1:] for first in (0, 1)]
+    np.testing.assert_array_equal(*outputs)
+    x[0, 0], x[0, 1, -1] = 0, np.nan
+    assert np.argwhere(np.isnan(network(layers, x)).any(2)).tolist() == [[0, 1]]
+
+
 def only_the_last_bias(network):
     def loss(bias, layers, x):
         return loss_of(network)([*layers[:-1], layers[-1].replace(bias=bias)], x)

@@ -10,7 +10,7 @@ import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ _TILE_ROWS = 2 * ROW_MULTIPLE
 _SHARE_ROWS = 128  # at least, in a backward pass: each share costs as much as about ten more rows
 _MOST_SHARES = 64
 _WORK_FOR_A_THREAD = 100_000  # multiply-adds of whole vectors
+_FEWEST_SPARSE_INPUTS = 128  # fewer are not worth the time to compile a second form
 _LINE = 16  # floats in a cache line
 
 
@@ -89,7 +90,9 @@ class _Writer:
     def __init__(self, tiles: Tiles, stack: Stack) -> None:
         self.tiles, self.code, self.stack = tiles, tiles.code, stack
         self.scratch_floats, self._buffers = 0, itertools.count()
-        self._x = self._next_buffer(stack.layers[0].inputs)
+        self._first = stack.layers[0]
+        self._may_be_sparse = self._first.inputs >= _FEWEST_SPARSE_INPUTS
+        self._x = self._next_buffer(self._first.inputs)
         self._weights = [self._next_buffer(columns) for _, columns in stack.weight_shapes]
 
     def forward(self, keeps: bool) -> None:
@@ -99,18 +102,26 @@ class _Writer:
         results.append(self._next_buffer(widths[-1]))
         padded = [self._allocate(*shape) for shape in stack.weight_shapes]
         areas = itertools.cycle([self._allocate_tile(), self._allocate_tile()])
+        # Sparse inputs read less of the first kernel than a copy would.
+        reads_in_place = self._may_be_sparse and self._first.outputs % _LINE == 0
 
         with self.code.count("%first", "%end") as world:
             with self._when_member_is_new(world) as member:
                 for index, (rows, columns) in enumerate(stack.weight_shapes):
-                    tiles.fill(padded[index], self._weight(index, member), rows, columns)
+                    if index or not reads_in_place:
+                        tiles.fill(padded[index], self._weight(index, member), rows, columns)
+            if reads_in_place:
+                padded[0] = self._weight(0, member)
             with self._tiles_of_share(world) as (first, count):
-                x = self._tile(next(areas), self._x.row_stride)
-                tiles.fill(x, tiles.at(self._x, first), count, self._x.row_stride)
+                x = given = self._tile(next(areas), self._x.row_stride)
                 parts = stack.weights_by_layer(padded), stack.kept_by_layer(results)
                 for layer, (kernel, bias, *norm), kept in zip(stack.layers, *parts, strict=True):
-                    y, shape = self._tile(next(areas), layer.outputs), (count, *layer[:2])
-                    tiles.multiply(y, bias._replace(row_stride=0), x, kernel, shape)
+                    y = self._tile(next(areas), layer.outputs)
+                    bias = bias._replace(row_stride=0)
+                    if x is given:
+                        self._multiply_inputs(y, bias, x, kernel, first, count)
+                    else:
+                        tiles.multiply(y, bias, x, kernel, (count, *layer[:2]))
                     if layer.keeps_sums and kept[0]:
                         tiles.drain(y, tiles.at(kept[0], first), count, layer.outputs)
                     Rows(tiles, layer, norm, count).activate(y)
@@ -182,10 +193,13 @@ class _Writer:
             (transposed, *norm), own = weights[index], self.stack.weights_by_layer(totals)[index]
             sums = read(sums_area, kept[index][0], layer.keeps_sums)
             Rows(tiles, layer, norm, count).differentiate(gradient, outputs, sums, own[2:])
-            outputs = read(outputs_area, kept[index - 1][-1] if index else self._x, index or own)
-            if own:
+            outputs = read(outputs_area, kept[index - 1][-1] if index else self._x, index)
+            if own and index:
                 shape = layer.inputs, count, layer.outputs
                 tiles.multiply(own[0], own[0], outputs.transposed, gradient, shape)
+            elif own:
+                self._add_first_gradient(own[0], outputs, gradient, first, count)
+            if own:
                 tiles.multiply(own[1], own[1], ones, gradient, (1, count, layer.outputs))
             if index or result:
                 below = self._tile(next(gradient_areas), layer.inputs)
@@ -194,6 +208,50 @@ class _Writer:
                 gradient = below
         if result:
             tiles.drain(gradient, tiles.at(result, first), count, layers[0].inputs)
+
+    def _multiply_inputs(
+        self, y: Matrix, bias: Matrix, tile: Matrix, kernel: Matrix, first: str, count: str
+    ) -> None:
+        """The first layer's sums. `tile` is room for its inputs."""
+        tiles, x, (inputs, outputs, *_) = self.tiles, self.tiles.at(self._x, first), self._first
+
+        def skip_zeros() -> None:
+            tiles.fill(y, bias, count, outputs)
+            with tiles.nonzeros(x, count, inputs) as (row, column, value):
+                tiles.add_multiple(tiles.at(y, row), value, tiles.at(kernel, column), outputs)
+
+        with self._unless_sparse(x, skip_zeros):
+            tiles.fill(tile, x, count, inputs)
+            tiles.multiply(y, bias, tile, kernel, (count, inputs, outputs))
+
+    def _add_first_gradient(
+        self, total: Matrix, tile: Matrix, gradient: Matrix, first: str, count: str
+    ) -> None:
+        """That of the first layer's kernel. `tile` is room for its inputs."""
+        tiles, x, (inputs, outputs, *_) = self.tiles, self.tiles.at(self._x, first), self._first
+
+        def skip_zeros() -> None:
+            with tiles.nonzeros(x, count, inputs) as (row, column, value):
+                tiles.add_multiple(tiles.at(total, column), value, tiles.at(gradient, row), outputs)
+
+        with self._unless_sparse(x, skip_zeros):
+            tiles.fill(tile, x, count, inputs)
+            tiles.multiply(total, total, tile.transposed, gradient, (inputs, count, outputs))
+
+    @contextlib.contextmanager
+    def _unless_sparse(self, x: Matrix, skip_zeros: Callable[[], None]) -> Iterator[None]:
+        """Grids and one-hot vectors are mostly zeros. A tile is judged by its first row.
+
+        Skipping them adds the other terms in the same order, so the sums are the same.
+        """
+        if not self._may_be_sparse:
+            yield
+            return
+        is_sparse = self.tiles.is_sparse(x, self._first.inputs)
+        with self.code.when(is_sparse):
+            skip_zeros()
+        with self.code.when(self.code.let(f"xor i1 {is_sparse}, true")):
+            yield
 
     @contextlib.contextmanager
     def _when_member_is_new(self, world: str) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Copies and products of float32 matrices, in LLVM's IR."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,6 +12,8 @@ from jvec._kernel.dtypes import DType
 ZERO = "zeroinitializer"
 ROW_MULTIPLE = 24  # every block's height divides it
 _MOST_ROWS = 12  # in a block, which is enough to hide the latency of a multiply-add
+_WORD = 64  # numbers that are compared with zero at once
+_SPARSE_RATIO = 5  # how many terms of a product cost as much as visiting one
 
 
 class Matrix(NamedTuple):
@@ -129,6 +132,47 @@ class Tiles:
                     self.at(right, 0, column),
                     (height, terms, vectors),
                 )
+
+    def is_sparse(self, row: Matrix, columns: int) -> str:
+        """Whether so few of a row's numbers are not zero that visiting them beats a product."""
+        with self.code.count(0, columns - _WORD + 1, _WORD, total := ["0"], "i64") as column:
+            bits = self._nonzero_bits(self.at(row, 0, column))
+            found = self.code.call("i64", "llvm.ctpop.i64", f"i64 {bits}")
+            total[0] = self.code.integer("add", total[0], found)
+        return self.code.integer("icmp sle", total[0], columns // _WORD * _WORD // _SPARSE_RATIO)
+
+    @contextlib.contextmanager
+    def nonzeros(self, matrix: Matrix, rows: Operand, columns: int) -> Iterator[tuple[str, ...]]:
+        """A loop over the numbers that are not zero, row by row. Yields row, column and value.
+
+        There must be at least `_WORD` columns. A row's last word overlaps the one before it.
+        """
+        code = self.code
+        with code.count(0, rows) as row, code.count(0, columns, _WORD) as first:
+            start = code.minimum(first, columns - _WORD)
+            bits = self._nonzero_bits(self.at(matrix, row, start))
+            left = [code.integer("lshr", bits, code.integer("sub", first, start))]
+            found = code.call("i64", "llvm.ctpop.i64", f"i64 {left[0]}")
+            with code.when(code.integer("icmp ne", found, 0)), code.count(0, found, 1, left, "i64"):
+                lowest = code.call("i64", "llvm.cttz.i64", f"i64 {left[0]}", "i1 true")
+                column = code.integer("add", first, lowest)
+                address = self.at(matrix, row, column).address
+                yield row, column, self.spread(code.let(f"load float, ptr {address}, align 4"))
+                left[0] = code.integer("and", left[0], code.integer("sub", left[0], 1))
+
+    def add_multiple(self, total: Matrix, factor: str, row: Matrix, columns: int) -> None:
+        """`total += factor * row`, for two padded rows."""
+        for column, _ in self._vectors(columns):
+            place = self.at(total, 0, column)
+            term = self.load(self.at(row, 0, column))
+            self.store(place, self.call("fma", factor, term, self.load(place)))
+
+    def _nonzero_bits(self, start: Matrix) -> str:
+        """An i64 with a bit for each of the next numbers. NaN is not zero."""
+        part = f"<{_WORD} x float>"
+        values = self.code.let(f"load {part}, ptr {start.address}, align 4")
+        flags = self.code.let(f"fcmp une {part} {values}, {ZERO}")
+        return self.code.let(f"bitcast <{_WORD} x i1> {flags} to i64")
 
     def _vectors(self, columns: int) -> Iterator[tuple[Operand, int]]:
         """As `blocks` of one vector, with four in each turn of the loop."""
