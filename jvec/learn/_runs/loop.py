@@ -5,7 +5,7 @@ import functools
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
@@ -138,9 +138,7 @@ class _Loop:
 
     def try_out(self, and_evaluate: bool) -> None:
         """Start. Whatever can fail for its size or options does so before anything is written."""
-        self.state = updates.initial_state(self.learner, self.settings.seed)
-        with self._compiling_evaluation():
-            self._ahead = updates.first_update(self.learner, self.state, self.devices)
+        self._start()
         if updates.donates(self.learner):
             self.state = updates.initial_state(self.learner, self.settings.seed)
         if and_evaluate and self.settings.eval_seeds:
@@ -203,14 +201,24 @@ class _Loop:
             scores = score(self.learner, state, seeds, devices=self.devices)
             return processes.to_host(scores)
 
-    @contextlib.contextmanager
-    def _compiling_evaluation(self) -> Iterator[None]:
-        """Evaluate once on another thread. Its result is dropped, and an error comes again."""
-        seeds = range(self.settings.eval_seeds)
+    def _start(self) -> None:
+        """Make the first state and update. While XLA compiles one program, trace the next.
+
+        The other thread only fills JAX's caches. Its results are dropped, and an error comes again.
+        """
+        learner, seeds = self.learner, range(self.settings.eval_seeds)
+        looks_ahead = is_pure(learner) and self.devices is None
         with _allowing_unfinished(), ThreadPoolExecutor(1) as other:
-            if seeds and is_pure(self.learner) and self.devices is None:
-                other.submit(score_one_way, self.learner, self._weights_of(self.state), seeds)
-            yield
+            if looks_ahead:
+                shapes = other.submit(updates.state_shapes, learner)
+                wait([shapes])  # or both threads would trace `init`
+                traced = other.submit(lambda: updates.trace_update(learner, shapes.result()))
+            self.state = updates.initial_state(learner, self.settings.seed)
+            if looks_ahead:
+                wait([traced])
+            if looks_ahead and seeds:
+                other.submit(score_one_way, learner, self._weights_of(self.state), seeds)
+            self._ahead = updates.first_update(learner, self.state, self.devices)
 
     def _weights_of(self, state: PyTree) -> PyTree:
         self._pick_weights = self._pick_weights or weights_picker(self.learner, state)

@@ -39,6 +39,16 @@ def initial_state(algorithm: Algorithm[Any], seed: int) -> PyTree:
     return state
 
 
+def state_shapes(algorithm: Algorithm[Any]) -> PyTree:
+    init = functools.partial(compiled_init, algorithm) if donates(algorithm) else algorithm.init
+    return jax.eval_shape(init, jax.random.key(0))
+
+
+def trace_update(algorithm: Algorithm[Any], shapes: PyTree) -> None:
+    """JAX keeps the trace for the first real call."""
+    jax.eval_shape(lambda state: prepare_update(algorithm, state, None)(), shapes)
+
+
 def call_update(algorithm: Algorithm[Any], state: PyTree, devices: Devices | None) -> Any:
     """Pass `devices` only if `update` has that parameter or there are some."""
     is_wanted = devices is not None or "devices" in inspect.signature(algorithm.update).parameters
