@@ -5,9 +5,11 @@ import contextlib
 import dataclasses
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -15,11 +17,13 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 PEERS = HERE.parent / "build" / "peers"
+TEST_SEEDS = range(10_000, 10_100)  # no training or tuning has seen them
 
 # Peers pin one another out, so each has an environment of its own, with the JAX that jvec runs on.
 _SAME_JAX = [f"jax=={version('jax')}", f"jaxlib=={version('jaxlib')}"]
+_BRAX = ["brax==0.14.*", "mujoco<4", "mujoco-mjx<4", *_SAME_JAX]
 REQUIREMENTS = {
-    "brax": ["brax==0.14.*", "mujoco<4", "mujoco-mjx<4", *_SAME_JAX],
+    "brax": _BRAX,
     "envpool": ["envpool==1.2.*"],
     "gymnasium": ["gymnasium==1.4.*"],
     "gymnax": ["gymnax==1.1.*", "-e", str(HERE.parent), *_SAME_JAX],  # for from_gymnax too
@@ -28,10 +32,10 @@ REQUIREMENTS = {
     "mujoco": ["gymnasium==1.4.*", "imageio", "mujoco==4.2.*", "mujoco-mjx==4.2.*", *_SAME_JAX],
     "navix": ["navix==0.7.*", *_SAME_JAX],
     "pgx": ["pgx==2.6.*", *_SAME_JAX],
-    "rejax": ["rejax==0.1.3", "gymnax==0.0.9", *_SAME_JAX],
-    "sb3": ["gymnasium[box2d]", "sbx-rl==0.28.*", "torch==2.13.0", *_SAME_JAX],  # with its JAX port
+    "rejax": ["rejax==0.1.3", "gymnax==0.0.9", *_BRAX],
+    "sb3": ["gymnasium[box2d,mujoco]", "sbx-rl==0.28.*", "torch==2.13.0", *_SAME_JAX],
 }
-_FRESH = {"JVEC_CACHE": "off", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+FRESH = {"JVEC_CACHE": "off", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 
 @dataclasses.dataclass
@@ -93,6 +97,19 @@ def median_ratio(numerators: Sequence[float], denominators: Sequence[float]) -> 
     return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))
 
 
+def time_training(
+    arguments: str, seed: int, folder: Path, checkout: Path = HERE.parent, cache: str = "off"
+) -> float:
+    """Seconds of `jvec train`, from the start of the process. By default nothing is cached."""
+    shutil.rmtree(folder, ignore_errors=True)
+    flags = [f"--seed={seed}", f"--out={folder.resolve()}", "--quiet"]
+    command = [sys.executable, "-P", "-m", "jvec", "train", *arguments.split(), *flags]
+    variables = os.environ | {"JVEC_CACHE": cache, "PYTHONPATH": str(checkout.resolve())}
+    started = time.perf_counter()
+    subprocess.run(command, check=True, stdout=sys.stderr, env=variables)
+    return time.perf_counter() - started
+
+
 def print_row(*cells: object) -> None:
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
@@ -102,7 +119,7 @@ def print_heading(*headings: str) -> None:
     print_row(*["---"] * len(headings))
 
 
-def _python_of(peer: str | None) -> Path:
+def python_of(peer: str | None) -> Path:
     """The interpreter for a peer, installed from PyPI on first use."""
     if peer is None:
         return Path(sys.executable)
@@ -121,11 +138,11 @@ def _python_of(peer: str | None) -> Path:
 def _worker(contender: Contender) -> Iterator[subprocess.Popen[str]]:
     job = json.dumps([contender.function, contender.arguments, contender.cores])
     with subprocess.Popen(
-        [_python_of(contender.peer), HERE / "worker.py", job],
+        [python_of(contender.peer), HERE / "worker.py", job],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
-        env=os.environ | _FRESH | contender.environment,
+        env=os.environ | FRESH | contender.environment,
     ) as process:  # leaving closes its input, which ends it
         yield process
 

@@ -1,99 +1,118 @@
-"""Whether the learners learn: their presets, scored on 100 seeds that no training has seen."""
+"""What `jvec train` reaches with its presets, and how long the whole command takes."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
-from typing import Any
+from statistics import median
+from typing import NamedTuple
 
-import jax
-import numpy as np
 import tyro
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
 
 import jvec
 
-from harness import HERE, print_heading, print_row
+from harness import HERE, TEST_SEEDS, print_heading, print_row, time_training
 
-TEST_SEEDS = range(10_000, 10_100)
-POINTS = 16  # on a curve, or a few more
+RUNS = HERE.parent / "build" / "learning"
 
-# name: (id, options, training seeds)
-TASKS: dict[str, tuple[str, dict[str, Any], int]] = {
-    "CartPole": ("CartPole-v1", {}, 3),
-    "CartPole, PQN": ("CartPole-v1", {"algorithm": "pqn"}, 3),
-    "Pendulum": ("Pendulum-v1", {}, 3),
-    "Acrobot": ("Acrobot-v1", {}, 3),
-    "Breakout": ("MinAtar/Breakout-v1", {}, 1),
-    "MemoryChain, GRU": ("MemoryChain-v0", {}, 3),
-    "MemoryChain, no memory": ("MemoryChain-v0", {"recurrent": None}, 3),
-    "simple_spread, MAPPO": ("MPE/simple_spread_v4", {"algorithm": "mappo"}, 3),
-    "speaker_listener, MAPPO": ("MPE/simple_speaker_listener_v4", {"algorithm": "mappo"}, 3),
-    "Battle, IPPO": ("Battle-v0", {}, 3),
+
+class Task(NamedTuple):
+    seeds: int = 1
+    published: str = ""
+
+
+def _threshold(score: float, seeds: int = 3) -> Task:
+    return Task(seeds, f"{score:,}, Gymnasium's threshold")
+
+
+TASKS = {
+    "CartPole-v1": _threshold(475),
+    "CartPole-v1 --algorithm pqn": _threshold(475, 1),
+    "CartPole-v1 --algorithm dqn": _threshold(475, 1),
+    "Acrobot-v1": _threshold(-100, 1),
+    "MountainCar-v0": _threshold(-110, 1),
+    "Pendulum-v1": Task(),
+    "Pendulum-v1 --algorithm sac": Task(),
+    "Taxi-v4": _threshold(8, 1),
+    "MemoryChain-v0": Task(),
+    "MiniGrid/DoorKey-v0": Task(),
+    "HalfCheetah-v5": Task(5, "5,784, Tianshou's PPO"),
+    "Hopper-v5": Task(5, "2,609, Tianshou's PPO"),
+    "Walker2d-v5": Task(5, "3,589, Tianshou's PPO"),
+    "Ant-v5": Task(5, "3,258, Tianshou's PPO"),
+    "Humanoid-v5": Task(5, "787, Tianshou's PPO"),
+    "HalfCheetah-v5 --algorithm sac": Task(1, "11,321, SAC in SimbaV2's paper"),
+    "Walker2d-v5 --algorithm sac": Task(1, "4,536, SAC in SimbaV2's paper"),
+    "Ant-v5 --algorithm sac": Task(1, "5,734, SAC in SimbaV2's paper"),
+    "HalfCheetah-v5 --algorithm td3": Task(1, "10,201, Tianshou's TD3"),
+    "MinAtar/Asterix-v1": Task(1, "22, pgx's PPO"),
+    "MinAtar/Breakout-v1": Task(1, "50, pgx's PPO"),
+    "MinAtar/Freeway-v1": Task(1, "63, pgx's PPO"),
+    "MinAtar/Seaquest-v1": Task(1, "54, pgx's PPO"),
+    "MinAtar/SpaceInvaders-v1": Task(1, "145, pgx's PPO"),
+    "MPE/simple_spread_v4 --algorithm mappo": Task(),
+    "LBF/Foraging-10x10-3p-3f-v3 --algorithm mappo": Task(1, "0.33, Papoudakis et al.'s MAPPO"),
+    "RWARE/rware-tiny-4ag-v2 --algorithm mappo": Task(),
+    "ConnectFour-v0": Task(),
 }
+"""By the arguments of `jvec train`."""
+
+
+class Run(NamedTuple):
+    seconds: float
+    frames: int
+    mean: float
+    random: float
+    gain: list[float]  # over random play on the same seeds: a 95% interval
 
 
 def main(
     tasks: tuple[str, ...] = tuple(TASKS),
-    results: Path = HERE.parent / "build" / "learning.json",
-    plot: Path = HERE.parent / "docs" / "learning.png",
+    other_ids: bool = False,
+    first_seed: int = 0,
+    results: Path = RUNS / "results.json",
 ) -> None:
-    """Train, then print a Markdown table and draw the curves of all the results so far.
+    """Train, and print a Markdown table of all the results so far.
 
     Args:
-        tasks: The tasks to train now.
+        tasks: The arguments of each `jvec train`.
+        other_ids: Train every id that has no row of its own instead, on one seed.
+        first_seed: Of training.
         results: Where results gather, so that tasks can be trained a few at a time.
-        plot: Where the curves go.
     """
-    if unknown := set(tasks) - set(TASKS):
-        raise SystemExit(f"there is no task {sorted(unknown)}; choose from {list(TASKS)}")
     results.parent.mkdir(parents=True, exist_ok=True)
     known = json.loads(results.read_text()) if results.exists() else {}
-    for name in tasks:
-        known[name] = train(*TASKS[name])
+    for task in [id for id in jvec.list_envs() if id not in TASKS] if other_ids else tasks:
+        seeds = range(first_seed, first_seed + TASKS.get(task, Task()).seeds)
+        known[task] = [train(task, seed) for seed in seeds]
         results.write_text(json.dumps(known))
-    known = {name: known[name] for name in TASKS if name in known}
-    tabulate(known)
-    draw(known).savefig(plot, dpi=80)
+    print_heading("`jvec train`", "Seconds", "Frames", "Random", "Return", "Published")
+    for task in [x for x in dict.fromkeys([*TASKS, *known]) if x in known]:
+        runs = [Run(*run) for run in known[task]]
+        means = [run.mean for run in runs]
+        score = show(median(means)) + f" ({show(min(means))} to {show(max(means))})" * bool(
+            runs[1:]
+        )
+        score += ", not clearly above random" * any(run.gain[0] <= 0 for run in runs)
+        cost = f"{median(run.seconds for run in runs):.0f}", f"{runs[0].frames / 1e6:.2g}M"
+        published = TASKS.get(task, Task()).published
+        print_row(f"`{task}`", *cost, show(runs[0].random), score, published)
 
 
-def train(id: str, options: dict[str, Any], seeds: int) -> dict[str, Any]:
-    learner = jvec.learn.make(id, **options)
-    baseline = jvec.evaluate(learner.env, jvec.random_policy(learner.env, legal=True), TEST_SEEDS)
-    last = learner.num_updates
-    marks = [*range(0, last, max(last // POINTS, 1)), last]
-    curves, gains = [], []
-    for seed in range(seeds):
-        state, curve = learner.init(seed), []
-        for mark in marks:
-            while state.updates < mark:
-                state, _ = learner.update(state)
-            result = learner.evaluate(state, TEST_SEEDS)
-            curve.append(result.scores().mean())
-        curves.append(curve)
-        gains.append(result.compare(baseline).difference.interval)
-    jax.clear_caches()
-    frames = [mark * learner.frames_per_update for mark in marks]
-    return {"frames": frames, "curves": curves, "random": baseline.scores().mean(), "gains": gains}
+def train(task: str, seed: int) -> Run:
+    folder = RUNS / f"{task.replace('/', '-').replace(' ', '')}-{seed}"
+    seconds = time_training(task, seed, folder)
+    (seeds := folder / "test_seeds.txt").write_text("\n".join(map(str, TEST_SEEDS)))
+    flags = [f"--seeds={seeds}", "--against=random", "--json"]
+    report = json.loads(
+        subprocess.check_output([sys.executable, "-m", "jvec", "eval", folder, *flags])
+    )
+    scores = report["mean"], report["baseline"]["mean"], report["difference"]["interval"]
+    return Run(seconds, report["frames"], *scores)
 
 
-def tabulate(results: dict[str, Any]) -> None:
-    print_heading("Task", "Frames", "Random", "Trained, by seed", "Least gain, 95% interval")
-    for name, result in results.items():
-        finals = ", ".join(f"{curve[-1]:.4g}" for curve in result["curves"])
-        gain = "{:.4g} to {:.4g}".format(*min(result["gains"]))
-        print_row(name, f"{result['frames'][-1]:,}", f"{result['random']:.4g}", finals, gain)
-
-
-def draw(results: dict[str, Any]) -> Figure:
-    figure = Figure((15, 5.6), layout="constrained")
-    for place, (name, result) in enumerate(results.items(), 1):
-        axes = figure.add_subplot(2, len(TASKS) // 2, place, title=name)
-        axes.plot(result["frames"], np.transpose(result["curves"]))
-        axes.axhline(result["random"], color="grey", linestyle=":")
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    figure.supxlabel("frames")
-    figure.supylabel("mean return on 100 unseen seeds")
-    return figure
+def show(score: float) -> str:
+    return f"{score:,.0f}" if abs(score) >= 100 else f"{score:.3g}"
 
 
 if __name__ == "__main__":

@@ -5,9 +5,8 @@ from pathlib import Path
 from statistics import median
 
 import tyro
-from commands import time_training
 
-from harness import HERE, median_ratio, print_heading, print_row
+from harness import HERE, median_ratio, print_heading, print_row, time_training
 
 
 def main(

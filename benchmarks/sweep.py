@@ -7,9 +7,8 @@ import time
 from pathlib import Path
 
 import tyro
-from commands import time_training
 
-from harness import print_heading, print_row
+from harness import print_heading, print_row, time_training
 
 RATES = "3e-4", "1e-3", "3e-3", "1e-2"
 SEEDS = 4

@@ -1,4 +1,4 @@
-"""Train the MuJoCo presets with `jvec train`, and play the weights in jvec and in Gymnasium."""
+"""Play the weights of runs on MuJoCo tasks in jvec, and in Gymnasium itself."""
 
 from pathlib import Path
 
@@ -6,39 +6,27 @@ import gymnasium
 import jax
 import numpy as np
 import tyro
-from commands import time_training
-from learning import TEST_SEEDS
 from scipy import stats
 
 import jvec
+from jvec.extend import ids_of
 
-from harness import HERE, print_heading, print_row
+from harness import TEST_SEEDS, print_heading, print_row
 
 
-def main(
-    ids: tuple[str, ...] = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5"),
-    seeds: tuple[int, ...] = (0, 1, 2),
-    episodes: int = 30,
-    out: Path = HERE.parent / "build" / "transfer",
-) -> None:
+def main(runs: tuple[Path, ...], /, episodes: int = 30) -> None:
     """It needs the extra `test`. A return is a mean, with half of its 95% interval.
 
     Args:
-        ids: The tasks.
-        seeds: Of training.
+        runs: Their folders, such as those that `learning.py` leaves in `build/learning`.
         episodes: In Gymnasium. jvec plays 100.
-        out: Where the runs go.
     """
-    print_heading("Task", "Seed", "Command, s", "Return in jvec", "In Gymnasium", "Difference")
-    for id in ids:
-        for seed in seeds:
-            folder = out / f"{id}-{seed}"
-            seconds = time_training(id, seed, folder)
-            learner, state = jvec.learn.open_run(folder)
-            ours = learner.evaluate(state, TEST_SEEDS).scores()
-            theirs = in_gymnasium(id, learner.policy(state), episodes)
-            difference = f"{theirs.mean() / ours.mean() - 1:+.1%}"
-            print_row(id, seed, f"{seconds:.0f}", show(ours), show(theirs), difference)
+    print_heading("Run", "Return in jvec", "In Gymnasium", "Difference")
+    for folder in runs:
+        learner, state = jvec.learn.open_run(folder, weights_only=True)
+        ours = learner.evaluate(state, TEST_SEEDS).scores()
+        theirs = in_gymnasium(ids_of(type(learner.env))[0], learner.policy(state), episodes)
+        print_row(folder.name, show(ours), show(theirs), f"{theirs.mean() / ours.mean() - 1:+.1%}")
 
 
 def in_gymnasium(id: str, policy: jvec.Policy, episodes: int) -> np.ndarray:
