@@ -44,15 +44,13 @@ TASKS = {
     "HalfCheetah-v5 --algorithm sac": Task(1, "11,321, SAC in SimbaV2's paper"),
     "Walker2d-v5 --algorithm sac": Task(1, "4,536, SAC in SimbaV2's paper"),
     "Ant-v5 --algorithm sac": Task(1, "5,734, SAC in SimbaV2's paper"),
-    "HalfCheetah-v5 --algorithm td3": Task(1, "10,201, Tianshou's TD3"),
     "MinAtar/Asterix-v1": Task(1, "22, pgx's PPO"),
-    "MinAtar/Breakout-v1": Task(1, "50, pgx's PPO"),
+    "MinAtar/Breakout-v1 --algorithm pqn": Task(1, "50, pgx's PPO"),
     "MinAtar/Freeway-v1": Task(1, "63, pgx's PPO"),
     "MinAtar/Seaquest-v1": Task(1, "54, pgx's PPO"),
     "MinAtar/SpaceInvaders-v1": Task(1, "145, pgx's PPO"),
     "MPE/simple_spread_v4 --algorithm mappo": Task(),
     "LBF/Foraging-10x10-3p-3f-v3 --algorithm mappo": Task(1, "0.33, Papoudakis et al.'s MAPPO"),
-    "RWARE/rware-tiny-4ag-v2 --algorithm mappo": Task(),
     "ConnectFour-v0": Task(),
 }
 """By the arguments of `jvec train`."""

@@ -25,7 +25,8 @@ def main(runs: tuple[Path, ...], /, episodes: int = 30) -> None:
     for folder in runs:
         learner, state = jvec.learn.open_run(folder, weights_only=True)
         ours = learner.evaluate(state, TEST_SEEDS).scores()
-        theirs = in_gymnasium(ids_of(type(learner.env))[0], learner.policy(state), episodes)
+        id = next(iter(ids_of(type(learner.env))))
+        theirs = in_gymnasium(id, learner.policy(state), episodes)
         print_row(folder.name, show(ours), show(theirs), f"{theirs.mean() / ours.mean() - 1:+.1%}")
 
 

@@ -1,51 +1,131 @@
-"""Options that are known to learn: departures from each class's defaults, by id."""
+"""Options that are known to learn: departures from each class's defaults, by id.
+
+Where several patterns match an id, the later one has the last word.
+"""
 
 from typing import Any
 
 Presets = dict[str, dict[str, Any]]
 
-_ROBOT_NAMES = (
-    "Ant HalfCheetah Hopper Humanoid HumanoidStandup InvertedDoublePendulum InvertedPendulum "
-    "Pusher Reacher Swimmer Walker2d"
-)
+_M = 2**20  # frames
+
+
+def _each(ids: str, options: dict[str, Any]) -> Presets:
+    return dict.fromkeys(ids.split(), options)
 
 
 def _for_robots(shared: dict[str, Any], own: Presets) -> Presets:
-    ids = (f"{name}-v5" for name in _ROBOT_NAMES.split())
-    return {id: shared | own.get(id, {}) for id in ids}
+    names = "Ant HalfCheetah Hopper Humanoid HumanoidStandup InvertedDoublePendulum "
+    names += "InvertedPendulum Pusher Reacher Swimmer Walker2d"
+    return {f"{name}-v5": shared | own.get(name, {}) for name in names.split()}
 
 
-_ROBOT: dict[str, Any] = {
-    "total_frames": 2**22,
-    "num_envs": 256,
-    "rollout_length": 32,
-    "minibatches": 8,
+# Frames are cheap and gradients are dear, and Muon needs fewer of both than Adam.
+_MUON: dict[str, Any] = {"optimizer": "muon", "learning_rate": 1e-2, "epochs": 1}
+_WIDE: dict[str, Any] = {"num_envs": 256, "rollout_length": 32, "minibatches": 8}
+# On a CPU, a frame costs far less through dense layers than through convolutions.
+_DENSE: dict[str, Any] = {"network": "mlp", "activation": "relu"}
+_QUICK = _MUON | _WIDE | _DENSE | {"total_frames": _M}
+_BOARD = _QUICK | {"hidden": (128, 128), "entropy_weight": 0.05}
+
+_ROBOT = _WIDE | {
+    "total_frames": 4 * _M,
     "max_gradient_norm": 1.0,
     "entropy_weight": 0.0,
     "initial_log_std": -0.7,  # with more noise, HalfCheetah learns to run on its back
 }
 # A fall costs little within a short horizon, so these would lunge and drop.
-_BIPED = {"gamma": 0.995, "num_envs": 128, "rollout_length": 64}
-# Frames are cheap and gradients are dear, and Muon needs fewer of both than Adam.
-_MUON = {"optimizer": "muon", "learning_rate": 1e-2, "epochs": 1, "total_frames": 2**21}
+_BIPED = _MUON | {"gamma": 0.995, "num_envs": 128, "rollout_length": 64}
+# Their frames cost more, so each is used twice.
+_HEAVY = _MUON | {"epochs": 2, "minibatches": 4}
+_HUMANOID = _HEAVY | {
+    "total_frames": 3 * _M // 2,
+    "num_envs": 128,
+    "learning_rate": 4e-3,
+    "lam": 0.9,
+    "initial_log_std": -1.1,
+    "hidden": (128, 128),
+}
 
 PPO: Presets = {
-    "Acrobot-v1": {"total_frames": 2**19},
-    "Battle-v0": {"total_frames": 2**18, "rollout_length": 64},
-    "CartPole-v1": {"total_frames": 2**19},
-    "LBF/*": {
-        "total_frames": 2**22,
-        "num_envs": 256,
-        "rollout_length": 32,
+    **_each("Acrobot-v1 CartPole-v1", {"total_frames": _M // 2}),
+    "LunarLander-v3": {"total_frames": 2 * _M, "gamma": 0.999, "lam": 0.98, "minibatches": 16},
+    "MountainCar-v0": {
+        "total_frames": 2 * _M,
+        "learning_rate": 5e-3,
+        "lam": 0.98,
+        "entropy_weight": 0.05,
+    },
+    "MountainCarContinuous-v0": _QUICK
+    | {"num_envs": 64, "rollout_length": 128, "gamma": 0.999, "lam": 0.98, "initial_log_std": 0.5},
+    "Pendulum-v1": {
+        "total_frames": _M // 2,
+        "rollout_length": 64,
+        "minibatches": 8,
+        "gamma": 0.98,
+        "lam": 0.9,
+    },
+    **_each("Blackjack-v1 Catch-v0", _QUICK | {"total_frames": _M // 2}),
+    # Where reward is rare, or a risk lies on the way to it, a large entropy weight keeps trying.
+    "CliffWalking-v1": _QUICK | {"total_frames": _M // 2, "entropy_weight": 0.3},
+    "DeepSea-v0": _QUICK | {"entropy_weight": 0.05},
+    **_each("FrozenLake-v1 FrozenLake8x8-v1", _QUICK | {"entropy_weight": 0.1}),
+    "MemoryChain-v0": {"total_frames": _M // 16, "rollout_length": 32, "recurrent": "gru"},
+    "Taxi-v4": _QUICK,
+    "MinAtar/*": _QUICK
+    | {
+        "total_frames": 16 * _M,
+        "num_envs": 512,
+        "minibatches": 4,
+        "lam": 0.8,
+        "entropy_weight": 0.03,
+        "layer_norm": True,
+    },
+    "MinAtar/Asterix-*": {"total_frames": 32 * _M},
+    "MinAtar/Breakout-*": {  # with fewer gradient steps it stalls near 25. PQN does better still
+        "total_frames": 4 * _M,
+        "num_envs": 128,
         "epochs": 2,
         "minibatches": 8,
+        "optimizer": "adam",
+        "learning_rate": 3e-3,
+        "lam": 0.7,
+        "entropy_weight": 0.1,
+        "hidden": (128, 64),
+    },
+    "MinAtar/Freeway-*": {"total_frames": 24 * _M},
+    "MinAtar/Seaquest-*": {"hidden": (128, 64)},
+    "MiniGrid/*": _QUICK,
+    **_each(
+        "MiniGrid/KeyCorridor-v0 MiniGrid/UnlockPickup-v0",
+        {"total_frames": 4 * _M, "entropy_weight": 0.1},
+    ),
+    "MiniGrid/DynamicObstacles-v0": {
+        "total_frames": 2 * _M,
+        "optimizer": "adam",
+        "learning_rate": 3e-3,
+        "entropy_weight": 0.6,  # or it learns to stand still, where nothing can hit it
+    },
+    "MiniGrid/Maze-v0": {
+        "total_frames": 4 * _M,
+        "rollout_length": 64,
+        "optimizer": "adam",
+        "learning_rate": 2e-3,
+    },
+    "Battle-v0": {"total_frames": _M // 4, "rollout_length": 64},
+    "Flocking-v0": _QUICK | {"total_frames": _M // 8, "num_envs": 32, "gamma": 0.95},
+    "LBF/*": _WIDE
+    | {
+        "total_frames": 4 * _M,
+        "epochs": 2,
         "learning_rate": 2e-3,
         "gamma": 0.95,
         "lam": 0.8,
         "activation": "relu",
     },
+    "MPE/*": {"total_frames": _M // 2, "rollout_length": 50, "gamma": 0.95},
     "RWARE/*": {
-        "total_frames": 2**23,
+        "total_frames": 8 * _M,
         "num_envs": 128,
         "rollout_length": 128,
         "epochs": 1,
@@ -53,109 +133,100 @@ PPO: Presets = {
         "learning_rate": 2e-3,
         "activation": "relu",
     },
-    "MiniGrid/Maze-v0": {
-        "total_frames": 2**22,
-        "num_envs": 256,
-        "rollout_length": 64,
-        "epochs": 1,
-        "minibatches": 8,
-        "learning_rate": 2e-3,
-        "network": "mlp",
-        "activation": "relu",
-    },
-    "MPE/*": {"total_frames": 2**19, "rollout_length": 50, "gamma": 0.95},
-    "MemoryChain-v0": {"total_frames": 2**16, "rollout_length": 32, "recurrent": "gru"},
-    "MinAtar/*": {
-        "total_frames": 2**22,
-        "num_envs": 128,
-        "rollout_length": 32,
-        "epochs": 2,
-        "minibatches": 8,
-        "learning_rate": 3e-3,
-        "lam": 0.7,
-        "entropy_weight": 0.1,
-        "network": "mlp",  # on a CPU, a frame costs far less than through convolutions
-        "hidden": (128, 64),
-        "activation": "relu",
-        "layer_norm": True,
-    },
-    "Pendulum-v1": {
-        "total_frames": 2**19,
-        "rollout_length": 64,
-        "minibatches": 8,
-        "gamma": 0.98,
-        "lam": 0.9,
-    },
-    "TicTacToe-v0": {
-        "total_frames": 2**21,
-        "num_envs": 256,
-        "rollout_length": 32,
+    **_each("ConnectFour-v0 Hex-v0 Othello-v0", _BOARD),
+    "Go9x9-v0": _BOARD | {"entropy_weight": 0.01},
+    **_each("KuhnPoker-v0 LeducPoker-v0", _QUICK | {"entropy_weight": 0.1}),
+    "TicTacToe-v0": _WIDE
+    | _DENSE
+    | {
+        "total_frames": 2 * _M,
         "entropy_weight": 0.5,  # so that self-play keeps visiting poor openings
-        "network": "mlp",
         "hidden": (128, 128),
-        "activation": "relu",
         "learning_rate": 3e-3,
         "epochs": 2,
-        "minibatches": 8,
     },
-    "LunarLander-v3": {"total_frames": 2**21, "gamma": 0.999, "lam": 0.98, "minibatches": 16},
     **_for_robots(
         _ROBOT,
         {
-            "Ant-v5": {"total_frames": 2**21, "gamma": 0.98, "lam": 0.9, "initial_log_std": -1.4},
-            "HalfCheetah-v5": _MUON | {"total_frames": 3 * 2**19},
-            "Hopper-v5": _BIPED
-            | _MUON
-            | {"total_frames": 2**22, "learning_rate": 5e-3, "entropy_weight": 0.003},
-            "Humanoid-v5": {"total_frames": 2**21, "learning_rate": 5e-4},
-            "InvertedDoublePendulum-v5": {"total_frames": 2**21, "initial_log_std": -1.5},
-            "InvertedPendulum-v5": {"total_frames": 2**19, "initial_log_std": -1.5},
-            "Pusher-v5": {"gamma": 0.97, "initial_log_std": -1.2},
-            "Reacher-v5": {
-                "total_frames": 2**20,
-                "gamma": 0.9,
-                "lam": 0.9,
-                "initial_log_std": -1.5,
-            },
-            "Swimmer-v5": {"num_envs": 32, "rollout_length": 256, "gamma": 0.9995, "lam": 0.98},
-            "Walker2d-v5": _BIPED | _MUON,
+            "Ant": _HEAVY
+            | {"total_frames": _M, "num_envs": 64, "learning_rate": 3e-3}
+            | {"gamma": 0.98, "lam": 0.8, "initial_log_std": -1.3},
+            "HalfCheetah": _MUON | {"total_frames": 3 * _M // 2},
+            "Hopper": _BIPED | {"learning_rate": 5e-3, "entropy_weight": 0.003},
+            "Humanoid": _HUMANOID,
+            "HumanoidStandup": _HUMANOID | {"total_frames": _M // 2},
+            "InvertedDoublePendulum": {"total_frames": 2 * _M, "initial_log_std": -1.5},
+            "InvertedPendulum": {"total_frames": _M // 2, "initial_log_std": -1.5},
+            "Pusher": {"gamma": 0.97, "initial_log_std": -1.2},
+            "Reacher": {"total_frames": _M, "gamma": 0.9, "lam": 0.9, "initial_log_std": -1.5},
+            "Swimmer": {"num_envs": 32, "rollout_length": 256, "gamma": 0.9995, "lam": 0.98},
+            "Walker2d": _BIPED | {"total_frames": 2 * _M},
         },
     ),
 }
 
 PQN: Presets = {
     # Without a high epsilon it stops falling over, and then forgets why not to.
-    "CartPole-v1": {"total_frames": 2**18, "minibatches": 16, "lam": 0.8, "epsilon_end": 0.4},
+    "CartPole-v1": {"total_frames": _M // 4, "minibatches": 16, "lam": 0.8, "epsilon_end": 0.4},
+    "MinAtar/*": _WIDE
+    | {
+        "total_frames": 16 * _M,
+        "epochs": 1,
+        "learning_rate": 2e-3,
+        "epsilon_end": 0.02,
+        "network": "mlp",
+        "hidden": (128, 64),
+    },
 }
 
 DQN: Presets = {
     "CartPole-v1": {
-        "total_frames": 2**18,
-        "buffer_size": 2**18,  # it must remember falling over, long after it has stopped
+        "total_frames": _M // 4,
+        "buffer_size": _M // 4,  # it must remember falling over, long after it has stopped
         "n_steps": 10,
         "learning_rate": 1e-3,
         "anneal": True,
         "layer_norm": True,
     },
-    "MinAtar/*": {"total_frames": 2**20, "n_steps": 3, "network": "mlp", "anneal": True},
+    "MinAtar/*": {"total_frames": _M, "n_steps": 3, "network": "mlp", "anneal": True},
 }
 
-_PENDULUM = {"total_frames": 2**16, "hidden": (64, 64), "learning_rate": 2e-3, "gamma": 0.98}
-_REPLAYED_ROBOT = {
-    "total_frames": 2**20,
-    "buffer_size": 2**19,
+_PENDULUM = {"total_frames": _M // 16, "hidden": (64, 64), "learning_rate": 2e-3, "gamma": 0.98}
+_STEADIER = {"anneal": True, "layer_norm": True}
+# Few gradient steps, each on a large batch, through normalised networks.
+_REPLAYED_ROBOT = _STEADIER | {
+    "total_frames": _M,
+    "buffer_size": _M // 2,
     "warmup_frames": 2**14,
-    "gradient_steps": 32,
+    "gradient_steps": 12,
+    "batch_size": 512,
     "hidden": (128, 128),
-    "learning_rate": 1e-3,
+    "optimizer": "muon",
+    "learning_rate": 5e-3,
+    "tau": 0.03,
+    "n_steps": 3,
     "normalize_observations": True,
 }
+_REPLAYED_GAITS: Presets = {
+    "Ant": {"gamma": 0.98},
+    "HalfCheetah": {"learning_rate": 7e-3, "n_steps": 1},
+    "Hopper": {"gamma": 0.993},
+    "Walker2d": {"gamma": 0.993},
+}
 
-SAC: Presets = {"Pendulum-v1": _PENDULUM, **_for_robots(_REPLAYED_ROBOT, {})}
-_STEADIER = {"anneal": True, "exploration_noise": 0.3, "layer_norm": True, "n_steps": 3}
-TD3: Presets = {"Pendulum-v1": _PENDULUM | _STEADIER, **_for_robots(_REPLAYED_ROBOT, {})}
+SAC: Presets = {
+    "Pendulum-v1": _PENDULUM,
+    **_for_robots(
+        _REPLAYED_ROBOT | {"initial_temperature": 0.2, "target_entropy": -0.5}, _REPLAYED_GAITS
+    ),
+    "Ant-*": {"initial_temperature": 0.02},
+}
+TD3: Presets = {
+    "Pendulum-v1": _PENDULUM | _STEADIER | {"exploration_noise": 0.3, "n_steps": 3},
+    **_for_robots(_REPLAYED_ROBOT, _REPLAYED_GAITS),
+}
 
 ALPHAZERO: Presets = {
-    "TicTacToe-v0": {"total_frames": 2**18, "hidden": (128, 128), "buffer_size": 2**16},
-    "ConnectFour-v0": {"total_frames": 3 * 2**20, "gradient_steps": 48, "play_simulations": 200},
+    "TicTacToe-v0": {"total_frames": _M // 4, "hidden": (128, 128), "buffer_size": _M // 16},
+    "ConnectFour-v0": {"total_frames": 3 * _M, "gradient_steps": 48, "play_simulations": 200},
 }
