@@ -36,11 +36,9 @@ def scale_masses(model, factor):
     mujoco.mj_setConst(model, mujoco.MjData(model))
 
 
-def load(text, folder):
+def load(text):
     """Our model and MuJoCo's."""
-    path = folder / "robot.xml"
-    path.write_text(text)
-    return physics.load(path), converge(mujoco.MjModel.from_xml_path(str(path)))
+    return physics.load(text), converge(mujoco.MjModel.from_xml_string(text))
 
 
 @jax.jit
@@ -49,15 +47,26 @@ def accelerations(model, qpos, qvel):
     return physics.forward(model, qpos, qvel).qacc
 
 
-def in_mujoco(reference, qpos, qvel, ctrl, substeps):
+def in_mujoco(reference, qpos, qvel, ctrl, substeps, **inputs):
     data = mujoco.MjData(reference)
     data.qpos, data.qvel, data.ctrl = qpos, qvel, ctrl
+    for name, value in inputs.items():
+        setattr(data, name, value)
     if substeps:
         mujoco.mj_step(reference, data, substeps)
     else:
         mujoco.mj_forward(reference, data)
     mujoco.mj_rnePostConstraint(reference, data)
     return data
+
+
+def assert_equals_mujoco(got, expected):
+    """A batch of our `Data`, and a list of MuJoCo's."""
+    fields = got._asdict()
+    assert not fields.pop("too_many_contacts").any()
+    for name, ours in fields.items():
+        theirs = np.reshape([getattr(data, name) for data in expected], ours.shape)
+        np.testing.assert_allclose(ours, theirs, 1e-8, 1e-6, err_msg=name)
 
 
 def touching_bodies(data):

@@ -1,156 +1,156 @@
-"""Stage 4: the nearest points of each pair of geoms.
+"""Finding the contacts: in every slot of the pairs with a plane, or else into a bounded list."""
 
-A sphere or capsule is all that lies within its radius of a segment, which for a sphere is a point.
-"""
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from typing import NamedTuple
-
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from jvec.physics._contacts import PARALLEL, contacts_of
-from jvec.physics._cylinder import Shapes, chord_on_cap, nearest_to_cylinder
-from jvec.physics._description import CAPSULE, CYLINDER, PLANE, Description
-from jvec.physics._kinematics import Pose
-from jvec.physics._spatial import clip, cross, dot, normalize, pick
-from jvec.physics._tree import tree_of
+from jvec.extend import vary_like
+from jvec.physics._colliders.capsules import nearest_places
+from jvec.physics._colliders.geoms import Gaps, Geom
+from jvec.physics._contacts import Contacts, Scene, make_contacts, put
+from jvec.physics._description import HFIELD, Description
+from jvec.physics._pairs import Pairs, bounding_capsules, pairs_of
+from jvec.physics._spatial import chosen, compose, dot, is_least, look_up
 
-_X, _Y, _Z = np.eye(3, dtype=np.float32)
-_FLAT = 0.0888  # the sine of the angle within which a capsule lies on a cap, as in MuJoCo
-_FACING = 0.996  # the cosine of the angle within which its normal must then be the cap's
-
-
-class Gaps(NamedTuple):
-    """For each possible contact."""
-
-    distance: Array  # m; negative where the geoms overlap
-    point: Array  # midway between the surfaces
-    normal: Array  # from the first geom to the second
-    tangent: Array
-    binormal: Array
-    share: Array  # of a contact's full stiffness; 0 for a second contact that is not needed
+_SLACK = 1.001  # on the bounding capsules' radii, for rounding
 
 
-def collide(d: Description, pose: Pose) -> Gaps:
-    contacts, frames = contacts_of(d), tree_of(d).geoms
-    centres, rotations = pose.positions(frames), pose.rotations(frames)
-    axes = rotations[..., 2]
-    radii = d.geom_size[:, 0] * (d.geom_type != PLANE)
-    half_lengths = d.geom_size[:, 1] * np.isin(d.geom_type, (CAPSULE, CYLINDER))
+def collide(d: Description, scene: Scene) -> list[Contacts]:
+    return [(_in_a_list if x.is_listed else _in_slots)(d, x, scene) for x in pairs_of(d)]
 
-    parts = []
-    for group in np.unique(contacts.group):
-        chosen = contacts.group == group
-        first, second = (
-            Shapes(pick(centres, geoms), pick(axes, geoms), radii[geoms], half_lengths[geoms])
-            for geoms in contacts.geoms[:, chosen]
+
+def _inputs(pairs: Pairs, scene: Scene, pair: Any) -> tuple[Geom, Geom, Array]:
+    """A collider's arguments."""
+
+    def geom(side: int) -> Geom:
+        index, size = (look_up(table[:, side], pair) for table in (pairs.geoms, pairs.sizes))
+        return Geom(
+            look_up(scene.centres, index), look_up(scene.rotations, index), jnp.asarray(size)
         )
-        end = contacts.end[chosen]
-        if group == 0:
-            parts.append(_plane_and_end(first, second, end))
-        elif group == 1:
-            parts.append(_two_segments(first, second, end))
-        else:
-            turned = pick(rotations, contacts.geoms[1, chosen])
-            parts.append(_segment_and_cylinder(first, second, end, turned, contacts.margin[chosen]))
-    return Gaps(*map(jnp.concatenate, zip(*parts, strict=True)))
+
+    return geom(0), geom(1), jnp.asarray(look_up(pairs.margin, pair))
 
 
-def _gaps(
-    distance: Array, point: Array, normal: Array, share: Array, along: Array | None = None
-) -> Gaps:
-    """The pyramid of friction is not round, so its tangents must be MuJoCo's."""
-    along = _usual_tangent(normal) if along is None else along
-    tangent, _ = normalize(along, _X)
-    return Gaps(
-        distance, point, normal, tangent, cross(normal, tangent), share.astype(distance.dtype)
+def _in_full(function: Callable[..., Gaps], *inputs: Any) -> Gaps:
+    """Call a collider, and give each field its axis of slots."""
+    gaps = function(*inputs)
+    shape, dtype = gaps.point.shape, gaps.point.dtype
+    tangent = jnp.zeros(3, dtype) if gaps.tangent is None else gaps.tangent
+    normal, tangent = (jnp.broadcast_to(x, shape) for x in (gaps.normal, tangent))
+    share = jnp.broadcast_to(jnp.asarray(gaps.share, dtype), shape[:1])
+    return gaps._replace(normal=normal, share=share, tangent=tangent)
+
+
+def _in_slots(d: Description, pairs: Pairs, scene: Scene) -> Contacts:
+    indices, parts = [], []
+    for index, function in enumerate(pairs.functions):
+        own = np.flatnonzero(pairs.function == index).astype(np.int32)
+        gaps = jax.vmap(functools.partial(_in_full, function))(*_inputs(pairs, scene, own))
+        indices.append(own.repeat(gaps.distance.shape[1]))
+        parts.append(jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), gaps))
+    gaps = jax.tree.map(lambda *x: jnp.concatenate(x), *parts)
+    return make_contacts(d, pairs, scene, np.concatenate(indices), gaps)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _gaps_of(pairs: Pairs, scene: Scene, pair: Array) -> Gaps:
+    """Of one pair, by its own collider. Each has as many slots as the one with the most."""
+    inputs = _inputs(pairs, scene, pair)
+    functions = [jax.jit(functools.partial(_in_full, x)) for x in pairs.functions]
+    slots = max(len(x.eval_shape(*inputs).distance) for x in functions)
+
+    def padded(function: Callable[..., Gaps]) -> Gaps:
+        gaps = function(*inputs)._replace(tangent=None)
+        widths = [(0, slots - len(gaps.distance)), (0, 0)]
+        return vary_like(jax.tree.map(lambda x: jnp.pad(x, widths[: x.ndim]), gaps), scene)
+
+    branches = [functools.partial(padded, function) for function in functions]
+    return lax.switch(look_up(pairs.function, pair), branches)
+
+
+def _are_near(d: Description, pairs: Pairs, scene: Scene) -> Array:
+    """`[pair]`: whether the capsules around the two geoms touch."""
+    turns, sizes = bounding_capsules(d)
+    capsules = Geom(scene.centres, compose(scene.rotations, turns), sizes)  # type: ignore[arg-type]
+    a, b = (Geom(*(look_up(x, geoms) for x in capsules)) for geoms in pairs.geoms.T)
+    s, t = nearest_places(a, b)
+    gap = b.centre - a.centre + b.axis * t[:, None] - a.axis * s[:, None]
+    reach = _SLACK * (a.radius + b.radius + pairs.margin).clip(0)
+    return (dot(gap, gap) < reach**2) | (d.geom_type[pairs.geoms[:, 0]] == HFIELD)
+
+
+class _Search(NamedTuple):
+    pair: Array
+    next_pair: Array
+    gaps: Gaps  # of `pair`
+    is_pending: Array  # [slot]: its contacts that are not in the list yet
+    contacts: Contacts
+    slots: Array  # [contact]
+    total: Array
+
+
+def _search(d: Description, pairs: Pairs, scene: Scene) -> _Search:
+    """Each turn adds a contact, or finds that a near pair has none."""
+    none, zero = len(pairs), jnp.int32(0)
+    near = jnp.where(_are_near(d, pairs, scene), np.arange(none, dtype=np.int32), none)
+
+    @jax.jit  # it is traced for its shapes first
+    def make(pair: Array, gaps: Gaps, is_slot: Array) -> Contacts:
+        gap = jax.tree.map(lambda x: x[None], chosen(is_slot, gaps))
+        return make_contacts(d, pairs, scene, pair[None], gap)
+
+    def go_on(x: _Search) -> tuple[Array, Array, Gaps, Array]:
+        pair = jnp.minimum(x.next_pair, none - 1)
+        gaps = _gaps_of(pairs, scene, pair)
+        touches = (gaps.share > 0) & (gaps.distance < look_up(pairs.margin, pair))
+        return pair, jnp.where(near > pair, near, none).min(), gaps, touches
+
+    def add_one(x: _Search) -> _Search:
+        x = _Search._make(lax.cond(x.is_pending.any(), lambda: x[:4], lambda: go_on(x)) + x[4:])
+        is_found, is_slot = x.is_pending.any(), is_least(~x.is_pending)
+        index, new = jnp.where(is_found, x.total, -1), make(x.pair, x.gaps, is_slot)
+        return x._replace(
+            is_pending=x.is_pending & ~is_slot,
+            contacts=jax.tree.map(lambda old, row: put(old, index, row), x.contacts, new),
+            slots=put(x.slots, index, is_slot.argmax().astype(jnp.int32)),
+            total=x.total + is_found,
+        )
+
+    def has_more(x: _Search) -> Array:
+        return (x.is_pending.any() | (x.next_pair < none)) & (x.total <= pairs.capacity)
+
+    gaps = jax.tree.map(jnp.zeros_like, _gaps_of.eval_shape(pairs, scene, zero))
+    is_pending, slots = gaps.share > 0, jnp.zeros(pairs.capacity, jnp.int32)
+    empty = jax.tree.map(
+        lambda x: jnp.zeros((pairs.capacity, *x.shape[1:]), x.dtype),
+        make.eval_shape(zero, gaps, is_pending),
     )
+    start = _Search(zero, near.min(), gaps, is_pending, empty, slots, zero)
+    return lax.while_loop(has_more, add_one, vary_like(start, scene))
 
 
-def _usual_tangent(normal: Array) -> Array:
-    """Of any length."""
-    return cross(jnp.where(abs(normal[:, 1:2]) < 0.5, _Y, _Z), normal)
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _in_a_list(d: Description, pairs: Pairs, scene: Scene) -> Contacts:
+    found = _search(d, pairs, scene)
+    return found.contacts.replace(count=found.total)
 
 
-def _plane_and_end(plane: Shapes, other: Shapes, end: np.ndarray) -> Gaps:
-    centre = other.centre + other.axis * (end * other.half_length)[:, None]
-    distance = dot(centre - plane.centre, plane.axis) - other.radius
-    point = centre - plane.axis * (other.radius + distance / 2)[:, None]
-    # A capsule's pyramid lines up with it, unless it stands on end.
-    shadow = other.axis - plane.axis * dot(other.axis, plane.axis)[:, None]
-    leans = (end != 0) & (dot(shadow, shadow) > jnp.finfo(shadow.dtype).eps)
-    along = jnp.where(leans[:, None], shadow, _usual_tangent(plane.axis))
-    return _gaps(distance, point, plane.axis, jnp.ones(len(end)), along)
+@_in_a_list.defjvp
+def _differentiate(d: Description, pairs: Pairs, primals: Any, tangents: Any) -> Any:
+    """Nearby scenes have the same contacts, so they are made again without the search."""
+    found = _search(d, pairs, *lax.stop_gradient(primals))
 
+    def again(scene: Scene) -> Contacts:
+        def gap(pair: Array, slot: Array) -> Gaps:
+            return jax.tree.map(lambda x: x[slot], _gaps_of(pairs, scene, pair))
 
-def _are_parallel(a: Shapes, b: Shapes, end: np.ndarray) -> Array:
-    across = cross(a.axis, b.axis)
-    return (end != 0) & (dot(across, across) <= PARALLEL**2)
+        gaps = jax.vmap(gap)(found.contacts.pair, found.slots)
+        gaps = gaps._replace(share=gaps.share * (np.arange(pairs.capacity) < found.total))
+        return make_contacts(d, pairs, scene, found.contacts.pair, gaps).replace(count=found.total)
 
-
-def _two_segments(a: Shapes, b: Shapes, end: np.ndarray) -> Gaps:
-    """Clamp the nearest point of the lines to `a`, project it on `b`, and project that back.
-
-    Parallel segments start from each end of `a`, and so touch where their overlap ends.
-    """
-    apart = b.centre - a.centre
-    cosine, on_a, on_b = dot(a.axis, b.axis), dot(apart, a.axis), dot(apart, b.axis)
-
-    def within(shapes: Shapes, place: Array) -> Array:
-        length = shapes.half_length
-        return jnp.where(length > 0, clip(place, -length, length), 0)
-
-    sine_squared, is_parallel = 1 - cosine * cosine, _are_parallel(a, b, end)
-    is_askew = sine_squared > 4 * jnp.finfo(cosine.dtype).eps
-    s = within(a, (on_a - cosine * on_b) / jnp.where(is_askew, sine_squared, 1))
-    s = jnp.where(is_parallel | (end < 0), end * a.half_length, s)
-    t = within(b, s * cosine - on_b)
-    s = jnp.where(is_parallel & (abs(t) < b.half_length), s, within(a, t * cosine + on_a))
-    from_a = a.axis * s[:, None]
-    normal, length = normalize(apart + b.axis * t[:, None] - from_a, _X)
-    distance = length - (a.radius + b.radius)
-    point = a.centre + from_a + normal * (a.radius + distance / 2)[:, None]
-    return _gaps(distance, point, normal, is_parallel | (end >= 0))
-
-
-def _segment_and_cylinder(
-    segment: Shapes, cylinder: Shapes, end: np.ndarray, rotation: Array, margin: np.ndarray
-) -> Gaps:
-    """A capsule that lies on a cap, or along the side, touches at both ends of that line.
-
-    On the side MuJoCo has one contact, on which a capsule rocks. Two of half the stiffness carry
-    it at the same depth.
-    """
-    firsts = np.flatnonzero(end >= 0)  # a pair's two contacts share one search
-    found = nearest_to_cylinder(segment.some(firsts), cylinder.some(firsts))
-    nearest, outward, length = (pick(x, np.cumsum(end >= 0) - 1) for x in found)
-    distance, rise = length - segment.radius, dot(outward, cylinder.axis)
-    cosine = dot(segment.axis, cylinder.axis)
-
-    height, half = dot(segment.centre - cylinder.centre, cylinder.axis), segment.half_length
-    is_beside = (abs(rise) < _FLAT) & (abs(height) < cylinder.half_length + half)
-    on_side = _are_parallel(segment, cylinder, end) & is_beside
-    place = clip((end * cylinder.half_length - height) * jnp.sign(cosine), -half, half)
-    at_end = segment.centre + segment.axis * place[:, None]
-    distance += jnp.where(on_side, dot(at_end - nearest, outward), 0)
-    point = jnp.where(on_side[:, None], at_end, nearest)
-    point -= outward * (segment.radius + distance / 2)[:, None]
-
-    # The line is on the capsule's surface, grown by half the margin.
-    up = jnp.where(rise[:, None] < 0, -cylinder.axis, cylinder.axis)
-    line = segment._replace(centre=segment.centre - up * (segment.radius + margin / 2)[:, None])
-    ends, is_over = chord_on_cap(line, cylinder, rotation)
-    gaps = dot(ends - cylinder.centre, up) - cylinder.half_length + margin / 2
-    is_level = (end != 0) & (abs(cosine) < _FLAT) & (abs(rise) > _FACING)
-    on_cap = is_level & is_over & (gaps.min(0) <= margin)
-    gap, at_end = (
-        jnp.where(end > 0, gaps[0], gaps[1]),
-        jnp.where(end[:, None] > 0, ends[0], ends[1]),
-    )
-    return _gaps(
-        jnp.where(on_cap, gap, distance),
-        jnp.where(on_cap[:, None], at_end + up * (margin - gap)[:, None] / 2, point),
-        -jnp.where(on_cap[:, None], up, outward),
-        jnp.where(on_side, 0.5, on_cap | (end >= 0)),
-    )
+    return jax.jvp(again, primals, tangents)

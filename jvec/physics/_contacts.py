@@ -1,79 +1,129 @@
-"""Tables of the contacts that a model can have, worked out once in NumPy.
+"""Contacts as constraints, and what they do to the bodies."""
 
-Every possible contact has a place of its own, so none is ever dropped for want of room.
-"""
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-import functools
-
+import jax
+import jax.numpy as jnp
 import numpy as np
+from flax import struct
+from jax import Array, lax
 
-from jvec.physics._description import CAPSULE, CYLINDER, PLANE, SPHERE, Description, Tables
+from jvec.extend import vary_like
+from jvec.physics._colliders.geoms import Gaps
+from jvec.physics._description import Description
+from jvec.physics._laws import Cone, Law, Pyramid
+from jvec.physics._pairs import Pairs
+from jvec.physics._softness import Softness
+from jvec.physics._spatial import apply, cross, dot, look_up, normalize, spatial, sum_by
 from jvec.physics._tree import tree_of
 
-PARALLEL = 1e-4  # rad; capsules that lie within this angle touch at two points, as in MuJoCo
-_PYRAMID = np.array([[1, 0], [-1, 0], [0, 1], [0, -1]])  # each edge's lean along the two tangents
+
+class Scene(NamedTuple):
+    """What contacts are made from."""
+
+    centres: Array  # [geom, 3]
+    rotations: Array  # [geom, 3, 3]
+    frictions: Array  # as `Pairs.sliding` counts them
+    invweight: Array  # [body]
+    cvel: Array  # [body, 6]
 
 
-class Contacts(Tables):
-    """Those with a plane come first, and those with a cylinder last.
+class Contacts(struct.PyTreeNode):
+    """`[contact, ...]` of each. The directions are the normal, two tangents, and their turns."""
 
-    `end` is 1 and -1 for the two contacts of a pair that may touch along a line, and otherwise 0.
-    """
+    pairs: Pairs = struct.field(pytree_node=False)
+    pair: Array
+    bodies: Array  # [contact, 2]
+    distance: Array
+    point: Array
+    frame: Array  # [contact, 3, 3]: a row for the normal and each tangent
+    law: Law
+    target: Array  # [contact, direction]
+    count: Array | None = None
+    """In a list, the contacts that were found, which may be more than it holds."""
 
-    def __init__(self, d: Description) -> None:
-        def group(pair: np.ndarray) -> int:
-            return 0 if d.geom_type[pair[0]] == PLANE else 1 + (d.geom_type[pair[1]] == CYLINDER)
+    @property
+    def wrenches(self) -> Array:
+        """`[contact, direction, 6]`: what a unit of force does to the second body."""
+        pushes = spatial(cross(self.point[:, None], self.frame), self.frame)
+        turns = spatial(self.frame, jnp.zeros_like(self.frame))
+        return jnp.concatenate([pushes, turns], 1)[:, : 1 + self.pairs.has_direction.shape[1]]
 
-        places = [
-            (group(pair), *pair, end)
-            for pair in sorted(d.pairs, key=group)
-            for end in ((1, -1) if _may_lie_flat(d, *pair) else (0,))
-        ]
-        self.group, first, second, self.end = np.array(places, int).reshape(-1, 4).T
-        self.geoms = geoms = np.stack([first, second])
-        self.margin = d.geom_margin[geoms].sum(0)
-        ends, is_moving = np.eye(len(d.body_name))[d.geom_bodyid[geoms]], tree_of(d).moves.any(1)
-        self.moving_bodies = ends.sum(0) * is_moving  # [contact, body]
+    @property
+    def sides(self) -> Array:
+        """`[contact, body]`: 1 for the one that is pushed along the normal, -1 for the other."""
+        is_own = self.bodies[..., None] == np.arange(len(self.pairs.is_touched), dtype=np.int32)
+        is_own &= self.pairs.is_touched
+        return jnp.where(is_own[:, 1], 1.0, jnp.where(is_own[:, 0], -1.0, 0.0))
 
-        # The geom of higher priority sets the parameters. Equals mix theirs.
-        priority = d.geom_priority[geoms]
-        self.counts = counts = priority == priority.max(0, initial=np.iinfo(int).min)
-        self.has_friction = (d.geom_condim[geoms] * counts).max(0, initial=1) == 3
-        weights = (counts / counts.sum(0))[..., None]
-        self.solimp = (weights * d.geom_solimp[geoms]).sum(0)
-        solref = d.geom_solref[geoms]
-        is_direct = (solref[..., :1] <= 0).any(0) & counts.all(0)[:, None]
-        self.solref = np.where(is_direct, np.minimum(*solref), (weights * solref).sum(0))
+    def rates(self, motions: Array) -> Array:
+        """`[contact, direction]`: how fast the geoms part, if the bodies have these `motions`."""
+        return apply(self.wrenches, sum_by(self.sides, motions))
 
-        # A contact has one row, or one for each edge of its pyramid of friction.
-        self.contact = np.repeat(np.arange(len(first)), np.where(self.has_friction, 4, 1))
-        edge = np.arange(len(self.contact)) - np.searchsorted(self.contact, self.contact)
-        self.lean = _PYRAMID[edge] * self.has_friction[self.contact, None]  # [row, 2]
-        self.sides = (ends[1] - ends[0])[self.contact]  # [row, body]: 1 for the body it pushes
-        self.moving_sides = self.sides * is_moving
-        self.is_between_moving = np.count_nonzero(self.moving_sides, 1) == 2
+    def on_bodies(self, force: Array) -> Array:
+        """`[body, 6]`, from a force of `[contact, direction]`."""
+        return sum_by(self.sides.T, apply(self.wrenches.mT, force))
 
+    def in_turn(self, function: Callable[..., Any], *others: Any, adds_up: bool) -> Any:
+        """`function(contacts, *others)`, which either `adds_up` the contacts or keeps their axis.
 
-def _may_lie_flat(d: Description, *pair: int) -> bool:
-    """Whether a pair needs two contacts.
+        A list is visited a contact at a time, so that its empty part costs nothing.
+        """
+        arguments = self.replace(count=None), *others
+        if (count := self.count) is None:
+            return function(*arguments)
 
-    Most of a robot's pairs are limbs that turn against each other about several axes, or the parts
-    of one limb that curls up. Those hardly ever line up, and get one unless written side by side.
-    """
-    tree, geoms = tree_of(d), np.array(pair)
-    if (d.geom_type[geoms] != CAPSULE).any():
-        return CAPSULE in d.geom_type[geoms] and SPHERE not in d.geom_type[geoms]
-    moves = tree.moves[d.geom_bodyid[geoms]]
-    turns = tree.dof_turns & moves & ~moves[::-1]  # [2, dof]: what turns one and not the other
-    hinges = tree.rest_axis[turns.any(0)]
-    has_one_axis = np.allclose(np.cross(hinges, hinges[:1]), 0, atol=PARALLEL)
-    curls = len(hinges) > 1 and not turns.any(1).all()
-    if not moves.all(0).any() or (has_one_axis and not curls):
-        return True
-    frames = tree.at_rest(tree.geoms)
-    axes, centres = frames.rotation[geoms, :, 2], frames.position[geoms]
-    overlaps = abs((centres[1] - centres[0]) @ axes[0]) < d.geom_size[geoms, 1].sum()
-    return bool(overlaps and np.linalg.norm(np.cross(*axes)) <= PARALLEL)
+        @jax.jit  # it is traced for its shapes first
+        def of_one(index: Array) -> Any:
+            return function(*jax.tree.map(lambda x: look_up(x, index[None]), arguments))
+
+        def visit(index: Array, before: Any) -> Any:
+            if adds_up:
+                return jax.tree.map(jnp.add, before, of_one(index))
+            return jax.tree.map(lambda x, own: put(x, index, own), before, of_one(index))
+
+        capacity, zero = len(self.pair), jnp.int32(0)
+        blank = jax.tree.map(jnp.zeros_like, of_one.eval_shape(zero))
+        blank = blank if adds_up else jax.tree.map(lambda x: x.repeat(capacity, 0), blank)
+        return lax.fori_loop(zero, jnp.minimum(count, capacity), visit, vary_like(blank, self))
 
 
-contacts_of = functools.lru_cache(64)(Contacts)
+def put(array: Array, index: Array, row: Array) -> Array:
+    """`row` has an axis of one. An index out of range changes nothing."""
+    is_there = np.arange(len(array), dtype=np.int32) == index
+    return jnp.where(is_there.reshape(-1, *[1] * (array.ndim - 1)), row, array)
+
+
+def make_contacts(d: Description, pairs: Pairs, scene: Scene, pair: Any, gaps: Gaps) -> Contacts:
+    """For `[contact]` indices of pairs, which may be traced, and their `gaps`."""
+    bodies, has_direction = look_up(pairs.bodies, pair), look_up(pairs.has_direction, pair)
+    sliding = look_up(scene.frictions, look_up(pairs.sliding, pair)).max(-1)
+    friction = jnp.concatenate([sliding, look_up(pairs.spin_friction, pair)], 1).clip(min=1e-5)
+    friction = jnp.where(has_direction, friction[:, : has_direction.shape[1]], 0)
+    invweight = look_up(scene.invweight * tree_of(d).moves.any(1), bodies).sum(1)
+    is_elliptic = d.is_elliptic and friction.size
+    if friction.size and not is_elliptic:
+        square = friction[:, 0] ** 2
+        invweight *= jnp.where(has_direction[:, 0], 2 * square * (1 + square) / d.impratio, 1)
+
+    softness = Softness(*(look_up(x, pair) for x in pairs.softness))
+    depth = look_up(pairs.margin, pair) - gaps.distance
+    weight, stiffness = softness.at(depth, invweight)
+    weight = jnp.where(depth > 0, weight * gaps.share, 0)
+    law = Cone(weight, friction, float(d.impratio)) if is_elliptic else Pyramid(weight, friction)
+    push = (stiffness * depth)[:, None] * np.eye(1 + friction.shape[1])[0]
+    place = gaps.distance, gaps.point, _frames(gaps.normal, gaps.tangent)
+    contacts = Contacts(pairs, jnp.asarray(pair), jnp.asarray(bodies), *place, law, push)
+    return contacts.replace(target=push - softness.damping[:, None] * contacts.rates(scene.cvel))
+
+
+def _frames(normal: Array, wanted: Array | None) -> Array:
+    """The pyramid of friction is not round, so its tangents must be MuJoCo's."""
+    tangent = jnp.where(abs(normal[:, 1:2]) < 0.5, np.eye(3)[1], np.eye(3)[2])
+    tangent -= normal * dot(normal, tangent)[:, None]
+    if wanted is not None:
+        is_given = dot(wanted, wanted) > jnp.finfo(normal.dtype).eps
+        tangent = jnp.where(is_given[:, None], wanted, tangent)
+    tangent, _ = normalize(tangent, np.eye(3)[0])
+    return jnp.stack([normal, tangent, cross(normal, tangent)], 1)

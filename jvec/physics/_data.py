@@ -2,17 +2,17 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jvec.physics._constraints import row_forces
-from jvec.physics._forces import motor_forces
+from jvec.physics._dynamics import Dynamics, State
 from jvec.physics._inertia import body_inertias
-from jvec.physics._kinematics import Pose, body_motions, subtree_sums
 from jvec.physics._model import Model
-from jvec.physics._solver import System, shortfall
-from jvec.physics._spatial import dot, force_about, motion_at, pick, sum_by
+from jvec.physics._outcome import outcome_of
+from jvec.physics._sensors import read_sensors
+from jvec.physics._spatial import force_about, motion_at, pick
 from jvec.physics._tree import tree_of
 
 # Where the ten numbers of `cinert` are in a 6 x 6 inertia.
@@ -22,7 +22,7 @@ _CINERT = np.array([0, 7, 14, 1, 2, 8, 16, 5, 9, 35])
 class Data(NamedTuple):
     """The fields of MuJoCo's `MjData` that have these names. What is not read costs nothing.
 
-    After `step`, as in MuJoCo, only `qpos` and `qvel` are new. The others are from the last
+    After `step`, as in MuJoCo, only `qpos`, `qvel` and `act` are new. The others are from the last
     evaluation of the dynamics, which came before the last integration.
     """
 
@@ -45,15 +45,33 @@ class Data(NamedTuple):
     cvel: Array
     """`[body, 6]`: its angular and linear velocity at that point."""
     cfrc_ext: Array
-    """`[body, 6]`: the torque about that point, and the force, of its contacts."""
+    """`[body, 6]`: the torque about that point, and the force, from outside its tree's joints."""
     qfrc_actuator: Array
-    """`[nv]`: the motors' forces."""
+    """`[nv]`: the actuators' forces."""
     qfrc_constraint: Array
-    """`[nv]`: the forces of limits and contacts."""
+    """`[nv]`: the forces of contacts, limits, friction loss and equalities."""
     ten_length: Array
     """`[tendon]`."""
     ten_velocity: Array
     """`[tendon]`."""
+    act: Array
+    """`[na]`: the actuators' activations."""
+    sensordata: Array
+    """Each sensor's numbers in turn. `Model.sensor_slice` finds them."""
+    actuator_force: Array
+    """`[nu]`: before the gear."""
+    xquat: Array
+    """`[body, 4]`: the same turn as `xmat`."""
+    site_xmat: Array
+    """`[site, 3, 3]`."""
+    geom_xpos: Array
+    """`[geom, 3]`."""
+    geom_xmat: Array
+    """`[geom, 3, 3]`."""
+    subtree_com: Array
+    """`[body, 3]`: the centre of mass of a body and all below it."""
+    too_many_contacts: Array
+    """Whether the world had more than `Model.max_contacts` in any substep. It then diverges."""
 
     @property
     def diverged(self) -> Array:
@@ -61,41 +79,33 @@ class Data(NamedTuple):
         return ~(abs(jnp.concatenate([self.qpos, self.qvel], -1)) < 1e10).all(-1)
 
 
-class Dynamics(NamedTuple):
-    """The dynamics in one state."""
-
-    qpos: Array
-    qvel: Array
-    pose: Pose
-    system: System
-    qacc: Array
-    pushes: Array  # [row]
-
-
-def read_out(model: Model, ctrl: Array, evaluation: Dynamics) -> Data:
-    d, tree = model.description, tree_of(model.description)
-    qpos, qvel, pose, system, qacc, pushes = evaluation
-    centres, mass = pose.positions(tree.inertias), model.body_mass[:, None]
-    tree_mass = jnp.maximum(sum_by(tree.same_tree, mass), 1e-15)
-    tree_centres = sum_by(tree.same_tree, mass * centres) * (1 / tree_mass)
-    inertias = body_inertias(model, pose, centres - tree_centres)
-
-    force = jnp.where(pushes, system.rows.weight * shortfall(d, system, qacc), 0)
-    on_dofs, on_bodies = row_forces(d, system.rows, force)
-    is_body = np.arange(len(mass))[:, None] > 0
+@jax.jit  # `forward` and `step` share the trace
+def read_out(model: Model, state: State, dynamics: Dynamics, qacc: Array) -> Data:
+    d, tree, motion = model.description, tree_of(model.description), dynamics.motion
+    pose, outcome = motion.pose, outcome_of(model, dynamics, qacc)
+    subtree_com = outcome.subtree_means(motion.centres)
+    tree_centres = jnp.concatenate([motion.centres[:1], pick(subtree_com, tree.roots[1:])])
+    inertias = body_inertias(model, pose, motion.centres - tree_centres)
     return Data(
-        qpos=qpos,
-        qvel=qvel,
+        **state._asdict(),
         qacc=qacc,
         xpos=pose.origin + pose.positions(tree.bodies),
         xmat=pose.rotations(tree.bodies),
-        xipos=pose.origin + centres,
+        xquat=pose.quaternions(d, tree.bodies),
+        xipos=pose.origin + motion.centres,
         site_xpos=pose.origin + pose.positions(tree.sites),
+        site_xmat=pose.rotations(tree.sites),
+        geom_xpos=pose.origin + pose.positions(tree.geoms),
+        geom_xmat=pose.rotations(tree.geoms),
+        subtree_com=pose.origin + subtree_com,
         cinert=pick(inertias.reshape(-1, 36).T, _CINERT).T,
-        cvel=motion_at(body_motions(d, system.cdof, qvel), tree_centres),
-        cfrc_ext=force_about(on_bodies * is_body, tree_centres),
-        qfrc_actuator=motor_forces(model, ctrl),
-        qfrc_constraint=on_dofs + dot(system.cdof, subtree_sums(d, on_bodies)),
-        ten_length=sum_by(d.tendon_coefficients, pick(qpos, d.jnt_qposadr)),
-        ten_velocity=sum_by(d.tendon_coefficients, pick(qvel, d.jnt_dofadr)),
+        cvel=motion_at(motion.cvel, tree_centres),
+        cfrc_ext=force_about(outcome.external, tree_centres),
+        actuator_force=dynamics.actuators.force,
+        qfrc_actuator=dynamics.qfrc_actuator,
+        qfrc_constraint=outcome.qfrc_constraint,
+        ten_length=dynamics.tendons.length,
+        ten_velocity=dynamics.tendons.velocity,
+        sensordata=read_sensors(outcome),
+        too_many_contacts=dynamics.too_many_contacts,
     )

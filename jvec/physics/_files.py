@@ -1,4 +1,4 @@
-"""Models in files: MJCF, or jvec's own JSON, which needs no MuJoCo."""
+"""Loading and saving models. jvec's own JSON needs no MuJoCo."""
 
 import dataclasses
 import json
@@ -8,39 +8,52 @@ from typing import Any
 
 import numpy as np
 
-from jvec.physics._description import Description
+from jvec.extend import as_count
+from jvec.physics._description import ADDED_FIELDS, Description
 from jvec.physics._invweight import with_own_invweights
 from jvec.physics._mjcf import read_mjcf
-from jvec.physics._model import Model
-from jvec.physics._validation import refuse, validate
+from jvec.physics._model import COLUMNS, Model
+from jvec.physics._validation import MAX_CONTACTS, refuse, validate
 
-_FORMAT = 1
+_FORMAT = 2  # format 1 lacks `ADDED_FIELDS`
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """Read MJCF, which needs the extra `mujoco`, or a `.json` file that `save` wrote.
+def load(source: Any, *, max_contacts: int | None = None) -> Model:
+    """Read a file's path, MJCF in a string, an `MjModel` or an `MjSpec`.
 
-    An impossible number, or a feature that is not simulated, raises a `ValueError` that names it.
+    All need the extra `mujoco`, except a `.json` file that `save` wrote. An impossible number, or a
+    feature that is not simulated, raises a `ValueError` that names it. `max_contacts` replaces the
+    model's own `Model.max_contacts`.
     """
-    path = Path(path)
-    if not path.is_file():
-        raise FileNotFoundError(f"there is no file {str(path)!r}")
+    if max_contacts is not None:
+        max_contacts = as_count("max_contacts", max_contacts, maximum=MAX_CONTACTS)
+    is_text = isinstance(source, str) and source.lstrip("\ufeff \t\r\n").startswith("<")
+    is_path = isinstance(source, str | os.PathLike) and not is_text
+    if is_path and not (source := Path(source)).is_file():
+        raise FileNotFoundError(f"there is no file {str(source)!r}")
     try:
-        return Model.of(_read_json(path) if path.suffix.lower() == ".json" else read_mjcf(path))
+        is_json = is_path and source.suffix.lower() == ".json"
+        d = _read_json(source) if is_json else read_mjcf(source)
     except ValueError as error:
-        raise ValueError(f"cannot load {path}: {str(error).strip()}") from error
+        name = source if is_path else "the model"
+        raise ValueError(f"cannot load {name}: {str(error).strip()}") from error
+    return Model.of(
+        dataclasses.replace(d, max_contacts=np.array(max_contacts)) if max_contacts else d
+    )
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
     """Write a model's numbers as JSON, with a line for each field."""
-    path, d = Path(path), model.description
+    path, values = Path(path), dataclasses.asdict(model.description)
     if path.suffix.lower() != ".json":
         raise ValueError(f"the file's name must end in .json, got {str(path)!r}")
-    changed = {name: getattr(model, name) for name in ("gravity", "body_mass", "body_inertia")}
-    changed["geom_friction"] = np.c_[model.geom_friction, d.geom_friction[:, 1:]]
-    changed["actuator_gear"] = np.c_[model.actuator_gear, d.actuator_gear[:, 1:]]
     try:
-        values = {"format": _FORMAT} | _checked(d.as_lists() | changed).as_lists()
+        for name in (field.name for field in dataclasses.fields(model)[1:]):
+            own, part = getattr(model, name), values[name][COLUMNS.get(name, ...)]
+            if np.shape(own) != part.shape:
+                raise ValueError(f"its {name} should have the shape {part.shape}: {np.shape(own)}")
+            part[...] = own
+        values = {"format": _FORMAT} | _checked(Description.of(values)).as_lists()
     except ValueError as error:
         raise ValueError(f"cannot save the model: {error}") from error
     lines = (f"{json.dumps(name)}: {json.dumps(value)}" for name, value in values.items())
@@ -49,13 +62,14 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
 
 def _read_json(path: Path) -> Description:
     values = json.loads(path.read_bytes())
-    if not isinstance(values, dict) or values.get("format") != _FORMAT:
-        raise ValueError(f"it is not in format {_FORMAT} of jvec.physics.save")
-    known = {"format", *(field.name for field in dataclasses.fields(Description))}
+    if not isinstance(values, dict) or (version := values.pop("format", 0)) not in (1, _FORMAT):
+        raise ValueError(f"it is not in format 1 or {_FORMAT} of jvec.physics.save")
+    known = {field.name for field in dataclasses.fields(Description)}
+    known -= {*ADDED_FIELDS} if version == 1 else set()
     refuse(f"the field {name!r:.80}" for name in values if name not in known)
-    return _checked(values)
+    return _checked(Description.of(values, fills_in=version == 1))
 
 
-def _checked(values: dict[str, Any]) -> Description:
-    validate(description := Description.of(values))
+def _checked(description: Description) -> Description:
+    validate(description)
     return with_own_invweights(description)

@@ -1,4 +1,4 @@
-"""Stage 2: the bodies' inertias, the mass matrix, and solving with it."""
+"""The bodies' inertias, the mass matrix, and solving with it."""
 
 import jax
 import jax.numpy as jnp
@@ -22,11 +22,11 @@ def body_inertias(model: Model, pose: Pose, centres: Array) -> Array:
     return jnp.block([[symmetric(angular), moment], [-moment, mass[..., None] * np.eye(3)]])
 
 
-def mass_matrix(d: Description, cdof: Array, inertias: Array) -> Array:
+def mass_matrix(d: Description, cdof: Array, inertias: Array, armature: Array) -> Array:
     """The lower triangle of `[dof, dof]`, by composite rigid bodies."""
     momenta = apply(symmetric(subtree_sums(d, inertias)), cdof)
     ancestors = tree_of(d).ancestors[..., None] * cdof
-    return apply(ancestors, momenta) + np.diag(d.dof_armature)
+    return apply(ancestors, momenta) + armature * np.eye(len(cdof))
 
 
 @jax.jit

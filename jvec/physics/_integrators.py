@@ -1,99 +1,147 @@
-"""Stage 7: from an acceleration to the next state.
+"""From an acceleration to the next state.
 
 A substep has one stage or four. Each follows an evaluation of the dynamics, and says where the next
 one is. One loop runs them all, so the program holds the dynamics once.
 """
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jvec.physics._data import Dynamics
-from jvec.physics._description import EULER, Description
+from jvec.physics._actuators import actuator_damping, next_activation
+from jvec.physics._description import EULER, RK4, Description
+from jvec.physics._dynamics import Dynamics, State
 from jvec.physics._inertia import mass_matrix, solve
-from jvec.physics._spatial import cross, dot, pick, sum_by, turn
+from jvec.physics._kinematics import joint_quaternions, subtree_sums
+from jvec.physics._model import Model
+from jvec.physics._spatial import (
+    apply,
+    compose,
+    cross,
+    cross_matrix,
+    dot,
+    look_up,
+    pick,
+    sum_by,
+    symmetric,
+    turn,
+)
 from jvec.physics._tree import tree_of
 
 
 class Progress(NamedTuple):
-    qpos: Array  # where to evaluate next
-    qvel: Array
-    start_qpos: Array  # of the substep
-    start_qvel: Array
-    travel: Array  # [nv], from that start to `qpos`
-    mean_qvel: Array  # the stages' weighted sums so far
-    mean_qacc: Array
+    state: State  # where to evaluate next
+    start: State  # of the substep
+    travel: Array  # [nv], from that start to `state`
+    mean_rates: State  # the stages' weighted sums so far. That of `qpos` is `[nv]`
 
     @classmethod
-    def start(cls, qpos: Array, qvel: Array) -> "Progress":
-        return cls(qpos, qvel, qpos, qvel, *[jnp.zeros_like(qvel)] * 3)
+    def at(cls, state: State) -> "Progress":
+        zeros = jnp.zeros_like(state.qvel)
+        return cls(state, state, zeros, State(zeros, zeros, jnp.zeros_like(state.act)))
 
 
 def count_stages(d: Description) -> int:
-    return 1 if d.integrator == EULER else 4
+    return 4 if d.integrator == RK4 else 1
 
 
 def advance(
-    d: Description, progress: Progress, evaluation: Dynamics, stage: Array
+    model: Model, progress: Progress, dynamics: Dynamics, qacc: Array, stage: Array
 ) -> tuple[Progress, Array]:
     """Also return the `qacc` that MuJoCo reports if this stage ends the substep."""
-    if d.integrator == EULER:
-        return _euler(d, evaluation), evaluation.qacc
-    return _runge_kutta(d, progress, evaluation.qacc, stage % 4)
+    d, (qpos, qvel, act), act_dot = model.description, progress.state, dynamics.actuators.act_dot
+    if d.integrator == RK4:
+        rates = State(_rate_of_travel(d, progress.travel, qvel), qacc, act_dot)
+        return _runge_kutta(d, progress, rates, stage % 4)
+    qvel += d.timestep * _damped(model, dynamics, qacc)
+    after = State(_move(d, qpos, d.timestep * qvel), qvel, next_activation(d, act, act_dot))
+    return Progress.at(after), qacc
 
 
-def _euler(d: Description, evaluation: Dynamics) -> Progress:
-    """Semi-implicit, with implicit damping: `(M + h damping) new = M qacc`."""
-    system, qacc, damping = evaluation.system, evaluation.qacc, d.timestep * d.dof_damping
-    if damping.any():
-        matrix = mass_matrix(d, system.cdof, system.inertias) + np.diag(damping)
-        qacc -= solve(matrix, damping * qacc)
-    qvel = evaluation.qvel + d.timestep * qacc
-    return Progress.start(_move(d, evaluation.qpos, d.timestep * qvel), qvel)
+def _damped(model: Model, dynamics: Dynamics, qacc: Array) -> Array:
+    """Damping acts at the new speeds: `(M + h damping) new = M qacc`.
+
+    Euler takes only the joints' that way. `implicitfast` also takes the actuators' and the
+    tendons', unless a tendon joins two branches.
+    """
+    d, system, damping = model.description, dynamics.system, jnp.zeros((model.nv, model.nv))
+    if d.integrator == EULER and (model.dof_damping is None or not d.eulerdamp):
+        return qacc
+    if model.dof_damping is not None:
+        damping += model.dof_damping * np.eye(model.nv)
+    if d.integrator != EULER:
+        rows = jnp.concatenate([dynamics.actuators.moment, dynamics.tendons.jacobian])
+        rates = actuator_damping(d, dynamics.actuators, dynamics.qfrc_actuator)
+        rates = jnp.concatenate([rates, d.tendon_damping * tree_of(d).is_on_a_chain])
+        damping += symmetric(sum_by(rows.T * rates, rows))
+    matrix = mass_matrix(d, system.cdof, system.inertias, system.armature) + d.timestep * damping
+    qacc -= solve(matrix, apply(d.timestep * damping, qacc))
+    if d.integrator == EULER or not len(dofs := tree_of(d).lone_dofs):
+        return qacc
+    blocks = look_up(symmetric(matrix).ravel(), dofs[..., None] * model.nv + dofs[:, None])
+    inertias = look_up(subtree_sums(d, system.inertias), dofs[:, 0])
+    own = (look_up(x, dofs) for x in (system.cdof, dynamics.motion.qvel, qacc))
+    return qacc.at[dofs].set(jax.vmap(partial(_tumbling, d.timestep))(blocks, inertias, *own))
+
+
+def _tumbling(
+    timestep: Any, matrix: Array, inertia: Array, cdof: Array, qvel: Array, qacc: Array
+) -> Array:
+    """`implicitfast` takes a lone free body's gyroscopic force at its new spin too."""
+    axes, spin, momenta = cdof[3:, :3].T, qvel[3:], apply(inertia, cdof[3:]).T
+    linear, angular = momenta[3:], compose(cdof[3:], momenta)  # for a unit of each spin
+
+    def slope(turning: Array, momentum: Array) -> Array:
+        """Of the cross product of the two, which are both linear in the spin."""
+        first, second = (cross_matrix(apply(x, spin)) for x in (turning, momentum))
+        return compose(first, momentum) - compose(second, turning)
+
+    slopes = timestep * jnp.concatenate([slope(axes, linear), slope(jnp.eye(3), angular)])
+    changes = jax.vmap(solve, (None, 1), 1)(matrix, slopes)
+    columns = (np.eye(3) + changes[3:]).T
+    adjugate = cross(jnp.roll(columns, -1, 0), jnp.roll(columns, 1, 0))
+    return qacc - apply(changes, apply(adjugate, qacc[3:]) / dot(adjugate[0], columns[0]))
 
 
 def _runge_kutta(
-    d: Description, progress: Progress, qacc: Array, stage: Array
+    d: Description, progress: Progress, rates: State, stage: Array
 ) -> tuple[Progress, Array]:
-    is_last = stage == 3
+    is_last, start = stage == 3, progress.start
     weight = jnp.where((stage == 0) | is_last, 1 / 6, 1 / 3)
-    rate = _rate_of_travel(d, progress.travel, progress.qvel)
-    mean_qvel = progress.mean_qvel + weight * rate
-    mean_qacc = progress.mean_qacc + weight * qacc
+    means = jax.tree.map(lambda total, rate: total + weight * rate, progress.mean_rates, rates)
     time = d.timestep * jnp.where(stage < 2, 0.5, 1)
-    travel = time * jnp.where(is_last, mean_qvel, rate)
-    qpos = _move(d, progress.start_qpos, travel)
-    qvel = progress.start_qvel + time * jnp.where(is_last, mean_qacc, qacc)
-    within = progress.start_qpos, progress.start_qvel, travel, mean_qvel, mean_qacc
-    after = Progress.start(qpos, qvel)[2:]
-    rest = (jnp.where(is_last, *pair) for pair in zip(after, within, strict=True))
-    return Progress(qpos, qvel, *rest), mean_qacc
+    travel, speeding, act = jax.tree.map(lambda *x: time * jnp.where(is_last, *x), means, rates)
+    act = jnp.where(is_last, next_activation(d, start.act, means.act), start.act + act)
+    state = State(_move(d, start.qpos, travel), start.qvel + speeding, act)
+    rest = jax.tree.map(
+        lambda *x: jnp.where(is_last, *x), Progress.at(state)[1:], (start, travel, means)
+    )
+    return Progress(state, *rest), means.qvel
 
 
 def _rate_of_travel(d: Description, travel: Array, qvel: Array) -> Array:
-    """Turns do not add as vectors, so a free joint's spin takes Munthe-Kaas's correction."""
-    turns = tree_of(d).free_dofs[:, 3:].ravel()
+    """Turns do not add as vectors, so a quaternion's spin takes Munthe-Kaas's correction."""
+    turns = tree_of(d).spins.ravel()
     if not len(turns):
         return qvel
     angle, spin = (pick(x, turns).reshape(-1, 3) for x in (travel, qvel))
     square = dot(angle, angle)[:, None]
-    series = 1 / 12 + square * (
-        1 / 720 + square / 30240
-    )  # (1 - a cot a) / 4 a^2, at half the angle
+    # (1 - a cot a) / 4 a^2, at half the angle
+    series = 1 / 12 + square * (1 / 720 + square / 30240)
     correction = cross(angle, spin / 2 + series * cross(angle, spin))
     return qvel + sum_by(np.eye(len(qvel))[:, turns], correction.ravel())
 
 
 def _move(d: Description, qpos: Array, travel: Array) -> Array:
-    """`travel` is `[nv]`. A free joint's turn is about the body's own axes."""
+    """`travel` is `[nv]`. A quaternion turns about the body's own axes."""
     tree = tree_of(d)
-    if not tree.is_free.any():
+    if not tree.has_quaternion.any():
         return qpos + travel
-    quaternions, turns = tree.free_qpos[:, 3:].ravel(), tree.free_dofs[:, 3:].ravel()
-    coordinates = np.setdiff1d(np.arange(len(qpos)), quaternions)
-    moved = pick(qpos, coordinates) + pick(travel, np.setdiff1d(np.arange(len(travel)), turns))
-    turned = turn(pick(qpos, quaternions).reshape(-1, 4), pick(travel, turns).reshape(-1, 3))
-    order = np.argsort(np.concatenate([coordinates, quaternions]))
+    moved = pick(qpos, tree.plain_qpos) + pick(travel, tree.plain_dofs)
+    turned = turn(joint_quaternions(d, qpos), pick(travel, tree.spins.ravel()).reshape(-1, 3))
+    order = np.argsort(np.append(tree.plain_qpos, tree.quaternions))
     return pick(jnp.concatenate([moved, turned.ravel()]), order)

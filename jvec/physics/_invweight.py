@@ -1,7 +1,7 @@
-"""How readily each body and dof accelerates in the pose `qpos0`. It sets a constraint's softness.
+"""How readily each body, dof and tendon accelerates in the pose `qpos0`.
 
-MuJoCo's compiler stores this as `invweight0`. Here it is computed again whenever masses differ
-from the file's, as `mj_setConst` would.
+That sets a constraint's softness. MuJoCo's compiler stores it as `invweight0`. Here it is computed
+again whenever the masses differ from the file's, as `mj_setConst` would.
 """
 
 import dataclasses
@@ -15,13 +15,28 @@ from jax import Array, lax
 
 from jvec.extend import vary_like
 from jvec.physics._description import Description, Tables
-from jvec.physics._spatial import sum_by
+from jvec.physics._spatial import apply, pick, sum_by
 from jvec.physics._tree import tree_of
 
 
+class Masses(NamedTuple):
+    """What the weights depend on."""
+
+    body_mass: Any
+    body_inertia: Any
+    body_ipos: Any
+    dof_armature: Any
+
+    @classmethod
+    def of(cls, model: Any) -> "Masses":
+        """Of a `Model` or a `Description`."""
+        return cls(*(getattr(model, name) for name in cls._fields))
+
+
 class Invweights(NamedTuple):
-    body: Array  # [body], in 1/kg: the mean over three directions, at its centre of mass
-    dof: Array  # [dof]; right for all but a free joint's, which have no limits
+    body: Any  # [body, 2]: the means over three directions at its centre of mass, and three turns
+    dof: Any
+    tendon: Any
 
 
 class _AtRest(Tables):
@@ -29,14 +44,34 @@ class _AtRest(Tables):
 
     def __init__(self, d: Description) -> None:
         tree = tree_of(d)
-        bodies, axis = tree.at_rest(tree.inertias), tree.rest_axis
-        arm = bodies.position[:, None] - tree.rest.position[tree.dof_link]
+        frames, axis = tree.at_rest(tree.inertias), tree.rest_axis
         turns, moves = tree.dof_turns[:, None], tree.moves[..., None]
+
+        def of_points(points: np.ndarray, bodies: Any) -> np.ndarray:
+            arm = points[:, None] - tree.rest.position[tree.dof_link]
+            return (np.where(turns, np.cross(axis, arm), axis) * moves[bodies]).mT
+
         # [body, 3, dof]: along the world's axes, and about the body's principal axes.
-        self.linear = (np.where(turns, np.cross(axis, arm), axis) * moves).mT
-        self.angular = (axis * turns * moves @ bodies.rotation).mT
-        for jacobian in self.linear, self.angular:
+        self.linear = of_points(frames.position, np.s_[:])
+        self.angular = (axis * turns * moves @ frames.rotation).mT
+        # [body, 3, dof, 3]: how `linear` changes with `body_ipos`.
+        shifts = tree.at_rest(tree.bodies).rotation.mT[:, None]
+        self.shifted = np.cross((axis * turns * moves)[:, :, None], shifts).transpose(0, 3, 1, 2)
+
+        tendon, *sites = d.tendon_segments.T
+        points = [tree.at_rest(tree.sites).position[x] for x in sites]
+        start, end = map(of_points, points, d.site_bodyid[sites])
+        direction = points[1] - points[0]
+        direction /= np.linalg.norm(direction, axis=1, keepdims=True).clip(1e-15)
+        self.tendon = d.tendon_coefficients @ np.eye(len(axis))[d.jnt_dofadr]
+        np.add.at(self.tendon, tendon, np.einsum("sk,skd->sd", direction, end - start))
+        for jacobian in self.linear, self.angular, self.shifted, self.tendon:
             jacobian[abs(jacobian) < 1e-14] = 0  # so that a kernel drops its products
+
+        # [dof, dof]: the dofs of a free or ball joint share their weight in threes.
+        dofs = np.arange(len(axis))
+        third = dofs - (dofs - d.jnt_dofadr[d.dof_jntid]) % 3
+        self.mean = (third == third[:, None]) / np.bincount(third)[third, None]
 
         # MuJoCo gives a "simple" body on slides 1 / mass, for itself and for its dofs. The file
         # does not name those bodies, but its weights show them.
@@ -51,20 +86,33 @@ class _AtRest(Tables):
             & ~np.isin(everybody, d.body_parentid)
         )
 
+    def weights(self, xp: Any, forms: Any, mass: Any) -> Invweights:
+        """From `J inv(M) J'` for the rows of each dof, tendon and body. `xp` is NumPy or JAX's."""
+        dof, tendon, body = xp.split(forms, np.cumsum([len(self.mean), len(self.tendon)]))
+        inverse_mass = 1 / xp.where(self.is_simple, mass, 1)
+        is_replaced = self.is_simple[:, None] & [True, False]
+        body = xp.where(is_replaced, inverse_mass[:, None], body.reshape(-1, 2, 3).mean(2))
+        dof = xp.where(
+            self.is_simple[self.dof_body], inverse_mass[self.dof_body], (self.mean * dof).sum(1)
+        )
+        return Invweights(body, dof, tendon)
+
 
 _at_rest = functools.lru_cache(64)(_AtRest)
 
 
+def _stored(d: Description) -> Invweights:
+    return Invweights(d.body_invweight0, d.dof_invweight0, d.tendon_invweight0)
+
+
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def invweights(d: Description, mass: Array, inertia: Array) -> Invweights:
+def invweights(d: Description, masses: Masses) -> Invweights:
     """The file's own masses take the file's own weights, which have all their digits."""
-    is_changed = (mass != d.body_mass).any() | (inertia != d.body_inertia).any()
-    stored = Invweights(jnp.asarray(d.body_invweight0[:, 0]), jnp.asarray(d.dof_invweight0))
-
-    def compute() -> Invweights:
-        return vary_like(_compute(d, mass, inertia), mass, inertia)
-
-    return lax.cond(is_changed, compute, lambda: vary_like(stored, mass, inertia))
+    is_changed = jnp.stack(
+        [(x != y).any() for x, y in zip(masses, Masses.of(d), strict=True)]
+    ).any()
+    stored = vary_like(jax.tree.map(jnp.asarray, _stored(d)), masses)
+    return lax.cond(is_changed, lambda: vary_like(_compute(d, masses), masses), lambda: stored)
 
 
 @invweights.defjvp
@@ -73,18 +121,16 @@ def _differentiate(d: Description, primals: Any, tangents: Any) -> Any:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _compute(d: Description, mass: Array, inertia: Array) -> Invweights:
+def _compute(d: Description, masses: Masses) -> Invweights:
     rest, nv = _at_rest(d), len(d.dof_jntid)
-    by_mass = np.einsum("bki,bkj->ijb", rest.linear, rest.linear)
-    by_moment = np.einsum("bki,bkj->ijbk", rest.angular, rest.angular).reshape(nv, nv, -1)
-    matrix = sum_by(by_mass, mass) + sum_by(by_moment, inertia.ravel()) + np.diag(d.dof_armature)
-    rows = jnp.asarray(np.concatenate([np.eye(nv), *rest.linear]))
-    dof, body = jnp.split(_inverse_form(matrix, rows), [nv])
-    inverse_mass = 1 / jnp.where(rest.is_simple, mass, 1)
-    return Invweights(
-        jnp.where(rest.is_simple, inverse_mass, body.reshape(-1, 3).mean(1)),
-        jnp.where(rest.is_simple[rest.dof_body], inverse_mass[rest.dof_body], dof),
-    )
+    linear = rest.linear + apply(rest.shifted, (masses.body_ipos - d.body_ipos)[:, None])
+    of_bodies = jnp.stack([linear, rest.angular], 1).reshape(-1, nv)
+    moments = jnp.concatenate([masses.body_mass[:, None].repeat(3, 1), masses.body_inertia], 1)
+    moving = np.flatnonzero(tree_of(d).moves.any(1).repeat(6))
+    rows = pick(of_bodies, moving)
+    matrix = sum_by(rows.T * pick(moments.ravel(), moving), rows) + masses.dof_armature * np.eye(nv)
+    forms = _inverse_form(matrix, jnp.concatenate([np.eye(nv), rest.tendon, of_bodies]))
+    return rest.weights(jnp, forms, masses.body_mass)
 
 
 def _inverse_form(matrix: Array, rows: Array) -> Array:
@@ -103,18 +149,15 @@ def _inverse_form(matrix: Array, rows: Array) -> Array:
 
 def with_own_invweights(d: Description) -> Description:
     """Mend the stored weights if they belong to other masses, as in a file that was edited."""
-    rest, tree = _at_rest(d), tree_of(d)
-    jacobian = np.stack([rest.linear, rest.angular], 1)  # [body, 2, 3, dof]
-    inertia = np.stack(np.broadcast_arrays(d.body_mass[:, None], d.body_inertia), 1)
-    rows = jacobian.reshape(-1, len(d.dof_jntid))
-    inverse = np.linalg.inv(rows.T * inertia.ravel() @ rows + np.diag(d.dof_armature))
-    body, dof = (jacobian @ inverse * jacobian).sum(3).mean(2), inverse.diagonal().copy()
-    triples = tree.free_dofs.reshape(-1, 3)
-    dof[triples] = dof[triples].mean(1, keepdims=True)
-    body[rest.is_simple, 0] = 1 / d.body_mass[rest.is_simple]
-    dof = np.where(rest.is_simple[rest.dof_body], body[rest.dof_body, 0], dof)
-
-    found = {"body_invweight0": body, "dof_invweight0": dof}
-    if all(np.allclose(getattr(d, name), x, 1e-9, 1e-15) for name, x in found.items()):
-        return d
-    return Description.of(dataclasses.asdict(d) | found)
+    rest, nv = _at_rest(d), len(d.dof_jntid)
+    of_bodies = np.stack([rest.linear, rest.angular], 1).reshape(-1, nv)
+    moments = np.c_[d.body_mass[:, None].repeat(3, 1), d.body_inertia].ravel()
+    inverse = np.linalg.inv(of_bodies.T * moments @ of_bodies + np.diag(d.dof_armature))
+    rows = np.concatenate([np.eye(nv), rest.tendon, of_bodies])
+    found = rest.weights(np, (rows @ inverse * rows).sum(1), d.body_mass)
+    mended = {
+        f"{name}_invweight0": x
+        for name, x, stored in zip(found._fields, found, _stored(d), strict=True)
+        if not np.allclose(stored, x, 1e-9, 1e-15)
+    }
+    return Description.of(dataclasses.asdict(d) | mended) if mended else d

@@ -1,129 +1,266 @@
-"""Reading MJCF with MuJoCo's own compiler, and refusing what is not simulated."""
+"""Reading MuJoCo's compiled model, and refusing what is not simulated."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jvec.physics._description import BOX, EULER, PLANE, RK4, SLIDE, Description
-from jvec.physics._validation import condim_of, refuse, unsupported, validate
+from jvec.physics._description import (
+    BOX,
+    CONNECT,
+    EULER,
+    FILTEREXACT,
+    HFIELD,
+    IMPLICITFAST,
+    ON_JOINT,
+    ON_TENDON,
+    RK4,
+    TENDONS,
+    WELD,
+    Description,
+)
+from jvec.physics._mjcf_pairs import pairs_that_can_touch
+from jvec.physics._tree import quaternion_products
+from jvec.physics._validation import check_size, refuse, unsupported, validate
 
 # Fields of a compiled model that must be all zero, and the features that would set them.
 _ABSENT = {
-    "neq": "equality constraints",
-    "npair": "explicit contact pairs",
     "nflex": "flexes",
-    "nmocap": "mocap bodies",
     "nplugin": "plugins",
     "nplastic": "plastic springs (springyield)",
-    "nsensor": "sensors",
-    "body_gravcomp": "gravity compensation (gravcomp)",
-    "jnt_actfrclimited": "a joint's actuatorfrcrange",
+    "ncap": "capstans",
     "jnt_stiffnesspoly": "polynomial stiffness",
     "dof_dampingpoly": "polynomial damping",
-    "dof_frictionloss": "joint frictionloss",
     "geom_adhesion": "geom adhesion",
     "geom_fluid": "the ellipsoid fluid model (fluidshape)",
     "geom_gap": "a geom's gap",
     "geom_surfacevel": "a geom's surfacevel",
-    "tendon_limited": "tendon limits",
-    "tendon_stiffness": "tendon stiffness",
-    "tendon_stiffnesspoly": "tendon stiffness",
-    "tendon_damping": "tendon damping",
-    "tendon_dampingpoly": "tendon damping",
-    "tendon_frictionloss": "tendon frictionloss",
+    "pair_adhesion": "a pair's adhesion",
+    "pair_gap": "a pair's gap",
+    "pair_solreffriction": "a pair's solreffriction",
+    "tendon_stiffnesspoly": "polynomial stiffness",
+    "tendon_dampingpoly": "polynomial damping",
     "tendon_armature": "tendon armature",
     "tendon_tensionref": "tendon tensionref",
-    "actuator_trntype": "actuators on anything but a joint",
-    "actuator_dyntype": "actuators with dynamics (dyntype)",
-    "actuator_gaintype": "actuators other than motors (gaintype)",
-    "actuator_biastype": "actuators other than motors, such as position and velocity servos",
-    "actuator_forcelimited": "an actuator's forcerange",
+    "tendon_actfrclimited": "a tendon's actuatorfrcrange",
     "actuator_armature": "actuator armature",
     "actuator_damping": "actuator damping",
     "actuator_dampingpoly": "actuator damping",
     "actuator_delay": "actuator delay",
+    "sensor_delay": "sensor delay",
+    "sensor_interval": "sensor intervals",
 }
-_DEFAULT_OPTIONS = "cone", "noslip_iterations", "disableactuator", "fricmix", "solmix"
+_DEFAULT_OPTIONS = "noslip_iterations", "disableactuator", "fricmix", "solmix"
 # Flags that say how MuJoCo works its answer out, and not what the answer is.
-_HARMLESS_FLAGS = "AUTORESET ENERGY FWDINV ISLAND MIDPHASE SENSOR WARMSTART"
+_HARMLESS_FLAGS = {"autoreset", "energy", "fwdinv", "island", "midphase", "warmstart"}
+# Flags that turn something off, and the fields that then become zero.
+_ZEROED = {
+    "gravity": "gravity",
+    "spring": "jnt_stiffness tendon_stiffness",
+    "damper": "dof_damping tendon_damping",
+    "frictionloss": "dof_frictionloss tendon_frictionloss",
+    "limit": "jnt_limited tendon_limited",
+    "clampctrl": "actuator_ctrllimited",
+    "actuation": "actuator_gainprm actuator_biasprm actuator_forcelimited jnt_actfrclimited",
+    "eulerdamp": "eulerdamp",
+    "refsafe": "refsafe",
+}
+_OTHER_FLAGS = {"constraint", "contact", "equality", "filterparent", "sensor"}
+
+Values = dict[str, Any]
 
 
-def read_mjcf(path: Path) -> Description:
+def read_mjcf(source: Any) -> Description:
+    """From a `Path`, MJCF in a string, an `MjSpec` or an `MjModel`."""
     try:
         import mujoco
     except ImportError as error:
         raise ImportError(
-            f'reading {path.name} needs MuJoCo: in a clone of jvec, pip install ".[mujoco]"'
+            'reading MJCF needs MuJoCo: in a clone of jvec, pip install ".[mujoco]"'
         ) from error
     if (version := mujoco.mj_version()) < 4_002_000:
         raise ImportError(f"reading MJCF needs MuJoCo 4.2 or later, but this is {version}")
-    m = mujoco.MjModel.from_xml_path(str(path))
+    m = _compile(mujoco, source)
     if not m.nv:
         raise ValueError("it has no joint")
-    pairs = [pair for pair in _candidate_pairs(m) if not _is_inert(mujoco, m, *pair)]
-    refuse(_unsupported(mujoco, m, pairs))
+    check_size("degrees of freedom", m.nv)
+    flags = _changed_flags(mujoco, m)
 
     names = [field.name for field in dataclasses.fields(Description)]
     values = {name: getattr(x, name) for name in names for x in (m, m.opt) if hasattr(x, name)}
-    coefficients = np.zeros((m.ntendon, m.njnt))
-    np.add.at(
-        coefficients, (np.repeat(np.arange(m.ntendon), m.tendon_num), m.wrap_objid), m.wrap_prm
-    )
-    values |= {"pairs": pairs, "tendon_coefficients": coefficients}
-    values["body_name"] = [m.body(body).name for body in range(m.nbody)]
-    # Any other shape collides with nothing here. It is drawn as the box around it.
-    values["geom_type"] = np.where((m.geom_type > BOX) | (m.geom_type == 1), BOX, m.geom_type)
+    values |= {
+        "is_elliptic": m.opt.cone == 1,
+        "eulerdamp": True,
+        "refsafe": True,
+        "max_contacts": 0,
+    }
+    for prefix in "body", "jnt", "geom", "site", "tendon", "actuator", "sensor", "key":
+        count = getattr(m, f"n{prefix}")
+        values[f"{prefix}_name"] = [getattr(m, prefix)(i).name for i in range(count)]
+    values["body_is_mocap"] = m.body_mocapid >= 0
+    values |= _tendons(mujoco, m) | _equalities(mujoco, m, "equality" in flags)
+    values |= _sensors(mujoco, m, "sensor" in flags) | _contacts(mujoco, m, flags)
+    refused = [*_unsupported(mujoco, m, flags)]
+    values |= _actuators(m)
+    for flag in flags & _ZEROED.keys():
+        values |= {name: np.zeros_like(values[name]) for name in _ZEROED[flag].split()}
+    if {"spring", "damper"} <= flags:  # MuJoCo then has no passive force at all
+        values |= {"body_gravcomp": 0 * m.body_gravcomp, "density": 0, "viscosity": 0}
+    if refused:
+        refuse([*refused, *_also_unsupported(values)])
     validate(description := Description.of(values))
     return description
 
 
-def _candidate_pairs(m: Any) -> Iterator[tuple[int, int]]:
-    """The pairs of geoms that pass MuJoCo's filters."""
-    welds = m.body_weldid[m.geom_bodyid]
-    parents = m.body_weldid[m.body_parentid[welds]]
-    for a, b in itertools.combinations(range(m.ngeom), 2):
-        matches = m.geom_contype[[a, b]] & m.geom_conaffinity[[b, a]]
-        is_family = welds[a] and welds[b] and (parents[a] == welds[b] or parents[b] == welds[a])
-        is_excluded = (m.geom_bodyid[a] << 16) + m.geom_bodyid[b] in m.exclude_signature
-        if matches.any() and welds[a] != welds[b] and not is_family and not is_excluded:
-            yield (a, b) if m.geom_type[a] <= m.geom_type[b] else (b, a)
+def _compile(mujoco: Any, source: Any) -> Any:
+    match source:
+        case Path():
+            return mujoco.MjModel.from_xml_path(str(source))
+        case str():
+            return mujoco.MjModel.from_xml_string(source.lstrip("\ufeff \t\r\n"))
+        case mujoco.MjSpec():
+            return source.copy().compile()
+        case mujoco.MjModel():
+            return source
+    raise TypeError(
+        f"load takes a path, MJCF in a string, an MjModel or an MjSpec; got {source!r:.200}"
+    )
 
 
-def _is_inert(mujoco: Any, m: Any, first: int, second: int) -> bool:
-    """Whether a geom only slides along a fixed, frictionless plane, which then cannot move it."""
-    if m.geom_type[first] != PLANE or condim_of(m, first, second) != 1:
-        return False
-    bodies = [m.geom_bodyid[second]]
-    while bodies[-1]:
-        bodies.append(m.body_parentid[bodies[-1]])
-    data, joints = mujoco.MjData(m), np.isin(m.jnt_bodyid, bodies)
-    mujoco.mj_kinematics(m, data)
-    rises = data.xaxis[joints] @ data.geom_xmat[first, 2::3]
-    return bool((m.jnt_type[joints] == SLIDE).all() and not rises.any())
+def _also_unsupported(values: Values) -> list[str]:
+    """So that one error names all. Some features leave the numbers in no form to tell."""
+    try:
+        return [*unsupported(Description.of(values))]
+    except (ValueError, IndexError):
+        return []
 
 
-def _unsupported(mujoco: Any, m: Any, pairs: list[tuple[int, int]]) -> Iterator[str]:
-    def word(member: Any) -> str:
-        return str(member.name.partition("_")[2].lower())
+def _word(member: Any) -> str:
+    return str(member.name.partition("_")[2].lower())
 
+
+def _changed_flags(mujoco: Any, m: Any) -> set[str]:
+    kinds = (mujoco.mjtDisableBit, m.opt.disableflags), (mujoco.mjtEnableBit, m.opt.enableflags)
+    flags = {_word(kind(1 << bit)) for kind, bits in kinds for bit in range(32) if bits >> bit & 1}
+    return flags | (
+        {"contact", "equality", "frictionloss", "limit"} if "constraint" in flags else set()
+    )
+
+
+def _contacts(mujoco: Any, m: Any, flags: set[str]) -> Values:
+    explicit = np.c_[m.pair_geom1, m.pair_geom2]
+    is_swapped = np.greater(*m.geom_type[explicit].T)[:, None]
+    values = {
+        "pair_geoms": np.where(is_swapped, explicit[:, ::-1], explicit),
+        "pairs": explicit[:0],
+    }
+    if "contact" in flags:
+        names = "dim", "friction", "margin", "solref", "solimp"
+        values |= {"pair_geoms": explicit[:0]} | {
+            f"pair_{x}": getattr(m, f"pair_{x}")[:0] for x in names
+        }
+    else:
+        values["pairs"] = pairs_that_can_touch(mujoco, m, "filterparent" not in flags)
+
+    # Any other shape that collides with nothing is drawn as the box around it.
+    collides = np.isin(np.arange(m.ngeom), np.append(values["pairs"], values["pair_geoms"]))
+    is_odd = (m.geom_type > BOX) | (m.geom_type == HFIELD)
+    values["geom_type"] = np.where(is_odd & ~collides, BOX, m.geom_type)
+    values["site_type"] = m.site_type.clip(max=BOX)
+    geoms = np.flatnonzero(values["geom_type"] == HFIELD)
+    fields = [m.hfield(i) for i in m.geom_dataid[geoms]]
+    return values | {
+        "hfield_geom": geoms,
+        "hfield_shape": [x.data.shape for x in fields],
+        "hfield_size": [x.size for x in fields],
+        "hfield_data": np.concatenate([[], *(x.data.ravel() for x in fields)]),
+    }
+
+
+def _tendons(mujoco: Any, m: Any) -> Values:
+    tendon = np.repeat(np.arange(m.ntendon), m.tendon_num)
+    coefficients = np.zeros((m.ntendon, m.njnt))
+    is_joint, is_site = (
+        m.wrap_type == int(x) for x in (mujoco.mjtWrap.mjWRAP_JOINT, mujoco.mjtWrap.mjWRAP_SITE)
+    )
+    np.add.at(coefficients, (tendon[is_joint], m.wrap_objid[is_joint]), m.wrap_prm[is_joint])
+    first = np.flatnonzero(is_site[:-1] & is_site[1:] & (tendon[:-1] == tendon[1:]))
+    segments = np.c_[tendon[first], m.wrap_objid[first], m.wrap_objid[first + 1]]
+    return {"tendon_coefficients": coefficients, "tendon_segments": segments}
+
+
+def _equalities(mujoco: Any, m: Any, is_off: bool) -> Values:
+    ids, data = np.c_[m.eq_obj1id, m.eq_obj2id], m.eq_data[:, :11].copy()
+    for index in np.flatnonzero(m.eq_objtype == int(mujoco.mjtObj.mjOBJ_SITE)):
+        sites = ids[index].copy()
+        ids[index], points = m.site_bodyid[sites], m.site_pos[sites]
+        first, second = m.site_quat[sites, None]
+        data[index, :6] = (points if m.eq_type[index] == CONNECT else points[::-1]).ravel()
+        if m.eq_type[index] == WELD:
+            data[index, 6:10] = quaternion_products(first, second * [1, -1, -1, -1])[0]
+    columns = {
+        "type": m.eq_type,
+        "objid": ids,
+        "data": data,
+        "solref": m.eq_solref,
+        "solimp": m.eq_solimp,
+    }
+    return {
+        f"eq_{name}": x[m.eq_active0.astype(bool) & (not is_off)] for name, x in columns.items()
+    }
+
+
+def _actuators(m: Any) -> Values:
+    gain_terms = np.arange(3) < np.where(m.actuator_gaintype, 3, 1)[:, None]
+    return {
+        "actuator_gainprm": np.where(gain_terms, m.actuator_gainprm[:, :3], 0),
+        "actuator_biasprm": np.where(m.actuator_biastype[:, None], m.actuator_biasprm[:, :3], 0),
+        "actuator_timeconst": m.actuator_dynprm[:, 0],
+        "key_act": np.c_[m.key_act, np.zeros(m.nkey)][:, m.actuator_actadr],
+    }
+
+
+def _sensors(mujoco: Any, m: Any, is_off: bool) -> Values:
+    kinds = [
+        [_word(mujoco.mjtObj(x)) if x else "" for x in pair]
+        for pair in np.c_[m.sensor_objtype, m.sensor_reftype].tolist()
+    ]
+    values = {
+        "sensor_name": [m.sensor(i).name for i in range(m.nsensor)],
+        "sensor_type": [_word(mujoco.mjtSensor(x)) for x in m.sensor_type.tolist()],
+        "sensor_objtype": kinds,
+        "sensor_objid": np.c_[m.sensor_objid, m.sensor_refid],
+        "sensor_dim": m.sensor_dim,
+        "sensor_cutoff": m.sensor_cutoff,
+        "sensor_intprm": m.sensor_intprm[:, :3],
+    }
+    return {name: x[: 0 if is_off else None] for name, x in values.items()}
+
+
+def _unsupported(mujoco: Any, m: Any, flags: set[str]) -> Iterator[str]:
+    """The refused features that a `Description` cannot hold."""
     yield from (feature for field, feature in _ABSENT.items() if np.any(getattr(m, field)))
     for option in _DEFAULT_OPTIONS:
         if getattr(m.opt, option) != getattr(mujoco.MjOption(), option):
-            yield "elliptic cones" if option == "cone" else f"the option {option}"
-    if m.opt.integrator not in (EULER, RK4):
-        yield f"the {word(mujoco.mjtIntegrator(m.opt.integrator))} integrator"
-    kinds = (mujoco.mjtDisableBit, m.opt.disableflags), (mujoco.mjtEnableBit, m.opt.enableflags)
-    for kind, flags in kinds:
-        for flag in (word(kind(1 << bit)) for bit in range(32) if flags >> bit & 1):
-            if flag.upper() not in _HARMLESS_FLAGS.split():
-                yield f"a change to the flag {flag}"
+            yield f"the option {option}"
+    if m.opt.integrator not in (EULER, RK4, IMPLICITFAST):
+        yield f"the {_word(mujoco.mjtIntegrator(m.opt.integrator))} integrator (try implicitfast)"
+    for flag in sorted(flags - _HARMLESS_FLAGS - _OTHER_FLAGS - _ZEROED.keys()):
+        yield f"a change to the flag {flag}"
+    if "actuation" in flags and (m.na or m.jnt_actgravcomp.any()):
+        yield "the flag actuation together with activations or actuatorgravcomp"
 
-    if (m.wrap_type != mujoco.mjtWrap.mjWRAP_JOINT.value).any():
-        yield "spatial tendons"
-    if (m.actuator_gainprm[:, 0] != 1).any():
-        yield "actuators other than motors (gainprm)"
-    yield from unsupported(m, pairs, m.actuator_trnid[m.actuator_trntype == 0, 0])
+    for field, kind, known, feature in (
+        ("actuator_trntype", mujoco.mjtTrn, (ON_JOINT, ON_TENDON), "actuators on a {}"),
+        ("actuator_dyntype", mujoco.mjtDyn, range(FILTEREXACT + 1), "the actuator dyntype {}"),
+        ("actuator_gaintype", mujoco.mjtGain, (0, 1), "the actuator gaintype {}"),
+        ("actuator_biastype", mujoco.mjtBias, (0, 1), "the actuator biastype {}"),
+        ("eq_type", mujoco.mjtEq, range(TENDONS + 1), "{} equalities"),
+        ("wrap_type", mujoco.mjtWrap, (1, 3), "tendons over a {}"),
+    ):
+        for value in np.setdiff1d(getattr(m, field), known).tolist():
+            yield feature.format(_word(kind(value)))
+    if not m.nu == m.nactuator == m.nout or (m.actuator_actnum > 1).any():
+        yield "actuators with several controls, outputs or activations"

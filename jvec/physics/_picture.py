@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from jvec.extend import as_count
-from jvec.physics._description import PLANE, Description
+from jvec.physics._description import HFIELD, Description
 from jvec.physics._kinematics import pose_of
 from jvec.physics._model import Model
 from jvec.physics._pipeline import as_vector
@@ -73,7 +73,8 @@ def render(
 
 @functools.partial(jax.jit, static_argnums=0)
 def _place(d: Description, qpos: jax.Array) -> tuple[jax.Array, ...]:
-    pose, tree = pose_of(d, qpos), tree_of(d)
+    mocap = d.body_pos[d.body_is_mocap], d.body_quat[d.body_is_mocap]
+    pose, tree = pose_of(d, qpos, *map(jax.numpy.asarray, mocap)), tree_of(d)
     mass = d.body_mass * tree.moves.any(1)
     centre = mass / mass.sum() @ pose.positions(tree.inertias)
     return pose.origin, centre, pose.positions(tree.geoms), pose.rotations(tree.geoms)
@@ -98,7 +99,7 @@ def _draw(
     rotations: np.ndarray,
     distance: float,
 ) -> None:
-    solids = np.flatnonzero((d.geom_type != PLANE) & (d.geom_rgba[:, 3] > 0)).tolist()
+    solids = np.flatnonzero((d.geom_type > HFIELD) & (d.geom_rgba[:, 3] > 0)).tolist()
     depths = np.full(colours.shape[:2], np.inf, np.float32)
 
     def corners(geom: int) -> np.ndarray:
@@ -109,7 +110,7 @@ def _draw(
         local = ((starts - positions[geom]) @ rotations[geom], directions @ rotations[geom])
         return intersect(d.geom_type[geom], d.geom_size[geom], *np.broadcast_arrays(*local))
 
-    for plane in np.flatnonzero(d.geom_type == PLANE):
+    for plane in np.flatnonzero(d.geom_type <= HFIELD):  # a height field is drawn level
         normal, rays = rotations[plane][:, 2], camera.rays
         with np.errstate(all="ignore"):
             reach = positions[plane] @ normal / (rays @ normal)

@@ -63,6 +63,18 @@ def pick(x: Any, index: np.ndarray) -> Array:
     return lax.gather(x, starts, numbers, (1, *x.shape[1:]), mode="promise_in_bounds")
 
 
+def look_up(table: Any, index: Any) -> Any:
+    """`table[index]` for a constant or traced index. A constant table of equal rows stays one."""
+    if isinstance(table, np.ndarray):
+        if isinstance(index, np.ndarray):
+            return table[index]
+        if (table == table[0]).all():
+            return np.broadcast_to(table[0], (*index.shape, *table.shape[1:]))
+    if isinstance(index, np.ndarray):
+        return pick(table, index.ravel()).reshape(*index.shape, *table.shape[1:])
+    return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
 def symmetric(matrix: Array) -> Array:
     """From the lower triangle, so that a kernel never computes the upper one."""
     return jnp.where(np.tri(matrix.shape[-1], dtype=bool), matrix, matrix.mT)
@@ -119,6 +131,17 @@ def rotation_of(quaternion: Array) -> Array:
     return jnp.eye(3) + 2 * (w[..., None] * skew + compose(skew, skew))
 
 
+@jax.jit
+def multiply_quaternions(a: Any, b: Any) -> Array:
+    (w, axis), (other_w, other) = jnp.split(a, [1], -1), jnp.split(b, [1], -1)
+    turned = w * other + other_w * axis + cross(axis, other)
+    return jnp.concatenate([w * other_w - dot(axis, other)[..., None], turned], -1)
+
+
+def conjugate(quaternion: Any) -> Any:
+    return quaternion * np.array([1, -1, -1, -1], np.float32)
+
+
 def turn(quaternion: Array, rotation_vector: Array) -> Array:
     """Turn a quaternion about an axis of its own frame."""
     square = dot(rotation_vector, rotation_vector)[..., None]
@@ -126,6 +149,28 @@ def turn(quaternion: Array, rotation_vector: Array) -> Array:
     angle = jnp.sqrt(jnp.where(is_small, 1, square))
     cos = jnp.where(is_small, 1, jnp.cos(angle / 2))
     step = rotation_vector * jnp.where(is_small, 0.5, jnp.sin(angle / 2) / angle)
+    return multiply_quaternions(unit_quaternion(quaternion), jnp.concatenate([cos, step], -1))
+
+
+def rotation_vector_of(quaternion: Array) -> Array:
+    """The axis times the angle, which is at most pi."""
     w, axis = jnp.split(unit_quaternion(quaternion), [1], -1)
-    turned = w * step + cos * axis + cross(axis, step)
-    return jnp.concatenate([w * cos - dot(axis, step)[..., None], turned], -1)
+    square = dot(axis, axis)[..., None]
+    is_small = square < 1e-16
+    sine = jnp.sqrt(jnp.where(is_small, 1, square))
+    return jnp.where(w < 0, -2, 2) * axis * jnp.where(is_small, 1, jnp.arctan2(sine, abs(w)) / sine)
+
+
+def is_least(x: Array) -> Array:
+    """True at the first minimum of a vector."""
+    return np.arange(len(x)) == x.argmin()
+
+
+def chosen(is_chosen: Array, tree: Any) -> Any:
+    """From each `[n, ...]` leaf, the one row that `is_chosen`."""
+
+    def choose(x: Any) -> Array:
+        mask = is_chosen.reshape(-1, *[1] * (x.ndim - 1))
+        return jnp.where(mask, x, 0).sum(0).astype(jnp.result_type(x))
+
+    return jax.tree.map(choose, tree)

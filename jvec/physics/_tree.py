@@ -1,7 +1,7 @@
 """Tables of the kinematic tree, worked out once in NumPy.
 
 Link 0 is the world. Link `j + 1` is the frame of joint `j`'s body after that joint, moved to its
-anchor. Bodies, geoms and sites are fixed to links.
+anchor. The mocap bodies are the last links. Bodies, geoms and sites are fixed to links.
 """
 
 import dataclasses
@@ -9,7 +9,17 @@ import functools
 
 import numpy as np
 
-from jvec.physics._description import FREE, HINGE, SLIDE, Description, Tables, rotation_matrices
+from jvec.physics._description import (
+    BALL,
+    FREE,
+    HINGE,
+    SLIDE,
+    Description,
+    Tables,
+    rotation_matrices,
+)
+
+_UNTURNED = np.eye(4)[:1]
 
 
 @dataclasses.dataclass
@@ -17,14 +27,34 @@ class Fixed(Tables):
     """Frames that are fixed to links."""
 
     link: np.ndarray  # [frame]
-    rotation: np.ndarray  # [frame, 3, 3]
+    quaternion: np.ndarray  # [frame, 4]
+    rotation: np.ndarray  # [frame, 3, 3]: the same
     position: np.ndarray  # [frame, 3]
 
-    def child(self, index: np.ndarray, rotation: np.ndarray, position: np.ndarray) -> "Fixed":
-        """Frames that are given relative to the frames `index` of these."""
-        parent = self.rotation[index]
-        position = self.position[index] + (parent @ position[..., None])[..., 0]
-        return Fixed(self.link[index], _snap(parent @ rotation), _snap(position))
+    @classmethod
+    def on(cls, link: int, position: np.ndarray) -> "Fixed":
+        return cls(np.array([link]), _UNTURNED, np.eye(3)[None], position[None])
+
+    @classmethod
+    def join(cls, frames: list["Fixed"]) -> "Fixed":
+        return cls(*map(np.concatenate, zip(*(vars(x).values() for x in frames), strict=True)))
+
+    def __getitem__(self, index: np.ndarray) -> "Fixed":
+        return Fixed(*(x[index] for x in vars(self).values()))
+
+    def child(self, quaternion: np.ndarray, position: np.ndarray) -> "Fixed":
+        """Frames that are given relative to these."""
+        position = self.position + (self.rotation @ position[..., None])[..., 0]
+        rotation = self.rotation @ rotation_matrices(quaternion)
+        quaternion = quaternion_products(self.quaternion, quaternion)
+        return Fixed(self.link, _snap(quaternion), _snap(rotation), _snap(position))
+
+
+def quaternion_products(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """`[n, 4]`, of unit length."""
+    w = a[:, :1] * b[:, :1] - (a[:, 1:] * b[:, 1:]).sum(1, keepdims=True)
+    product = np.c_[w, a[:, :1] * b[:, 1:] + b[:, :1] * a[:, 1:] + np.cross(a[:, 1:], b[:, 1:])]
+    return product / np.linalg.norm(product, axis=1, keepdims=True)
 
 
 def _snap(x: np.ndarray) -> np.ndarray:
@@ -34,76 +64,91 @@ def _snap(x: np.ndarray) -> np.ndarray:
 
 class Tree(Tables):
     def __init__(self, d: Description) -> None:
-        self.is_free, is_hinge, is_slide = (d.jnt_type == kind for kind in (FREE, HINGE, SLIDE))
+        kinds = (d.jnt_type == kind for kind in (FREE, BALL, HINGE, SLIDE))
+        self.is_free, self.is_ball, self.is_hinge, is_slide = kinds
         self.joints, self.bodies = _attach(d)  # the joints at rest, on their parent links
-        everybody = np.arange(len(d.body_name))
-        self.inertias = self.bodies.child(everybody, rotation_matrices(d.body_iquat), d.body_ipos)
-        self.geoms = self.bodies.child(d.geom_bodyid, rotation_matrices(d.geom_quat), d.geom_pos)
-        self.sites = self.bodies.child(d.site_bodyid, np.eye(3), d.site_pos)
+        self.inertias = self.bodies.child(d.body_iquat, d.body_ipos)
+        self.geoms = self.bodies[d.geom_bodyid].child(d.geom_quat, d.geom_pos)
+        self.sites = self.bodies[d.site_bodyid].child(d.site_quat, d.site_pos)
 
         # On its parent, a link's rotation is `constant + cos * cosine + sin * sine`.
-        axis, hinges = _snap(d.jnt_axis), is_hinge[:, None, None]
-        rest = self.joints.rotation * ~self.is_free[:, None, None]
+        self.has_quaternion = self.is_free | self.is_ball
+        axis, hinges = _snap(d.jnt_axis), self.is_hinge[:, None, None]
+        rest = self.joints.rotation * ~self.has_quaternion[:, None, None]
         self.cosine = _snap(rest @ (np.eye(3) - axis[:, None] * axis[..., None])) * hinges
         self.sine = _snap(rest @ np.cross(np.eye(3), axis[:, None])) * hinges
         self.constant = _snap(rest - self.cosine)
         self.slide = _snap((rest @ axis[..., None])[..., 0]) * is_slide[:, None]
         self.offset = self.joints.position * ~self.is_free[:, None]
-        self.free_qpos = d.jnt_qposadr[self.is_free, None] + np.arange(7)  # [free joint, 7]
-        self.free_dofs = d.jnt_dofadr[self.is_free, None] + np.arange(6)
 
-        lineage = np.eye(len(axis) + 1, dtype=bool)  # [link, link]: itself and its ancestors
+        # For each joint that has a quaternion: where that is in `qpos`, and its three dofs.
+        starts = np.c_[d.jnt_qposadr, d.jnt_dofadr] + 3 * self.is_free[:, None]
+        starts = starts[self.has_quaternion]
+        self.quaternions, self.spins = starts[:, :1] + np.arange(4), starts[:, 1:] + np.arange(3)
+        dofs, links = np.arange(len(d.dof_jntid)), d.dof_jntid + 1
+        self.plain_dofs = np.setdiff1d(dofs, self.spins)  # the others, and their coordinates
+        self.plain_qpos = np.setdiff1d(np.arange(len(d.qpos0)), self.quaternions)
+
+        # [link, link]: itself and its ancestors
+        lineage = np.eye(1 + len(axis) + d.body_is_mocap.sum(), dtype=bool)
         for joint, parent in enumerate(self.joints.link):
             lineage[joint + 1] |= lineage[parent]
-        depth = lineage.sum(1)[1:]
+        depth = lineage.sum(1)[1 : len(axis) + 1]
         self.levels = [np.flatnonzero(depth == level) for level in np.unique(depth)]  # of joints
 
         # These joints place the first moving body, up to the anchor of the first that turns it.
         turns = np.cumsum(~is_slide) - ~is_slide
         self.is_leading = (d.jnt_bodyid == d.jnt_bodyid[0]) & (turns == 0)
+        self.is_leading &= self.joints.link[0] == 0
 
-        dofs, links = np.arange(len(d.dof_jntid)), d.dof_jntid + 1
-        part, is_free = dofs - d.jnt_dofadr[d.dof_jntid], self.is_free[d.dof_jntid]
-        self.dof_turns = np.where(is_free, part >= 3, is_hinge[d.dof_jntid])
-        self.dof_link = np.where(is_free & (part < 3), 0, links)  # the frame of its axis
-        self.dof_axis = np.where(is_free[:, None], np.eye(3)[part % 3], axis[d.dof_jntid])
+        part, is_triple = dofs - d.jnt_dofadr[d.dof_jntid], self.has_quaternion[d.dof_jntid]
+        self.dof_turns = np.isin(dofs, self.spins) | self.is_hinge[d.dof_jntid]
+        self.dof_link = np.where(is_triple & ~self.dof_turns, 0, links)  # the frame of its axis
+        self.dof_axis = np.where(is_triple[:, None], np.eye(3)[part % 3], axis[d.dof_jntid])
         self.moves = lineage[self.bodies.link][:, links]  # [body, dof]
         self.ancestors = lineage[links][:, links] & (dofs <= dofs[:, None])  # [dof, dof]
-        # [dof, dof]: what moves its axis. A free joint's three turns act as one.
+        # [dof, dof]: what moves its axis. The three turns of a quaternion act as one.
         self.carriers = self.ancestors & (dofs < (dofs - part % 3)[:, None])
 
-        roots = everybody.copy()
-        for body, parent in enumerate(d.body_parentid):
-            roots[body] = roots[parent] if parent else body
-        self.same_tree = roots == roots[:, None]  # [body, body]
+        is_lone = self.is_free & (lineage[1 : len(axis) + 1, 1 : len(axis) + 1].sum(0) == 1)
+        self.lone_dofs = d.jnt_dofadr[is_lone, None] + np.arange(6)  # of trees with no other joint
+
+        # [tendon]: whether all that moves it lies on one path from a root
+        tendon, *sites = d.tendon_segments.T
+        spans = d.tendon_coefficients[:, d.dof_jntid] != 0
+        np.logical_or.at(spans, tendon, self.moves[d.site_bodyid[sites]].any(0))
+        self.is_on_a_chain = ~(spans @ ~(self.ancestors | self.ancestors.T) & spans).any(1)
+
+        self.subtrees = np.eye(len(d.body_name), dtype=bool)  # [body, body]: it and all below it
+        for body in range(len(d.body_name) - 1, 0, -1):
+            self.subtrees[d.body_parentid[body]] |= self.subtrees[body]
+        self.roots = np.append(0, self.subtrees[1:, 1:].argmax(0) + 1)  # of each body's tree
 
         # The links in the pose `qpos0`, in the world's frame.
-        rotation, position = [np.eye(3)], [np.zeros(3)]
+        world, mocap = Fixed.on(0, np.zeros(3)), np.flatnonzero(d.body_is_mocap)
+        placed = world[0 * mocap].child(d.body_quat[mocap], d.body_pos[mocap])
+        frames = [world] * (1 + len(axis)) + [placed[np.array([i])] for i in range(len(mocap))]
         for joint, parent in enumerate(self.joints.link):
-            position.append(position[parent] + rotation[parent] @ self.joints.position[joint])
-            rotation.append(rotation[parent] @ self.joints.rotation[joint])
-        self.rest = Fixed(np.zeros(len(rotation), int), np.array(rotation), np.array(position))
+            own = self.joints[np.array([joint])]
+            frames[joint + 1] = frames[parent].child(own.quaternion, own.position)
+        self.rest = Fixed.join(frames)
         self.rest_axis = np.einsum("dij,dj->di", self.rest.rotation[self.dof_link], self.dof_axis)
 
     def at_rest(self, frames: Fixed) -> Fixed:
-        return self.rest.child(frames.link, frames.rotation, frames.position)
+        return self.rest[frames.link].child(frames.quaternion, frames.position)
 
 
 def _attach(d: Description) -> tuple[Fixed, Fixed]:
-    joints, bodies = [], [Fixed(np.zeros(1, int), np.eye(3)[None], np.zeros((1, 3)))]
-    only, rotations = np.zeros(1, int), rotation_matrices(d.body_quat)
+    joints, bodies = [], [Fixed.on(0, np.zeros(3))]
+    mocap_links = len(d.jnt_type) + np.cumsum(d.body_is_mocap)
     for body in range(1, len(d.body_name)):
-        frame = bodies[d.body_parentid[body]].child(only, rotations[body], d.body_pos[body])
-        for joint in np.flatnonzero(d.jnt_bodyid == body):
-            anchor = d.jnt_pos[joint] * (d.jnt_type[joint] == HINGE)
-            joints.append(frame.child(only, np.eye(3), anchor))
-            frame = Fixed(np.array([joint + 1]), np.eye(3)[None], -anchor[None])
-        bodies.append(frame)
-    return _concatenate(joints), _concatenate(bodies)
-
-
-def _concatenate(frames: list[Fixed]) -> Fixed:
-    return Fixed(*map(np.concatenate, zip(*map(dataclasses.astuple, frames), strict=True)))
+        frame = bodies[d.body_parentid[body]].child(d.body_quat[body, None], d.body_pos[body])
+        for joint in np.flatnonzero(d.jnt_bodyid == body).tolist():
+            anchor = d.jnt_pos[joint] * (d.jnt_type[joint] in (HINGE, BALL))
+            joints.append(frame.child(_UNTURNED, anchor))
+            frame = Fixed.on(joint + 1, -anchor)
+        bodies.append(Fixed.on(mocap_links[body], np.zeros(3)) if d.body_is_mocap[body] else frame)
+    return Fixed.join(joints), Fixed.join(bodies)
 
 
 tree_of = functools.lru_cache(64)(Tree)

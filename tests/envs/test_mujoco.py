@@ -274,10 +274,10 @@ def test_starts_spaces_and_options_are_gymnasiums(id):
 def test_the_shipped_model_is_gymnasiums(id):
     shipped = jvec.make(id).model.description.as_lists()
     compiled = jvec.physics.load(gymnasium.make(id).unwrapped.fullpath).description.as_lists()
-    assert shipped.pop("body_name") == compiled.pop("body_name")
     for name, value in compiled.items():
         message = f"{name}: run tools/write_mujoco_models.py"
-        np.testing.assert_allclose(shipped[name], value, 1e-12, 1e-12, err_msg=message)
+        if shipped[name] != value:
+            np.testing.assert_allclose(shipped[name], value, 1e-12, 1e-12, err_msg=message)
 
 
 @pytest.mark.parametrize("id", [id for id in IDS if id in WITH_FLOOR or "Humanoid" in id])

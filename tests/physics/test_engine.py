@@ -1,4 +1,4 @@
-"""The engine against MuJoCo, on random robots that use every feature."""
+"""The engine against MuJoCo,: round robots, other masses, gradients and precision."""
 
 import jax
 import jax.numpy as jnp
@@ -10,76 +10,16 @@ from jvec import physics
 
 from mujoco_reference import (
     accelerations,
+    assert_equals_mujoco,
     has_limit,
     in_mujoco,
     load,
     scale_masses,
     touching_bodies,
 )
+from random_robots import walkers
 
 pytestmark = pytest.mark.usefixtures("x64")
-
-
-def random_robot(seed):
-    """Two trees, on a tilted floor beside a fixed rail."""
-    rng, joints = np.random.default_rng(seed), []
-
-    def numbers(count, low=-1.0, high=1.0):
-        return " ".join(map(str, rng.uniform(low, high, count)))
-
-    def softness(suffix=""):
-        solref = rng.choice(["0.02 1", "0.001 0.7", "0.05 1.3", "-900 -40"])
-        solimp = rng.choice(
-            ["0.9 0.95 0.001", "0 0.8 0.05 0.3 3", "0.5 0.9 0.1 0.6 1", "0.6 0.9 0"]
-        )
-        return f'solref{suffix}="{solref}" solimp{suffix}="{solimp}" margin="{numbers(1, 0, 0.02)}"'
-
-    def surface():
-        return (
-            f'condim="{rng.choice([1, 3])}" priority="{rng.choice([0, 0, 1])}" '
-            f'friction="{numbers(1, 0.3, 1.5)}" {softness()}'
-        )
-
-    def geom():
-        shape = rng.choice(["sphere", "capsule"])
-        place = f'pos="{numbers(3, -0.1, 0.1)}" quat="{numbers(4)}"'
-        return f'<geom type="{shape}" size="{numbers(2, 0.06, 0.16)}" {place} {surface()}/>'
-
-    def joint():
-        joints.append(f"joint{len(joints)}")
-        return (
-            f'<joint name="{joints[-1]}" type="{rng.choice(["hinge", "hinge", "slide"])}" '
-            f'axis="{numbers(3)}" pos="{numbers(3, -0.1, 0.1)}" ref="{numbers(1, -0.1, 0.1)}" '
-            f'springref="{numbers(1)}" stiffness="{numbers(1, 0, 5)}" damping="{numbers(1, 0, 2)}" '
-            f'armature="{numbers(1, 0, 0.1)}" limited="{rng.choice(["true", "false"])}" '
-            f'range="-0.2 0.25" {softness("limit")}/>'
-        )
-
-    def body(inside, joint_count):
-        own = "".join(joint() for _ in range(joint_count)) if joint_count >= 0 else "<freejoint/>"
-        place = f'pos="{numbers(3, -0.2, 0.2)}" quat="{numbers(4)}"'
-        return f'<body {place}>{own}{geom()}<site pos="{numbers(3)}"/>{inside}</body>'
-
-    first = body(
-        body(body("", 1), 0) + body("", 2), rng.choice([-1, 3]) if seed > 1 else 4 * seed - 1
-    )
-    second = body("", -1) if seed % 2 else body(body("", 1), 0)
-    motors = "".join(
-        f'<motor joint="{name}" gear="{numbers(1, 1, 9)}" {bounds}/>'
-        for name, bounds in zip(joints, ['ctrlrange="-0.5 0.7"', ""], strict=False)
-    )
-    return f"""<mujoco><compiler angle="radian"/>
-    <option integrator="{["RK4", "Euler"][seed % 2]}" timestep="0.004" gravity="{numbers(2)} -9"
-        density="{numbers(1, 0, 90)}" viscosity="{numbers(1, 0, 1)}" wind="{numbers(3)}"
-        impratio="{numbers(1, 0.5, 3)}"/>
-    <worldbody>
-        <geom type="plane" size="5 5 1" pos="0 0 -0.2" zaxis="{numbers(2, -0.3, 0.3)} 1"
-            {surface()}/>
-        {geom()}{first}{second}
-    </worldbody>
-    <tendon><fixed><joint joint="joint0" coef="2"/><joint joint="joint1" coef="-1"/></fixed>
-    </tendon>
-    <actuator>{motors}</actuator></mujoco>"""
 
 
 def random_states(model, count):
@@ -88,16 +28,10 @@ def random_states(model, count):
     return qpos, rng.normal(size=(count, model.nv)), rng.normal(size=(count, model.nu))
 
 
-def assert_equals_mujoco(got, expected):
-    for name, ours in got._asdict().items():
-        theirs = np.reshape([getattr(data, name) for data in expected], ours.shape)
-        np.testing.assert_allclose(ours, theirs, 1e-8, 1e-6, err_msg=name)
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_random_robots_step_as_in_mujoco(seed, tmp_path):
     """As written, with other numbers, and with those saved."""
-    model, reference = load(random_robot(seed), tmp_path)
+    model, reference = load(walkers(seed))
     states = random_states(model, 64)
     step = jax.jit(jax.vmap(lambda *x: physics.step(*x, 2), (None, 0, 0, 0)))
     expected = [in_mujoco(reference, *state, 2) for state in zip(*states, strict=True)]
@@ -138,8 +72,8 @@ def test_other_masses_and_solrefs_of_mixed_signs_act_as_in_a_recompiled_model(
 ):
     """MuJoCo weighs a "simple" body on a slide by a rule of its own."""
     monkeypatch.chdir(tmp_path)  # MuJoCo writes a log of its warnings
-    model, _ = load(ODD_BODIES.format(SLIDE, 1000), tmp_path)
-    heavy, reference = load(ODD_BODIES.format(SLIDE, 1500), tmp_path)
+    model, _ = load(ODD_BODIES.format(SLIDE, 1000))
+    heavy, reference = load(ODD_BODIES.format(SLIDE, 1500))
     assert reference.body_simple.tolist() == [1, 2, 0, 0]
     model = model.replace(body_mass=heavy.body_mass, body_inertia=heavy.body_inertia)
     got = accelerations(model, model.qpos0, -np.ones(3))
@@ -156,9 +90,9 @@ PILE = """<mujoco><option timestep="0.005"/><worldbody>
 
 
 @pytest.mark.slow
-def test_gradients_through_contacts_equal_finite_differences(tmp_path):
+def test_gradients_through_contacts_equal_finite_differences():
     """With friction on the floor, two moving bodies, a cylinder's rim and a joint limit."""
-    model, reference = load(PILE, tmp_path)
+    model, reference = load(PILE)
     qpos = model.qpos0 - 0.001 * np.eye(8)[7]
     data = in_mujoco(reference, qpos, 0, 0, 0)
     assert {*map(tuple, np.sort(touching_bodies(data)))} == {(0, 1), (1, 2), (0, 2)}
@@ -197,12 +131,12 @@ def test_the_gradient_of_a_rollout_on_the_ground():
 
 
 @pytest.mark.parametrize("shape", ["sphere", "capsule"])
-def test_a_cylinder_pushes_as_in_mujoco_at_any_depth(shape, tmp_path):
+def test_a_cylinder_pushes_as_in_mujoco_at_any_depth(shape):
     text = f"""<mujoco><worldbody>
         <geom type="cylinder" size="0.3 0.2" condim="1"/>
         <body><freejoint/><geom type="{shape}" size="0.1 0.25" condim="1"/></body>
         </worldbody></mujoco>"""
-    model, reference = load(text, tmp_path)
+    model, reference = load(text)
     states = random_states(model, 300)
     states[0][:, :3] *= 1.3
     states[0][:, 3:] = np.random.default_rng(1).normal(size=(300, 4))
@@ -214,20 +148,20 @@ def test_a_cylinder_pushes_as_in_mujoco_at_any_depth(shape, tmp_path):
     np.testing.assert_allclose(got[:, 5], 0, atol=1e-6)
 
 
-def test_a_capsule_that_stands_square_on_a_slope(tmp_path):
+def test_a_capsule_that_stands_square_on_a_slope():
     slope = 'zaxis="0.3 0.4 1"'
     text = f"""<mujoco><worldbody><geom type="plane" size="1 1 1" pos="0 0 -0.2" {slope}/>
         <body><freejoint/><geom type="capsule" size="0.1 0.1" {slope}/></body>
         </worldbody></mujoco>"""
-    model, reference = load(text, tmp_path)
+    model, reference = load(text)
     expected = in_mujoco(reference, model.qpos0, np.arange(6), [], 0).qacc
     with jax.enable_x64(False):
         got = accelerations(model, model.qpos0, np.arange(6))
     np.testing.assert_allclose(got, expected, 1e-4, 1e-2)
 
 
-def test_inside_a_users_shard_map(tmp_path):
-    model, _ = load(PILE, tmp_path)
+def test_inside_a_users_shard_map():
+    model, _ = load(PILE)
     mesh, split = jax.make_mesh((2,), ("x",)), jax.P("x")
 
     def step(ctrl):
@@ -240,12 +174,12 @@ def test_inside_a_users_shard_map(tmp_path):
     )
 
 
-def test_float32_is_as_precise_far_from_the_origin(tmp_path):
+def test_float32_is_as_precise_far_from_the_origin():
     ball = (
         '<body pos="0 0 0.09"><freejoint/><geom size="0.1"/><geom size="0.1" pos="0.3 0 0"/></body>'
     )
     text = f'<mujoco><worldbody><geom type="plane" size="1 1 1"/>{ball}</worldbody></mujoco>'
-    model, _ = load(text, tmp_path)
+    model, _ = load(text)
     with jax.enable_x64(False):
         step = jax.jit(lambda qpos: physics.step(model, qpos, np.ones(6), substeps=5).qvel)
         near, far = (step(model.qpos0 + x * np.eye(7)[0]) for x in (0, 1e4))

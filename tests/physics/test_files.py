@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import gymnasium
+import mujoco
 import numpy as np
 import pytest
 
@@ -12,6 +13,7 @@ import jvec
 from jvec import physics
 
 from mujoco_reference import scale_masses
+from random_robots import heap, mechanism
 
 ARM = """<mujoco>{top}<worldbody>{world}
     <body name="upper" {body}><joint name="a" {joint}/><geom name="g" size="0.1" {geom}/>
@@ -41,39 +43,44 @@ def load(tmp_path):
     return load
 
 
+def sensor(element, world=""):
+    return arm(f"<sensor>{element}</sensor>", world)
+
+
+def hills(geom, rows=3):
+    asset = f'<asset><hfield name="f" nrow="{rows}" ncol="3" size="1 1 0.1 0.1"/></asset>'
+    return arm(asset, '<geom type="hfield" hfield="f"/>', geom=geom)
+
+
+MESH = '<asset><mesh name="m" vertex="0 0 0 1 0 0 0 1 0 0 0 1"/></asset>'
+PULLEY = '<geom name="p" size="0.1" pos="0 0 0.5" contype="0" conaffinity="0"/>'
 REFUSED = {
-    "ball joints": arm(joint='type="ball"'),
-    "frictionloss": arm(joint='frictionloss="1"'),
-    "actuatorfrcrange": arm(joint='actuatorfrcrange="-1 1"'),
     "polynomial stiffness": arm(joint='stiffness="1 2"'),
     "polynomial damping": arm(joint='damping="1 2"'),
     "both ends of its range": arm(joint='range="0 1" margin="1"'),
-    "a spring on a free joint": arm(joint='type="free" stiffness="1"'),
-    "gravcomp": arm(body='gravcomp="1"'),
-    "mocap": arm(world='<body mocap="true"/>'),
     "gap": arm(geom='gap="0.1"'),
     "adhesion": arm(geom='adhesion="1"'),
     "fluidshape": arm(geom='fluidshape="ellipsoid"'),
-    "plane and box": arm(world=FLOOR).replace('"g" size="0.1"', '"g" type="box" size="1 1 1"'),
-    "plane and cylinder": arm(world=FLOOR, geom='type="cylinder" fromto="0 0 0 1 0 0"'),
-    "condim 6": arm(world=FLOOR, geom='condim="6"'),
-    "elliptic": arm('<option cone="elliptic"/>'),
-    "implicitfast": arm('<option integrator="implicitfast"/>'),
+    "sphere and ellipsoid": arm(world='<geom type="ellipsoid" size="1 2 3"/>'),
+    'meshes that collide .give them contype="0"': arm(MESH, '<geom type="mesh" mesh="m"/>'),
+    "hfield and capsule": hills('type="capsule" fromto="0 0 0 1 0 0"'),
+    "margin against a height field": hills('margin="0.1"'),
+    "wider than 3 cells": hills("", 99),
+    "implicit integrator": arm('<option integrator="implicit"/>'),
+    "fluid together with implicitfast": arm('<option integrator="implicitfast" density="1"/>'),
     "noslip": arm('<option noslip_iterations="2"/>'),
     "fricmix": arm('<option fricmix="min"/>'),
-    "flag gravity": arm('<option><flag gravity="disable"/></option>'),
     "flag override": arm('<option><flag override="enable"/></option>'),
-    "equality": arm('<equality><joint joint1="a" joint2="b"/></equality>'),
-    "contact pairs": arm('<contact><pair geom1="g" geom2="h"/></contact>'),
-    "sensors": arm('<sensor><jointpos joint="a"/></sensor>'),
-    "servos": actuator('<position joint="a"/>'),
-    "gainprm": actuator('<general joint="a" gainprm="2"/>'),
-    "dyntype": actuator('<general joint="a" dyntype="filter"/>'),
-    "forcerange": actuator('<motor joint="a" forcerange="-1 1"/>'),
-    "anything but a joint": actuator('<motor site="s"/>'),
-    "tendon limits": tendon('range="0 1"'),
-    "tendon stiffness": tendon('stiffness="1"'),
-    "spatial": arm('<tendon><spatial><site site="s"/><site site="t"/></spatial></tendon>'),
+    "rangefinder sensors": sensor('<rangefinder site="s"/>'),
+    "in no order": sensor('<contact data="force"/>', FLOOR),
+    "dyntype muscle": actuator('<muscle joint="a" lengthrange="0 1"/>'),
+    "actuators on a site": actuator('<motor site="s"/>'),
+    "free or ball joint": arm('<actuator><motor joint="a"/></actuator>', joint='type="ball"'),
+    "tendon armature": tendon('armature="1"'),
+    "tendons over a sphere": arm(
+        '<tendon><spatial><site site="s"/><geom geom="p"/><site site="t"/></spatial></tendon>',
+        PULLEY,
+    ),
 }
 
 
@@ -84,8 +91,8 @@ def test_a_feature_is_refused_by_name(feature, load):
 
 
 def test_all_features_are_named_at_once(load):
-    with pytest.raises(ValueError, match=r"frictionloss; elliptic cones$"):
-        load(arm('<option cone="elliptic"/>', joint='frictionloss="1"'))
+    with pytest.raises(ValueError, match=r"gap; a joint whose margin .* range$"):
+        load(arm(geom='gap="0.1"', joint='range="0 1" margin="1"'))
 
 
 def test_filters_choose_the_pairs(load):
@@ -105,6 +112,55 @@ def test_a_file_as_windows_saves_it(load):
     assert saved.description == load(arm()).description
 
 
+def test_a_string_a_spec_and_a_compiled_model_load_like_the_file(load):
+    text = mechanism(0)
+    sources = f"\n {text}", mujoco.MjSpec.from_string(text), mujoco.MjModel.from_xml_string(text)
+    assert {physics.load(source).description for source in sources} == {load(text).description}
+    with pytest.raises(TypeError, match="a path, MJCF in a string, an MjModel or an MjSpec; got 3"):
+        physics.load(3)
+
+
+def test_names_ranges_and_keyframes():
+    keys = '<keyframe><key name="bent" qpos="1 2" ctrl="3 4" act="5"/></keyframe>'
+    motors = '<motor joint="a"/><general name="slow" joint="b" dyntype="filter"/>'
+    sensors = '<gyro site="s"/><framequat name="turn" objtype="site" objname="t"/>'
+    top = f"{keys}<actuator>{motors}</actuator><sensor>{sensors}</sensor>"
+    model = physics.load(arm(top, joint='range="-90 0"'))
+    ids = model.joint_id("b"), model.geom_id("h"), model.site_id("t"), model.actuator_id("slow")
+    assert ids == (1, 1, 1, 1)
+    assert model.sensor_slice("turn") == slice(3, 7)
+    assert model.jnt_range.tolist() == [[-np.pi / 2, 0], [-np.inf, np.inf]]
+    assert [x.tolist() for x in model.keyframe("bent")] == [[1, 2], [0, 0], [3, 4], [5]]
+    with pytest.raises(ValueError, match=r"no keyframe 'home'; there are \['bent'\]"):
+        model.keyframe("home")
+    with pytest.raises(ValueError, match=r"pass act=: zeros\(1\)"):
+        physics.step(model, [0, 0], [0, 0])
+
+
+@pytest.mark.parametrize("text", [mechanism(0), heap(0, "elliptic"), hills("")], ids=range(3))
+def test_every_feature_survives_saving(text, tmp_path):
+    physics.save(model := physics.load(text, max_contacts=7), tmp_path / "a.json")
+    assert physics.load(tmp_path / "a.json").description == model.description
+
+
+def test_a_file_in_format_1_keeps_its_numbers_and_its_fingerprint():
+    """Runs have recorded that fingerprint."""
+    path = Path(__file__).parent / "fixtures" / "hopper_format_1.json"
+    d, stored = physics.load(path).description, json.loads(path.read_text())
+    assert stored.pop("format") == 1
+    assert {name: getattr(d, name).tolist() for name in stored} == stored
+    assert d.fingerprint == physics.load(HOPPER).description.fingerprint == "e8c3abf23faf967f"
+
+
+def test_a_model_past_a_limit_is_refused():
+    link = '<body pos="0 0 0.1"><joint axis="0 1 0"/><geom size="0.01"/>'
+    with pytest.raises(ValueError, match="more than 200 degrees of freedom, which is the limit"):
+        physics.load(arm(world=link * 400 + "</body>" * 400))
+    swarm = "<body><freejoint/>" + '<geom size="0.1"/>' * 150 + "</body>"
+    with pytest.raises(ValueError, match="more than 20,000 pairs of geoms"):
+        physics.load(arm(world=swarm * 2))
+
+
 def test_saving_changes_nothing(load, tmp_path):
     model = jvec.make("Humanoid-v5").model
     physics.save(model, tmp_path / "a.json")
@@ -114,7 +170,7 @@ def test_saving_changes_nothing(load, tmp_path):
     values = json.loads(text)
     damaged = {
         "Expecting|Unterminated": text[:900],
-        "not in format 1": json.dumps(values | {"format": 2}),
+        "not in format 1 or 2": json.dumps(values | {"format": 3}),
         "has no qpos0": json.dumps({k: v for k, v in values.items() if k != "qpos0"}),
         r"body_mass should have the shape \(14,\)": json.dumps(values | {"body_mass": [1]}),
     }
@@ -139,20 +195,20 @@ def edited(name, index, value):
 @pytest.mark.parametrize(
     ("name", "index", "value", "message"),
     [
-        ("jnt_type", 3, 1, "does not simulate ball joints"),
-        ("geom_type", 4, 6, "does not simulate contacts of plane and box"),
-        ("geom_condim", 0, 6, "does not simulate torsional or rolling friction"),
+        ("jnt_type", 3, 1, "does not simulate an actuator on a free or ball joint"),
+        ("geom_type", 4, 4, "does not simulate contacts of capsule and ellipsoid"),
         ("jnt_margin", 5, 1.0, "does not simulate a joint whose margin"),
-        ("dof_frictionloss", None, [1] * 6, "does not simulate the field 'dof_frictionloss'"),
-        ("integrator", None, 3, r"integrator must be one of \(0, 1\)"),
+        ("geom_gap", None, [1] * 5, "does not simulate the field 'geom_gap'"),
+        ("dof_frictionloss", 2, -1, r"dof_frictionloss\[2\] must not be negative"),
+        ("integrator", None, 2, r"integrator must be one of \(0, 1, 3\)"),
         ("geom_condim", 1, 2, r"geom_condim\[1\] must be one of"),
-        ("geom_type", 1, 7, r"geom_type\[1\] must be one of"),
+        ("geom_type", 1, 7, "does not simulate meshes that collide"),
         ("pairs", 2, [0, 5], r"pairs\[2\] must be from 0 to 4"),
         ("pairs", 2, [1, 0], r"pairs\[2\] must have the lower"),
         ("pairs", 2, [1, 1], r"pairs\[2\] must have a joint between"),
         ("pairs", 2, [3, 1], "pairs must all differ"),
         ("geom_bodyid", 1, -1, r"geom_bodyid\[1\] must be from 0 to 4"),
-        ("actuator_trnid", 0, [6, -1], r"actuator_trnid\[0\] must be from 0 to 5"),
+        ("actuator_trnid", 0, [6, -1], r"actuator_trnid\[0\] must be an index"),
         ("body_parentid", 2, 3, r"body_parentid\[2\] must be an earlier body"),
         ("jnt_bodyid", 0, 2, r"jnt_bodyid\[1\] must not fall"),
         ("jnt_type", 0, 0, r"jnt_type\[0\] must be free only"),
