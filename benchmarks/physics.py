@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 from statistics import median
 from typing import Any, Literal
 
@@ -24,6 +25,10 @@ RACES: dict[str, list[Entry]] = {
         ("Gymnasium", "with_gymnasium", "mujoco", 16, {"mode": "sync"}),
         ("Gymnasium", "with_gymnasium", "mujoco", 16, {"mode": "async"}),
     ],
+    "robots": [
+        ("jvec", "with_jvec", None, 1024, {"backend": "kernel"}),
+        ("MuJoCo", "with_mujoco", None, 64, {}),
+    ],
     "xla": [
         ("jvec on XLA", "with_jvec", None, 32, {"backend": "xla"}),
         ("MJX", "with_mjx", "mujoco", 32, {}),
@@ -43,13 +48,17 @@ print(imported - started, time.perf_counter() - imported)
 
 
 def main(
-    table: Literal["kernel", "xla", "start"], /, ids: tuple[str, ...] = IDS, rounds: int = 7
+    table: Literal["kernel", "robots", "xla", "start"],
+    /,
+    ids: tuple[str, ...] = IDS,
+    rounds: int = 7,
 ) -> None:
     """Measure one table.
 
     Args:
-        table: The kernel beside simulators in C; XLA beside those in JAX; or a process's start.
-        ids: The tasks.
+        table: The kernel beside simulators in C, or beside MuJoCo alone; XLA beside those in JAX;
+            or a process's start.
+        ids: The tasks. For `robots` they may be MJCF files.
         rounds: Timed turns for each contender.
     """
     if table == "start":
@@ -73,7 +82,7 @@ def main(
             cells.append(
                 f"{1 / median(theirs):,.0f}{ratio}" + f", {seconds:.1f} s" * (seconds > 0.1)
             )
-        print_row(id, *cells)
+        print_row(Path(id).name, *cells)
 
 
 def time_starts(ids: tuple[str, ...], rounds: int) -> None:

@@ -1,4 +1,8 @@
-"""The MuJoCo tasks. Each run plays random actions from fresh starts, and no fall ends it."""
+"""MuJoCo tasks and robots. Each run plays random actions from fresh starts, and no fall ends it.
+
+An `id` is Gymnasium's. For jvec and MuJoCo it may also be an MJCF file, whose robot starts in its
+first keyframe, with controls up to `_REACH` from that keyframe's.
+"""
 
 import os
 from typing import Any
@@ -9,6 +13,7 @@ from contenders import Work
 from contenders.on_host import vector_work
 
 _CAN_FALL = ("Ant-v5", "Hopper-v5", "Humanoid-v5", "Walker2d-v5")
+_REACH, _SUBSTEPS = 0.3, 5
 
 
 def _options(id: str) -> dict[str, Any]:
@@ -31,6 +36,38 @@ def _starts(id: str, worlds: int) -> tuple[Any, np.ndarray]:
     return task, np.array([task.reset(seed=i) and task.state_vector() for i in range(worlds)])
 
 
+def _home(path: str) -> tuple[Any, Any]:
+    """MuJoCo's model and data."""
+    import mujoco
+
+    model = mujoco.MjModel.from_xml_path(path)
+    mujoco.mj_resetDataKeyframe(model, data := mujoco.MjData(model), 0)
+    return model, data
+
+
+def _robot(path: str) -> Any:
+    import jax.numpy as jnp
+
+    import jvec
+
+    model, (_, home) = jvec.physics.load(path), _home(path)
+
+    class Robot(jvec.Env):
+        action_space = jvec.Box(home.ctrl - _REACH, home.ctrl + _REACH)
+
+        def reset(self, key: Any) -> Any:
+            return jnp.array(home.qpos), jnp.array(home.qvel)
+
+        def observe(self, world: Any) -> Any:
+            return jnp.concatenate(world)
+
+        def step(self, key: Any, world: Any, action: Any) -> Any:
+            data = jvec.physics.step(model, world[0], world[1], action, _SUBSTEPS)
+            return (data.qpos, data.qvel), 0.0, data.diverged
+
+    return Robot()
+
+
 def with_jvec(id: str, worlds: int, length: int, backend: Any) -> Work:
     import jax
 
@@ -43,7 +80,7 @@ def with_jvec(id: str, worlds: int, length: int, backend: Any) -> Work:
         policy = jvec.random_policy(env)
         return state, jvec.rollout(env, policy, state, length, record=keep, backend=backend)[1]
 
-    env = jvec.make(id, **_options(id))
+    env = _robot(id) if id.endswith(".xml") else jvec.make(id, **_options(id))
     state = jvec.reset(env, 0, worlds)
     jax.clear_caches()  # `reset` has traced the step, and compiling should count that
     return compiled_work(run, env, state)
@@ -54,15 +91,20 @@ def with_mujoco(id: str, worlds: int, length: int) -> Work:
     import mujoco
     from mujoco import rollout
 
-    (task, starts), threads = _starts(id, worlds), len(os.sched_getaffinity(0))
-    pool, model = rollout.Rollout(nthread=threads), task.model
+    if id.endswith(".xml"):
+        model, home = _home(id)
+        starts, substeps = np.tile(np.r_[home.qpos, home.qvel], (worlds, 1)), _SUBSTEPS
+        low, high = home.ctrl - _REACH, home.ctrl + _REACH
+    else:
+        task, starts = _starts(id, worlds)
+        model, substeps, (low, high) = task.model, task.frame_skip, task.model.actuator_ctrlrange.T
+    pool = rollout.Rollout(nthread=(threads := len(os.sched_getaffinity(0))))
     data = [mujoco.MjData(model) for _ in range(threads)]
     starts, generator = np.c_[np.zeros(worlds), starts], np.random.default_rng(0)
 
     def run() -> list[np.ndarray]:
-        low, high = model.actuator_ctrlrange.T
         actions = generator.uniform(low, high, (worlds, length, model.nu))
-        return [pool.rollout(model, data, starts, np.repeat(actions, task.frame_skip, 1))[0]]
+        return [pool.rollout(model, data, starts, np.repeat(actions, substeps, 1))[0]]
 
     return Work(run, close=pool.close)
 

@@ -103,7 +103,7 @@ def with_brax(task: str, seed: int, note: Note) -> None:
         "HalfCheetah": ("halfcheetah", 50_000_000, 1, 20, 8, 0.95, 1e-3, 512),
     }[task]
     options: dict[str, Any] = dict(zip(names, values, strict=True))
-    env, evaluators = envs.get_environment(name, backend="positional"), []
+    env, evaluators = envs.get_environment(name, backend="positional"), list[Any]()
 
     def after_a_step(_: int, make_policy: Callable[..., Any], params: Any) -> None:
         def evaluate() -> float:
