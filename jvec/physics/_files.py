@@ -18,8 +18,8 @@ from jvec.physics._validation import MAX_CONTACTS, refuse, validate
 _FORMAT = 2  # format 1 lacks `ADDED_FIELDS`
 
 
-def load(source: Any, *, max_contacts: int | None = None) -> Model:
-    """Read a file's path, MJCF in a string, an `MjModel` or an `MjSpec`.
+def load(path: Any, *, max_contacts: int | None = None) -> Model:
+    """Read a file, or in its place MJCF in a string, an `MjModel` or an `MjSpec`.
 
     All need the extra `mujoco`, except a `.json` file that `save` wrote. An impossible number, or a
     feature that is not simulated, raises a `ValueError` that names it. `max_contacts` replaces the
@@ -27,15 +27,14 @@ def load(source: Any, *, max_contacts: int | None = None) -> Model:
     """
     if max_contacts is not None:
         max_contacts = as_count("max_contacts", max_contacts, maximum=MAX_CONTACTS)
-    is_text = isinstance(source, str) and source.lstrip("\ufeff \t\r\n").startswith("<")
-    is_path = isinstance(source, str | os.PathLike) and not is_text
-    if is_path and not (source := Path(source)).is_file():
-        raise FileNotFoundError(f"there is no file {str(source)!r}")
+    is_text = isinstance(path, str) and path.lstrip("\ufeff \t\r\n").startswith("<")
+    is_file = isinstance(path, str | os.PathLike) and not is_text
+    if is_file and not (path := Path(path)).is_file():
+        raise FileNotFoundError(f"there is no file {str(path)!r}")
     try:
-        is_json = is_path and source.suffix.lower() == ".json"
-        d = _read_json(source) if is_json else read_mjcf(source)
+        d = _read_json(path) if is_file and path.suffix.lower() == ".json" else read_mjcf(path)
     except ValueError as error:
-        name = source if is_path else "the model"
+        name = path if is_file else "the model"
         raise ValueError(f"cannot load {name}: {str(error).strip()}") from error
     return Model.of(
         dataclasses.replace(d, max_contacts=np.array(max_contacts)) if max_contacts else d

@@ -74,7 +74,7 @@ PPO: Presets = {
     "Taxi-v4": _QUICK,
     "MinAtar/*": _QUICK
     | {
-        "total_frames": 16 * _M,
+        "total_frames": 8 * _M,
         "num_envs": 512,
         "minibatches": 4,
         "lam": 0.8,
@@ -94,7 +94,7 @@ PPO: Presets = {
         "hidden": (128, 64),
     },
     "MinAtar/Freeway-*": {"total_frames": 24 * _M},
-    "MinAtar/Seaquest-*": {"hidden": (128, 64)},
+    "MinAtar/Seaquest-*": {"total_frames": 12 * _M, "hidden": (128, 64)},
     "MiniGrid/*": _QUICK,
     **_each(
         "MiniGrid/KeyCorridor-v0 MiniGrid/UnlockPickup-v0",
@@ -170,7 +170,7 @@ PQN: Presets = {
     "CartPole-v1": {"total_frames": _M // 4, "minibatches": 16, "lam": 0.8, "epsilon_end": 0.4},
     "MinAtar/*": _WIDE
     | {
-        "total_frames": 16 * _M,
+        "total_frames": 12 * _M,
         "epochs": 1,
         "learning_rate": 2e-3,
         "epsilon_end": 0.02,
