@@ -36,7 +36,7 @@ _ROBOT = _WIDE | {
 }
 # A fall costs little within a short horizon, so these would lunge and drop.
 _BIPED = _MUON | {"gamma": 0.995, "num_envs": 128, "rollout_length": 64}
-# Their frames cost more, so each is used twice.
+# Their frames cost more, so each is used more than once.
 _HEAVY = _MUON | {"epochs": 2, "minibatches": 4}
 _HUMANOID = _HEAVY | {
     "total_frames": 3 * _M // 2,
@@ -149,9 +149,9 @@ PPO: Presets = {
         _ROBOT,
         {
             "Ant": _HEAVY
-            | {"total_frames": _M, "num_envs": 64, "learning_rate": 3e-3}
-            | {"gamma": 0.98, "lam": 0.8, "initial_log_std": -1.3},
-            "HalfCheetah": _MUON | {"total_frames": 3 * _M // 2},
+            | {"total_frames": 3 * _M // 2, "num_envs": 128, "epochs": 3, "learning_rate": 3e-3}
+            | {"gamma": 0.98, "lam": 0.8, "initial_log_std": -1.4},
+            "HalfCheetah": _MUON | {"total_frames": 2 * _M},
             "Hopper": _BIPED | {"learning_rate": 5e-3, "entropy_weight": 0.003},
             "Humanoid": _HUMANOID,
             "HumanoidStandup": _HUMANOID | {"total_frames": _M // 2},
