@@ -21,9 +21,10 @@ TEST_SEEDS = range(10_000, 10_100)  # no training or tuning has seen them
 
 # Peers pin one another out, so each has an environment of its own, with the JAX that jvec runs on.
 _SAME_JAX = [f"jax=={version('jax')}", f"jaxlib=={version('jaxlib')}"]
-_BRAX = ["brax==0.14.*", "mujoco<4", "mujoco-mjx<4", *_SAME_JAX]
+_BRAX = ["brax==0.14.*", "mujoco<4", "mujoco-mjx<4"]
 REQUIREMENTS = {
-    "brax": _BRAX,
+    "brax": [*_BRAX, *_SAME_JAX],
+    "brax_training": [*_BRAX, "flax<0.12.7", "jax==0.9.*", "jaxlib==0.9.*"],  # it fails on JAX 0.10
     "envpool": ["envpool==1.2.*"],
     "gymnasium": ["gymnasium==1.4.*"],
     "gymnax": ["gymnax==1.1.*", "-e", str(HERE.parent), *_SAME_JAX],  # for from_gymnax too
@@ -32,7 +33,7 @@ REQUIREMENTS = {
     "mujoco": ["gymnasium==1.4.*", "imageio", "mujoco==4.2.*", "mujoco-mjx==4.2.*", *_SAME_JAX],
     "navix": ["navix==0.7.*", *_SAME_JAX],
     "pgx": ["pgx==2.6.*", *_SAME_JAX],
-    "rejax": ["rejax==0.1.3", "gymnax==0.0.9", *_BRAX],
+    "rejax": ["rejax==0.1.3", "gymnax==0.0.9", *_BRAX, *_SAME_JAX],
     "sb3": ["gymnasium[box2d,mujoco]", "sbx-rl==0.28.*", "torch==2.13.0", *_SAME_JAX],
 }
 FRESH = {"JVEC_CACHE": "off", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}

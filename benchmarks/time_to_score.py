@@ -22,7 +22,7 @@ LIBRARIES = {
     "InvertedPendulum": ("jvec", "Brax"),
     "HalfCheetah": ("jvec", "rejax", "sbx", "Brax"),
 }
-_PEERS = {"jvec": None, "rejax": "rejax", "sbx": "sb3", "Brax": "brax"}
+_PEERS = {"jvec": None, "rejax": "rejax", "sbx": "sb3", "Brax": "brax_training"}
 
 
 def main(
