@@ -2,8 +2,9 @@
 
 import collections
 import dataclasses
+import itertools
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jvec._kernel.graph import Branch, Loop, Node, Scope
 from jvec._kernel.ops import ASSIGNED, IN_MEMORY, Op
@@ -131,8 +132,24 @@ def _order(scope: Scope, live: set[Node]) -> list[Statement]:
         groups[stage, size or 0].append(item)
     body: list[Statement] = []
     for (_, size), members in sorted(groups.items()):
-        body += [Sweep(size, members)] if size else members  # type: ignore[arg-type]
+        for is_node, run in itertools.groupby(members, lambda item: isinstance(item, Node)):
+            some: list[Any] = list(run)
+            body += [Sweep(size, some)] if size else _spare_registers(some) if is_node else some
     return body
+
+
+def _spare_registers(nodes: list[Node]) -> list[Node]:
+    """Move each node that is read once to just before its reader.
+
+    An array's elements come one operation at a time, so they would all wait in memory for the next.
+    """
+    reads = collections.Counter(arg for node in nodes for arg in set(node.args))
+    read_once = {node for node in nodes if reads[node] == 1}
+    backwards, pending = [], [node for node in nodes if node not in read_once]
+    while pending:
+        backwards.append(node := pending.pop())
+        pending += sorted(read_once.intersection(node.args), key=lambda arg: arg.number)
+    return backwards[::-1]
 
 
 def _live_items(scope: Scope, live: set[Node]) -> Iterator[Node | Nested]:

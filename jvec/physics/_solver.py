@@ -20,9 +20,9 @@ from jvec.physics._inertia import mass_matrix, solve
 from jvec.physics._kinematics import body_motions, subtree_sums
 from jvec.physics._laws import Cone
 from jvec.physics._rows import Rows
-from jvec.physics._spatial import apply, compose, dot, sum_by
+from jvec.physics._spatial import apply, compose, dot, outer, sum_by
 
-_WHOLE_STEPS = 6  # they may cycle, so later rounds search along their line
+_WHOLE_STEPS = 9  # they may cycle, so later rounds search along their line
 _MAX_ROUNDS = 100
 _MAX_LINE_STEPS = 20
 
@@ -88,37 +88,38 @@ def _search(d: Description, system: System, hints: States) -> tuple[Array, State
         return _solve_with(d, system, []), []
     is_curved = any(isinstance(law, Cone) for law in laws)
 
-    def carefully(before: Array, qacc: Array, states: States, missing: Any, rounds: Array) -> Any:
+    def carefully(before: Array, qacc: Array, states: States, rounds: Array, is_late: Any) -> Any:
         """A constraint within rounding of its edge could flip for ever, so the allowance grows."""
+        start, end = (shortfalls(d, system, x) for x in (before, qacc))
         is_wrong = jnp.array(False)
-        for x, state, short in zip(system.constraints, states, missing, strict=True):
+        for x, state, short in zip(system.constraints, states, end, strict=True):
             true_state = x.law.state_at(short)
             error = abs(x.law.force(true_state, short) - x.law.force(state, short))
             stiffness = x.law.weight[:, None] + abs(x.law.stiffness(true_state)).sum(-1)
             noise = jnp.finfo(qacc.dtype).eps * rounds**2 * (abs(qacc).max() + abs(x.target))
             is_wrong |= (error > stiffness * noise).any()
-        start = shortfalls(d, system, before)
-        is_due = is_wrong & (rounds >= (1 if is_curved else _WHOLE_STEPS))
-        share = _along_the_line(d, system, before, qacc - before, start, missing, is_due)
-        missing = [a + share * (b - a) for a, b in zip(start, missing, strict=True)]
-        states = [law.state_at(x) for law, x in zip(laws, missing, strict=True)]
-        return jnp.where(is_due, before + share * (qacc - before), qacc), states, is_wrong
+        is_due = is_wrong & is_late
+        share = _along_the_line(d, system, before, qacc - before, start, end, is_due)
+        missing = [a + share * (b - a) for a, b in zip(start, end, strict=True)]
+        return jnp.where(is_due, before + share * (qacc - before), qacc), is_wrong, missing
 
     def one_round(carry: tuple[Any, ...]) -> tuple[Any, ...]:
         before, states, _, rounds = carry
-        qacc = _solve_with(d, system, states)
-        missing = shortfalls(d, system, qacc)
+        qacc, is_late = _solve_with(d, system, states), rounds >= (1 if is_curved else _WHOLE_STEPS)
+        search = functools.partial(carefully, before, qacc, states, rounds, is_late)
         if is_curved:
-            return *carefully(before, qacc, states, missing, rounds), rounds + 1
-        wanted = [law.next_state(*x) for law, *x in zip(laws, states, missing, strict=True)]
+            qacc, is_wrong, missing = search()
+            states = [law.state_at(x) for law, x in zip(laws, missing, strict=True)]
+            return qacc, states, is_wrong, rounds + 1
+        # Little passes through the branch, which would cost even when it is not taken.
+        whole = vary_like((qacc, is_late), system)
+        qacc, is_wrong = lax.cond(worth_running(is_late), lambda: search()[:2], lambda: whole)
+        wanted = [
+            jnp.where(is_late, law.state_at(short), law.next_state(state, short))
+            for law, state, short in zip(laws, states, shortfalls(d, system, qacc), strict=True)
+        ]
         has_changed = jnp.stack([(a != b).any() for a, b in zip(wanted, states, strict=True)]).any()
-        whole, is_late = (qacc, wanted, has_changed), has_changed & (rounds >= _WHOLE_STEPS)
-
-        def if_late() -> Any:
-            careful = carefully(before, qacc, states, missing, rounds)
-            return jax.tree.map(lambda *x: jnp.where(is_late, *x), careful, whole)
-
-        return *lax.cond(worth_running(is_late), if_late, lambda: whole), rounds + 1
+        return qacc, wanted, jnp.where(is_late, is_wrong, has_changed), rounds + 1
 
     states = [
         x.law.first_state(hint, x.target) for x, hint in zip(system.constraints, hints, strict=True)
@@ -182,9 +183,7 @@ def _solve_with(d: Description, system: System, states: States) -> Array:
             added, push = x.in_turn(through_dofs, state, adds_up=True)
             matrix, force = matrix + x.pairs.couples * added, force + push
         else:  # a contact with a plane acts as more inertia in one body, and needs no Jacobian
-            wrenches = x.wrenches
-            added = compose(wrenches.mT, compose(x.law.stiffness(state), wrenches))
-            inertias += sum_by(x.sides.T > 0, added)
+            inertias += x.add_up(outer(x.wrenches, compose(x.law.stiffness(state), x.wrenches)))
             body_forces += x.on_bodies(x.law.force(state, x.target))
     force += dot(cdof, subtree_sums(d, body_forces))
     return solve(mass_matrix(d, cdof, inertias, armature) + matrix, force)
