@@ -96,6 +96,7 @@ PPO: Presets = {
     "MinAtar/Freeway-*": {"total_frames": 24 * _M},
     "MinAtar/Seaquest-*": {"total_frames": 12 * _M, "hidden": (128, 64)},
     "MiniGrid/*": _QUICK,
+    "MiniGrid/DoorKey-v0": {"total_frames": 2 * _M, "entropy_weight": 0.1},
     **_each(
         "MiniGrid/KeyCorridor-v0 MiniGrid/UnlockPickup-v0",
         {"total_frames": 4 * _M, "entropy_weight": 0.1},
@@ -167,7 +168,7 @@ PPO: Presets = {
 
 PQN: Presets = {
     # Without a high epsilon it stops falling over, and then forgets why not to.
-    "CartPole-v1": {"total_frames": _M // 4, "minibatches": 16, "lam": 0.8, "epsilon_end": 0.4},
+    "CartPole-v1": {"total_frames": _M // 4, "minibatches": 16, "lam": 0.95, "epsilon_end": 0.4},
     "MinAtar/*": _WIDE
     | {
         "total_frames": 12 * _M,
