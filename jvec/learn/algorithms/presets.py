@@ -107,6 +107,7 @@ PPO: Presets = {
         "learning_rate": 3e-3,
         "entropy_weight": 0.6,  # or it learns to stand still, where nothing can hit it
     },
+    "MiniGrid/LavaGap-v0": {"total_frames": 2 * _M, "entropy_weight": 0.3},
     "MiniGrid/Maze-v0": {
         "total_frames": 4 * _M,
         "rollout_length": 64,
