@@ -120,6 +120,8 @@ def make(
     given, tuned_for = options.get("optimizer", chosen.get("optimizer")), chosen.get("optimizer")
     if hasattr(given, "update") or tuned_for not in (None, given):  # the rate would not suit it
         chosen.pop("learning_rate", None)
+    if "channels" in options and chosen.get("network") == "mlp":  # which would ignore them
+        del chosen["network"]
     return checked(cls(env=env, **(chosen | options)))
 
 

@@ -130,7 +130,7 @@ def test_the_convolution_for_cpus_equals_the_usual_one(shape):
     ],
 )
 def test_every_kind_of_space_trains_in_float32_with_x64_on(id, algorithm, x64):
-    learner = learn.make(id, algorithm, **SMALL)
+    learner = learn.make(id, algorithm, network="auto", **SMALL)
     state, metrics = jax.eval_shape(lambda: learner.train(learner.init(0), 2))
     assert {x.dtype.name for x in jax.tree.leaves(state.params)} == {"float32"}
     assert ("conv1_0" in state.params["actor"]["torso"]) == id.startswith("MiniGrid")
@@ -145,6 +145,8 @@ def test_every_preset_names_an_environment_and_gives_way_to_options():
             assert learn.make(id, name) != cls(jvec.make(id))
     for id in jvec.list_envs():
         assert learn.make(id).num_updates > 1
+    assert learn.make("MinAtar/Freeway-v1").network == "mlp"
+    assert learn.make("MinAtar/Freeway-v1", channels=(8,)).network == "auto"
     assert learn.make("MemoryChain-v0").recurrent == "gru"
     assert learn.make("MemoryChain-v0", recurrent=None).recurrent is None
     assert learn.make("CartPole-v1", env_options={"masscart": 2}).env.masscart == 2
