@@ -63,12 +63,7 @@ class Contacts(struct.PyTreeNode):
 
     def on_bodies(self, force: Array) -> Array:
         """`[body, 6]`, from a force of `[contact, direction]`."""
-        return self.add_up(self.wrenches * force[..., None])
-
-    def add_up(self, terms: Array) -> Array:
-        """From `[contact, direction, ...]` to `[body, ...]`, as one sum, whose products fuse."""
-        sides = self.sides.repeat(terms.shape[1], 0)
-        return sum_by(sides.T, terms.reshape(-1, *terms.shape[2:]))
+        return sum_by(self.sides.T, apply(self.wrenches.mT, force))
 
     def in_turn(self, function: Callable[..., Any], *others: Any, adds_up: bool) -> Any:
         """`function(contacts, *others)`, which either `adds_up` the contacts or keeps their axis.

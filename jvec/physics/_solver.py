@@ -20,7 +20,7 @@ from jvec.physics._inertia import mass_matrix, solve
 from jvec.physics._kinematics import body_motions, subtree_sums
 from jvec.physics._laws import Cone
 from jvec.physics._rows import Rows
-from jvec.physics._spatial import apply, compose, dot, outer, sum_by
+from jvec.physics._spatial import apply, compose, dot, sum_by
 
 _WHOLE_STEPS = 9  # they may cycle, so later rounds search along their line
 _MAX_ROUNDS = 100
@@ -183,7 +183,9 @@ def _solve_with(d: Description, system: System, states: States) -> Array:
             added, push = x.in_turn(through_dofs, state, adds_up=True)
             matrix, force = matrix + x.pairs.couples * added, force + push
         else:  # a contact with a plane acts as more inertia in one body, and needs no Jacobian
-            inertias += x.add_up(outer(x.wrenches, compose(x.law.stiffness(state), x.wrenches)))
+            wrenches = x.wrenches
+            added = compose(wrenches.mT, compose(x.law.stiffness(state), wrenches))
+            inertias += sum_by(x.sides.T > 0, added)
             body_forces += x.on_bodies(x.law.force(state, x.target))
     force += dot(cdof, subtree_sums(d, body_forces))
     return solve(mass_matrix(d, cdof, inertias, armature) + matrix, force)
