@@ -2,9 +2,8 @@
 
 import collections
 import dataclasses
-import itertools
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jvec._kernel.graph import Branch, Loop, Node, Scope
 from jvec._kernel.ops import ASSIGNED, IN_MEMORY, Op
@@ -132,17 +131,28 @@ def _order(scope: Scope, live: set[Node]) -> list[Statement]:
         groups[stage, size or 0].append(item)
     body: list[Statement] = []
     for (_, size), members in sorted(groups.items()):
-        for is_node, run in itertools.groupby(members, lambda item: isinstance(item, Node)):
-            some: list[Any] = list(run)
-            body += [Sweep(size, some)] if size else _spare_registers(some) if is_node else some
+        body += [Sweep(size, members)] if size else _spare_registers(members)  # type: ignore[arg-type]
     return body
 
 
-def _spare_registers(nodes: list[Node]) -> list[Node]:
-    """Move each node that is read once to just before its reader.
+def _spare_registers(items: list[Node | Nested]) -> Iterator[Statement]:
+    """Reorder the nodes between inner scopes, which keep their places.
 
     An array's elements come one operation at a time, so they would all wait in memory for the next.
     """
+    nodes: list[Node] = []
+    for item in items:
+        if isinstance(item, Node):
+            nodes.append(item)
+        else:
+            yield from _beside_readers(nodes)
+            yield item
+            nodes = []
+    yield from _beside_readers(nodes)
+
+
+def _beside_readers(nodes: list[Node]) -> list[Node]:
+    """Move each node that is read once to just before its reader."""
     reads = collections.Counter(arg for node in nodes for arg in set(node.args))
     read_once = {node for node in nodes if reads[node] == 1}
     backwards, pending = [], [node for node in nodes if node not in read_once]
