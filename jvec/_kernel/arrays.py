@@ -8,10 +8,11 @@ import numpy as np
 from jax.extend.mlir.dialects import stablehlo
 
 from jvec._kernel import elementwise, indexing, reductions
+from jvec._kernel.blocks import Block, Operation
 from jvec._kernel.errors import Unsupported
 from jvec._kernel.graph import Graph
 from jvec._kernel.ops import ASSOCIATIVE, Negated, Op
-from jvec._kernel.stablehlo import MAX_ELEMENTS, Block, Operation
+from jvec._kernel.stablehlo import MAX_ELEMENTS
 from jvec._kernel.tensor import Tensor, concatenate, multiply_add
 
 _MAX_TERMS = 8 * MAX_ELEMENTS  # of one product, windowed reduction or scatter

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from jvec._kernel import cache, dump, stablehlo, verify
+from jvec._kernel.blocks import Type
 from jvec._kernel.dtypes import DType
 from jvec._kernel.errors import Unsupported
 from jvec._kernel.scalarize import Scalars, scalarize
@@ -41,7 +42,7 @@ class Program:
     def scalars(self) -> Scalars:
         main = stablehlo.read(self._module)  # first, as it can name the line of a refused dtype
         dump.save(self.digest, "1-stablehlo.mlir", lambda: str(self._module))
-        scalars = scalarize(main, [stablehlo.Type(x.shape, DType.of(x.dtype)) for x in self._types])
+        scalars = scalarize(main, [Type(x.shape, DType.of(x.dtype)) for x in self._types])
         dump.save(self.digest, "2-scalarize.txt", lambda: dump.format_graph(scalars))
         if verify.is_enabled():
             verify.check_graph(scalars)

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from jvec._kernel import arrays, elementwise
+from jvec._kernel.blocks import Block, Operation, Type
 from jvec._kernel.dtypes import BOOL
 from jvec._kernel.errors import Unsupported
 from jvec._kernel.graph import Branch, Graph, Loop, Node, Scope
 from jvec._kernel.ops import Op
-from jvec._kernel.stablehlo import Block, Operation, Type
 from jvec._kernel.tensor import Tensor, concatenate, stack
 
 _UNROLLED_OPS = 1000  # a loop of known length is written out if it runs no more than these

@@ -6,21 +6,20 @@ already lowered.
 
 import collections
 import contextvars
-import dataclasses
 import functools
 import hashlib
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 from jax.extend import core, source_info_util
 from jax.extend.mlir import ir, passmanager
 from jax.extend.mlir.dialects import stablehlo
 
+from jvec._kernel.blocks import Block, Operation, Type, tidy
 from jvec._kernel.dtypes import DType
 from jvec._kernel.errors import Unsupported
-from jvec._kernel.ops import Negated
 
 MAX_ELEMENTS = 2**17  # in one array of one world
 
@@ -28,40 +27,9 @@ _DTYPES = {"i1": DType.BOOL, "f32": DType.FLOAT32, "f64": DType.FLOAT64}
 _DTYPES |= {f"i{8 * dtype.itemsize}": dtype for dtype in DType if dtype.is_signed}
 _DTYPES |= {f"ui{8 * dtype.itemsize}": dtype for dtype in DType if dtype.is_unsigned}
 _CALLEES = {"call": "callee", "composite": "decomposition"}  # the attribute that names it
-_NEGATED = {"add": (None, None), "subtract": (Negated.ADDEND, Negated.PRODUCT)}  # by product's side
 
 ANY_LANE = "jvec_any_lane"
-SPARSE = "jvec_sparse_"  # begins the name of a function that may be treated as `Graph.sparse` says
 _is_lowering = contextvars.ContextVar("is_lowering", default=False)
-
-
-class Type(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: DType
-
-
-@dataclasses.dataclass
-class Operation:
-    """Values are numbered within their function."""
-
-    name: str
-    operands: list[int]
-    results: list[int]
-    types: list[Type]  # of the results
-    attributes: dict[str, Any]
-    regions: list["Block"]
-    callee: "Block | None"  # the body of the function that it calls
-    location: Any
-
-    @property
-    def is_sparse(self) -> bool:
-        return self.attributes.get("callee", "").startswith(SPARSE)
-
-
-class Block(NamedTuple):
-    arguments: list[int]
-    ops: list[Operation]
-    results: list[int]
 
 
 def is_lowering() -> bool:
@@ -105,7 +73,7 @@ def read(module: Any) -> Block:
     with module.context:  # spell erf_inv, top_k and the like in basic operations
         passes = "builtin.module(func.func(chlo-legalize-to-stablehlo))"
         passmanager.PassManager.parse(passes).run(module.operation)
-        return _Reader(module).function("main")
+        return tidy(_Reader(module).function("main"))
 
 
 def _module(function: Any, types: list[Any]) -> Any:
@@ -137,9 +105,7 @@ class _Reader:
 
     def _function(self, name: str) -> Block:
         numbers: dict[Any, int] = collections.defaultdict(lambda: len(numbers))
-        body = self._block(self._symbols[name].regions[0], numbers)
-        _fuse_products(body, _count_uses(body))
-        return body
+        return self._block(self._symbols[name].regions[0], numbers)
 
     def _block(self, region: Any, numbers: dict[Any, int]) -> Block:
         block = region.blocks[0]
@@ -182,34 +148,3 @@ def _read_attribute(attribute: Any) -> Any:
     if isinstance(attribute, ir.IntegerAttr | ir.StringAttr | ir.FlatSymbolRefAttr):
         return attribute.value
     return attribute
-
-
-def _count_uses(block: Block) -> collections.Counter[int]:
-    uses = collections.Counter(block.results)
-    for op in block.ops:
-        uses.update(op.operands)
-        for region in op.regions:
-            uses.update(_count_uses(region))
-    return uses
-
-
-def _fuse_products(block: Block, uses: collections.Counter[int]) -> None:
-    """Round `a * b + c` once, as XLA does, where nothing else reads the product.
-
-    Left to LLVM, the choice would depend on the code around it, and so would the results.
-    """
-    multiplies = {op.results[0]: op for op in block.ops if op.name == "multiply"}
-    products = {r for r, op in multiplies.items() if op.types[0].dtype.is_float and uses[r] == 1}
-    fused = set()
-    for op in block.ops:
-        for region in op.regions:
-            _fuse_products(region, uses)
-        if op.name in _NEGATED and not products.isdisjoint(op.operands):
-            side = int(op.operands[0] not in products)
-            fused.add(product := op.operands[side])
-            op.attributes = {
-                "negated": _NEGATED[op.name][side],
-                "has_two_products": multiplies.keys() >= {*op.operands},
-            }
-            op.name, op.operands = "fma", [*multiplies[product].operands, op.operands[1 - side]]
-    block.ops[:] = [op for op in block.ops if fused.isdisjoint(op.results)]
