@@ -6,7 +6,7 @@ NEWEST := .venv-newest
 TESTS ?= tests
 PYTEST := pytest -q -n auto --maxprocesses 4 --dist worksteal --durations 10
 
-.PHONY: demo test test-library test-envs test-slow test-neighbours test-gpu-code test-rest examples lint docs format clean
+.PHONY: demo test test-library test-envs test-slow test-neighbours test-gpu-code test-rest examples lint docs models format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/first_rollout.py
@@ -53,6 +53,10 @@ docs: $(VENV)/.installed
 	$(BIN)/jvec list --markdown > docs/environments/catalogue.md
 	$(BIN)/python docs/make_api.py > docs/api.md
 	$(BIN)/python docs/make_gallery.py
+
+# The built-in physics models, from the reference packages.
+models: $(VENV)/.installed-test
+	PYTHONPATH=benchmarks $(BIN)/python tools/write_mujoco_models.py
 
 format: $(VENV)/.installed-lint
 	$(BIN)/ruff format

@@ -11,6 +11,20 @@ from jvec.envs.cooperation.warehouse import Warehouse
 from jvec.envs.diagnostics.catch import Catch
 from jvec.envs.diagnostics.deep_sea import DeepSea
 from jvec.envs.diagnostics.memory_chain import MemoryChain
+from jvec.envs.dm_control.acrobot import DMCAcrobot
+from jvec.envs.dm_control.ball_in_cup import DMCBallInCup
+from jvec.envs.dm_control.cartpole import DMCCartpole
+from jvec.envs.dm_control.cheetah import DMCCheetah
+from jvec.envs.dm_control.finger import DMCFingerSpin, DMCFingerTurn
+from jvec.envs.dm_control.fish import DMCFishSwim, DMCFishUpright
+from jvec.envs.dm_control.hopper import DMCHopper
+from jvec.envs.dm_control.humanoid import DMCHumanoid
+from jvec.envs.dm_control.manipulator import DMCManipulator
+from jvec.envs.dm_control.pendulum import DMCPendulum
+from jvec.envs.dm_control.point_mass import DMCPointMass
+from jvec.envs.dm_control.reacher import DMCReacher
+from jvec.envs.dm_control.swimmer import DMCSwimmer
+from jvec.envs.dm_control.walker import DMCWalker
 from jvec.envs.games.go import Go
 from jvec.envs.games.hex import Hex
 from jvec.envs.games.in_a_row import ConnectFour, TicTacToe
@@ -57,6 +71,9 @@ from jvec.envs.mujoco.pusher import Pusher
 from jvec.envs.mujoco.reacher import Reacher
 from jvec.envs.mujoco.swimmer import Swimmer
 from jvec.envs.mujoco.walker2d import Walker2d
+from jvec.envs.playground.g1 import G1Joystick
+from jvec.envs.playground.panda import PandaPickCube
+from jvec.envs.playground.quadruped import QuadrupedJoystick
 from jvec.envs.swarm.flocking import Flocking
 from jvec.envs.toy_text.blackjack import Blackjack
 from jvec.envs.toy_text.cliff_walking import CliffWalking
@@ -77,6 +94,22 @@ __all__ = [
     "CollectTreasure",
     "ConnectFour",
     "Crossing",
+    "DMCAcrobot",
+    "DMCBallInCup",
+    "DMCCartpole",
+    "DMCCheetah",
+    "DMCFingerSpin",
+    "DMCFingerTurn",
+    "DMCFishSwim",
+    "DMCFishUpright",
+    "DMCHopper",
+    "DMCHumanoid",
+    "DMCManipulator",
+    "DMCPendulum",
+    "DMCPointMass",
+    "DMCReacher",
+    "DMCSwimmer",
+    "DMCWalker",
     "DeepSea",
     "DistShift",
     "DoorKey",
@@ -87,6 +120,7 @@ __all__ = [
     "FourRooms",
     "Freeway",
     "FrozenLake",
+    "G1Joystick",
     "Go",
     "HalfCheetah",
     "Hex",
@@ -107,8 +141,10 @@ __all__ = [
     "MultiRoom",
     "ObstructedMaze",
     "Othello",
+    "PandaPickCube",
     "Pendulum",
     "Pusher",
+    "QuadrupedJoystick",
     "Reacher",
     "RedBlueDoors",
     "Seaquest",

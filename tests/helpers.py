@@ -103,15 +103,16 @@ class CountingPolicy(jvec.Policy):
 def one_id_for_each_class(*, mujoco=True):
     """For costly checks. Ids of one class differ in their default options alone.
 
-    Two MuJoCo tasks stand for the others, which share their engine and base class.
+    A few tasks with physics stand for the others, which share their engine and base classes.
     """
-    ids = [id for id in jvec.list_envs() if not is_mujoco(id)] + ["Pusher-v5", *FAMILIES]
+    ids = [id for id in jvec.list_envs() if not has_physics(id)] + ["Pusher-v5", *FAMILIES]
+    ids += ["dm_control/ball_in_cup-catch-v0", "Playground/Go1JoystickFlatTerrain-v0"]
     chosen = {type(jvec.make(id)): id for id in ids}.values()
-    return [id for id in chosen if mujoco or not is_mujoco(id)]
+    return [id for id in chosen if mujoco or not has_physics(id)]
 
 
-def is_mujoco(id):
-    return id.endswith("-v5")
+def has_physics(id):
+    return id.endswith("-v5") or id.startswith(("dm_control/", "Playground/"))
 
 
 def constant(action):

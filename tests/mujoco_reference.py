@@ -4,13 +4,12 @@ import gymnasium
 import jax
 import mujoco
 import numpy as np
+from scipy import stats
 
 import jvec
 from jvec import physics
 
-from helpers import is_mujoco
-
-IDS = list(filter(is_mujoco, jvec.list_envs()))
+IDS = [id for id in jvec.list_envs() if id.endswith("-v5")]
 
 
 def converge(model):
@@ -64,9 +63,18 @@ def assert_equals_mujoco(got, expected):
     """A batch of our `Data`, and a list of MuJoCo's."""
     fields = got._asdict()
     assert not fields.pop("too_many_contacts").any()
+    touches = np.ravel(fields.pop("ncon") > 0)  # the counts can differ, as for a lying capsule
+    np.testing.assert_array_equal(touches, [data.ncon > 0 for data in expected])
     for name, ours in fields.items():
         theirs = np.reshape([getattr(data, name) for data in expected], ours.shape)
         np.testing.assert_allclose(ours, theirs, 1e-8, 1e-6, err_msg=name)
+
+
+def assert_same_distribution(ours, theirs):
+    """`[draw, ...]` of each, column by column. Rounding must not tell two constants apart."""
+    ours, theirs = (np.float64(x).reshape(len(x), -1).round(4) for x in (ours, theirs))
+    chances = stats.ks_2samp(ours, theirs, method="asymp").pvalue
+    assert chances.min() > 0.002 / len(chances), f"column {chances.argmin()} differs"
 
 
 def touching_bodies(data):

@@ -1,10 +1,12 @@
 """MuJoCo tasks and robots. Each run plays random actions from fresh starts, and no fall ends it.
 
-An `id` is Gymnasium's. For jvec and MuJoCo it may also be an MJCF file, whose robot starts in its
-first keyframe, with controls up to `_REACH` from that keyframe's.
+An `id` is jvec's. For jvec and MuJoCo it may also be an MJCF file, whose robot starts in its first
+keyframe, with controls up to `_REACH` from that keyframe's. Only Playground's tasks do end at a
+fall, and start again, where the contender knows the task.
 """
 
 import os
+import re
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,12 @@ _REACH, _SUBSTEPS = 0.3, 5
 
 def _options(id: str) -> dict[str, Any]:
     return {"terminate_when_unhealthy": False} if id in _CAN_FALL else {}
+
+
+def reference_name(id: str) -> str:
+    """What EnvPool and Playground call a task of dm_control's or Playground's."""
+    family, _, task = id.removesuffix("-v0").partition("/")
+    return task if family == "Playground" else re.sub("[-_]", "", task.title())
 
 
 def _restarting(work: Work, envs: Any) -> Work:
@@ -86,18 +94,39 @@ def with_jvec(id: str, worlds: int, length: int, backend: Any) -> Work:
     return compiled_work(run, env, state)
 
 
+def _bare_physics(id: str, worlds: int) -> tuple[Any, np.ndarray, int, Any]:
+    """MuJoCo's model, `[world, nq + nv]`, the substeps, and the least and greatest controls."""
+    if id.endswith(".xml"):
+        model, home = _home(id)
+        starts = np.tile(np.r_[home.qpos, home.qvel], (worlds, 1))
+        return model, starts, _SUBSTEPS, (home.ctrl - _REACH, home.ctrl + _REACH)
+    if id.endswith("-v5"):
+        task, starts = _starts(id, worlds)
+        return task.model, starts, task.frame_skip, task.model.actuator_ctrlrange.T
+
+    import jvec
+
+    from reference_models import dm_control_task, playground_model
+
+    env: Any = jvec.make(id)
+    if id.startswith("dm_control/"):
+        task = dm_control_task(id)
+        starts = np.array([task.reset() and task.physics.get_state() for _ in range(worlds)])
+        model = task.physics.model.ptr
+        return model, starts, env.frame_skip, model.actuator_ctrlrange.T
+    model, world = playground_model(id), jvec.reset(env, 0, worlds).world
+    is_legged = hasattr(env, "standing_pose")
+    middle = env.standing_pose if is_legged else model.key("home").ctrl
+    reach = env.action_scale * (1 if is_legged else 4)  # the Panda's targets take a random walk
+    return model, np.c_[world.qpos, world.qvel], env.frame_skip, (middle - reach, middle + reach)
+
+
 def with_mujoco(id: str, worlds: int, length: int) -> Work:
     """Its threaded `rollout`, which computes no observation or reward."""
     import mujoco
     from mujoco import rollout
 
-    if id.endswith(".xml"):
-        model, home = _home(id)
-        starts, substeps = np.tile(np.r_[home.qpos, home.qvel], (worlds, 1)), _SUBSTEPS
-        low, high = home.ctrl - _REACH, home.ctrl + _REACH
-    else:
-        task, starts = _starts(id, worlds)
-        model, substeps, (low, high) = task.model, task.frame_skip, task.model.actuator_ctrlrange.T
+    model, starts, substeps, (low, high) = _bare_physics(id, worlds)
     pool = rollout.Rollout(nthread=(threads := len(os.sched_getaffinity(0))))
     data = [mujoco.MjData(model) for _ in range(threads)]
     starts, generator = np.c_[np.zeros(worlds), starts], np.random.default_rng(0)
@@ -112,7 +141,8 @@ def with_mujoco(id: str, worlds: int, length: int) -> Work:
 def with_envpool(id: str, worlds: int, length: int) -> Work:
     import envpool
 
-    envs = envpool.make_gymnasium(id, num_envs=worlds, seed=0, **_options(id))
+    name = id if id.endswith("-v5") else f"{reference_name(id)}-v1"
+    envs = envpool.make_gymnasium(name, num_envs=worlds, seed=0, **_options(id))
     return _restarting(vector_work(envs, envs.action_space, envs.reset()[0], length), envs)
 
 
@@ -148,6 +178,23 @@ def with_mjx(id: str, worlds: int, length: int) -> Work:
         return data, (data.qpos, data.qvel)
 
     return _scanned(step, jax.vmap(start)(starts), (length, worlds), task.action_space.high)
+
+
+def with_playground(id: str, worlds: int, length: int) -> Work:
+    """Playground's own task, on MJX in JAX. Nothing starts again, which spares it work."""
+    import jax
+
+    from reference_models import playground_model, playground_task
+
+    name = reference_name(id).replace("BallInCupCatch", "BallInCup").replace("MassEasy", "Mass")
+    env = playground_task(name, playground_model(id) if id.startswith("Playground/") else None)
+
+    def step(state: Any, action: jax.Array) -> Any:
+        state = env.step(state, action)
+        return state, (state.obs, state.reward, state.done)
+
+    starts = jax.jit(jax.vmap(env.reset))(jax.random.split(jax.random.key(0), worlds))
+    return _scanned(step, starts, (length, worlds), np.ones(env.action_size))
 
 
 def with_brax(id: str, worlds: int, length: int, pipeline: str) -> Work:

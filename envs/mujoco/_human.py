@@ -6,8 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jvec import parameter, physics
+from jvec.envs._simulated import Range
 from jvec.envs.mujoco._locomotion import Locomotion
-from jvec.envs.mujoco._task import Range, World
+from jvec.envs.mujoco._task import World
 
 # What each reading starts with that is not observed: the world's row, or the free joint's dofs.
 _SKIPPED = {"cinert": 1, "cvel": 1, "qfrc_actuator": 6, "cfrc_ext": 1}

@@ -6,8 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jvec import parameter, physics
+from jvec.envs._simulated import Range
 from jvec.envs.mujoco._locomotion import UprightRunner
-from jvec.envs.mujoco._task import Range, World
+from jvec.envs.mujoco._task import World
 
 
 class Ant(UprightRunner, kw_only=True):

@@ -5,7 +5,8 @@ import math
 import jax.numpy as jnp
 from jax import Array
 
-from jvec.envs.mujoco._task import Range, World, is_within
+from jvec.envs._simulated import Range
+from jvec.envs.mujoco._task import World, is_within
 from jvec.envs.mujoco.walker2d import Walker2d
 
 

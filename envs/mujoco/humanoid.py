@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from jvec import physics
+from jvec.envs._simulated import Range
 from jvec.envs.mujoco._human import Human, contact_cost
 from jvec.envs.mujoco._locomotion import UprightRunner
-from jvec.envs.mujoco._task import Range, World, is_within
+from jvec.envs.mujoco._task import World, is_within
 
 
 class Humanoid(Human, UprightRunner, kw_only=True):

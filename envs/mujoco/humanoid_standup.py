@@ -4,8 +4,9 @@ import math
 
 from jax import Array
 
+from jvec.envs._simulated import Range
 from jvec.envs.mujoco._human import Human, contact_cost
-from jvec.envs.mujoco._task import Range, Score, World
+from jvec.envs.mujoco._task import Score, World
 
 
 class HumanoidStandup(Human, kw_only=True):

@@ -9,7 +9,8 @@ from jax import Array
 
 import jvec
 from jvec import physics
-from jvec.envs.mujoco._task import Score, Task, World, noise, total
+from jvec.envs._simulated import noise
+from jvec.envs.mujoco._task import Score, Task, World, total
 
 _BODIES = "tips_arm", "object", "goal"
 

@@ -8,7 +8,8 @@ from jax import Array
 
 import jvec
 from jvec import physics
-from jvec.envs.mujoco._task import Score, Task, World, noise, total
+from jvec.envs._simulated import noise
+from jvec.envs.mujoco._task import Score, Task, World, total
 
 
 class Reacher(Task, kw_only=True):

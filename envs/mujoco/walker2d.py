@@ -5,8 +5,9 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 from jax import Array
 
+from jvec.envs._simulated import Range
 from jvec.envs.mujoco._locomotion import UprightRunner
-from jvec.envs.mujoco._task import Range, World, is_within
+from jvec.envs.mujoco._task import World, is_within
 
 
 class Walker2d(UprightRunner, kw_only=True):

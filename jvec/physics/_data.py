@@ -72,6 +72,8 @@ class Data(NamedTuple):
     """`[body, 3]`: the centre of mass of a body and all below it."""
     too_many_contacts: Array
     """Whether the world had more than `Model.max_contacts` in any substep. It then diverges."""
+    ncon: Array
+    """How many contacts there are."""
 
     @property
     def diverged(self) -> Array:
@@ -108,4 +110,7 @@ def read_out(model: Model, state: State, dynamics: Dynamics, qacc: Array) -> Dat
         ten_velocity=dynamics.tendons.velocity,
         sensordata=read_sensors(outcome),
         too_many_contacts=dynamics.too_many_contacts,
+        ncon=sum(
+            ((x.law.weight > 0).sum(dtype=jnp.int32) for x in dynamics.contacts), jnp.int32(0)
+        ),
     )

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from jvec.extend import as_count
-from jvec.physics._description import HFIELD, Description
+from jvec.physics._description import HFIELD, SPHERE, Description
 from jvec.physics._kinematics import pose_of
 from jvec.physics._model import Model
 from jvec.physics._pipeline import as_vector
@@ -22,7 +22,27 @@ _TILE = 0.5  # m
 _SUN = np.array([-0.3, -0.4, 0.866], np.float32)  # towards it
 _SKY = np.array([0.9, 0.94, 0.98], np.float32)
 _TILES = np.array([[0.86, 0.88, 0.9], [0.7, 0.74, 0.79]], np.float32)
+_MARKER = (0.85, 0.25, 0.2, 1)
 _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
+
+
+class _Shapes(NamedTuple):
+    """`[shape, ...]` of each. Positions are relative to the camera."""
+
+    kinds: np.ndarray
+    sizes: np.ndarray
+    colours: np.ndarray
+    positions: np.ndarray
+    rotations: np.ndarray
+
+    def with_balls(self, centres: np.ndarray, radii: np.ndarray) -> "_Shapes":
+        balls = SPHERE, radii[:, None], _MARKER, centres, np.eye(3)
+        return _Shapes._make(
+            np.concatenate(
+                [old, np.broadcast_to(new, (len(radii), *old.shape[1:]))], dtype=old.dtype
+            )
+            for old, new in zip(self, balls, strict=True)
+        )
 
 
 class _Camera(NamedTuple):
@@ -48,12 +68,14 @@ def render(
     height: float | None = None,
     lookat: Any = None,
     size: int = 256,
+    markers: Any = (),
 ) -> np.ndarray:
     """uint8 `[size, size, 3]`: shaded bodies and their shadows, on a chequered ground.
 
     The camera follows the bodies' centre of mass, at a fixed `height` if one is given, or else
     stays on the point `lookat`. It is `distance` metres away, `elevation` degrees up, and faces
-    `azimuth` degrees anticlockwise from the x axis.
+    `azimuth` degrees anticlockwise from the x axis. Each of the `markers`, an x, y, z and radius,
+    is drawn as a red ball.
     """
     d, side = model.description, _FINE * as_count("size", size, maximum=2048)
     placed = _place(d, as_vector("qpos", qpos, (model.nq,)))
@@ -66,7 +88,11 @@ def render(
         camera = _aim(azimuth, elevation, side)
         eye = target - distance * camera.axes[2]
         positions, rotations = (x.astype(np.float32) for x in (positions - eye, rotations))
-        _draw(d, camera, colours, positions, rotations, distance)
+        shapes = _Shapes(d.geom_type, d.geom_size, d.geom_rgba, positions, rotations)
+        balls = np.array(markers, float).reshape(len(markers), 4)
+        _draw(
+            shapes.with_balls(balls[:, :3] - origin - eye, balls[:, 3]), camera, colours, distance
+        )
     picture = Image.fromarray((255 * colours.clip(0, 1)).astype(np.uint8))
     return np.array(picture.reduce(_FINE))
 
@@ -91,26 +117,22 @@ def _aim(azimuth: float, elevation: float, side: int) -> _Camera:
     return _Camera(axes, (rays / np.linalg.norm(rays, axis=-1, keepdims=True)).astype(np.float32))
 
 
-def _draw(
-    d: Description,
-    camera: _Camera,
-    colours: np.ndarray,
-    positions: np.ndarray,
-    rotations: np.ndarray,
-    distance: float,
-) -> None:
-    solids = np.flatnonzero((d.geom_type > HFIELD) & (d.geom_rgba[:, 3] > 0)).tolist()
+def _draw(shapes: _Shapes, camera: _Camera, colours: np.ndarray, distance: float) -> None:
+    kinds, sizes, rgba, positions, rotations = shapes
+    solids = np.flatnonzero((kinds > HFIELD) & (rgba[:, 3] > 0)).tolist()
     depths = np.full(colours.shape[:2], np.inf, np.float32)
 
     def corners(geom: int) -> np.ndarray:
-        extents = half_extents(d.geom_type[geom], d.geom_size[geom])
+        extents = half_extents(kinds[geom], sizes[geom])
         return positions[geom] + _CORNERS * extents @ rotations[geom].T
 
     def cast(geom: int, starts: np.ndarray, directions: np.ndarray) -> Any:
         local = ((starts - positions[geom]) @ rotations[geom], directions @ rotations[geom])
-        return intersect(d.geom_type[geom], d.geom_size[geom], *np.broadcast_arrays(*local))
+        return intersect(kinds[geom], sizes[geom], *np.broadcast_arrays(*local))
 
-    for plane in np.flatnonzero(d.geom_type <= HFIELD):  # a height field is drawn level
+    for plane in np.flatnonzero(
+        (kinds <= HFIELD) & (rgba[:, 3] > 0)
+    ):  # a height field is drawn level
         normal, rays = rotations[plane][:, 2], camera.rays
         with np.errstate(all="ignore"):
             reach = positions[plane] @ normal / (rays @ normal)
@@ -135,7 +157,7 @@ def _draw(
         is_seen = (reach > 0) & (reach < depths[window].ravel())
         where = is_seen.reshape(depths[window].shape)
         normals = normals[is_seen] @ rotations[geom].T
-        colours[window][where] = _shade(d.geom_rgba[geom, :3], normals, rays[is_seen])
+        colours[window][where] = _shade(rgba[geom, :3], normals, rays[is_seen])
         depths[window][where] = reach[is_seen]
 
 

@@ -270,16 +270,6 @@ def test_starts_spaces_and_options_are_gymnasiums(id):
     assert stats.ks_2samp(ours, theirs, method="asymp").pvalue.min() > 1e-4
 
 
-@EVERY_ID
-def test_the_shipped_model_is_gymnasiums(id):
-    shipped = jvec.make(id).model.description.as_lists()
-    compiled = jvec.physics.load(gymnasium.make(id).unwrapped.fullpath).description.as_lists()
-    for name, value in compiled.items():
-        message = f"{name}: run tools/write_mujoco_models.py"
-        if shipped[name] != value:
-            np.testing.assert_allclose(shipped[name], value, 1e-12, 1e-12, err_msg=message)
-
-
 @pytest.mark.parametrize("id", [id for id in IDS if id in WITH_FLOOR or "Humanoid" in id])
 def test_options_that_change_the_observation(id):
     env, (qpos, qvel, _) = jvec.make(id), cases(id)
