@@ -54,6 +54,48 @@ def test_each_step_bootstraps_from_its_normalised_next_observation(rollout_lengt
         assert metrics["episodes"].mean_return == 2  # as paid, not normalised
 
 
+class Signposted(Corridor):
+    def info(self, world):
+        return {"sign_near": world, "sign_far": 10 * world, "signs": jnp.zeros(3)}
+
+
+class ShowsReward(learn.PPO):
+    def make_samples(self, state, traj):
+        state, samples = super().make_samples(state, traj)
+        return state.replace(custom=samples.reward[:, 0]), samples
+
+
+def test_a_shaped_reward_fades_into_the_true_one_which_alone_is_reported():
+    shaping = "sign_*=3, sign_far=-1, alive=0.5"
+    learner = ShowsReward(
+        Signposted(), shaped_reward=shaping, rollout_length=2, total_frames=32, **SMALL
+    )
+    state, early = learner.init(0), np.array([-6.5, -13.5])
+    for progress in 0, 0.25, 0.5:
+        state, metrics = learner.update(state)
+        np.testing.assert_allclose(state.custom, early + progress * (1 - early))
+        assert (metrics["mean_reward"], metrics["episodes"].mean_return) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("shaping", "message"),
+    [
+        ("sign_near", "must be like"),
+        ("sign_near=nan", "must be like"),
+        ({"sign_near": 1}, "must be like"),
+        ("sign_neer=1", "info has no 'sign_neer'. Did you mean 'sign_near'"),
+        ("signs=1", "'signs' is not one number"),
+    ],
+)
+def test_a_bad_shaped_reward(shaping, message):
+    def update():
+        learner = learn.PPO(Signposted(), shaped_reward=shaping, **SMALL)
+        return learner.update(learner.init(0))
+
+    with pytest.raises(ValueError, match=message):
+        jax.eval_shape(update)
+
+
 class Tagged(jvec.Env):
     """Three agents. Each sees a number, is paid it, and may choose only its last digit."""
 

@@ -12,6 +12,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 import jvec
 from jvec import parameter, trajectories
 from jvec.extend import select
+from jvec.learn.algorithms import shaping
 from jvec.learn.algorithms.deaths import Deaths, hold_back
 from jvec.learn.algorithms.learner import Learner
 from jvec.learn.algorithms.options import check_choice
@@ -40,6 +41,8 @@ class OnPolicy(Learner, kw_only=True):
     """The width of a "gru" or "lstm"."""
     normalize_returns: bool = parameter(True, static=True)
     """Learn values in units of the returns' running mean and deviation."""
+    shaped_reward: str | None = parameter(None, static=True)
+    """What to learn from at first, as in "reward=1, distance=-0.1". It fades into the reward."""
 
     donates = False  # the state is small, and a run can then go back one update
 
@@ -48,6 +51,8 @@ class OnPolicy(Learner, kw_only=True):
         if not isinstance(self.recurrent, nn.RNNCellBase | None):
             hint = "It can also be a flax.linen.RNNCellBase."
             check_choice("recurrent", self.recurrent, CELLS, hint)
+        if self.shaped_reward is not None:
+            shaping.read_weights(self.shaped_reward)
 
     @property
     def initial_memory(self) -> Memory:
@@ -74,6 +79,9 @@ class OnPolicy(Learner, kw_only=True):
 
     def make_samples(self, state: TrainState, traj: jvec.Step) -> tuple[TrainState, Sample]:
         """One group's `[time, world, agent]` steps, with their advantages and value targets."""
+        if self.shaped_reward is not None:
+            early = shaping.shaped(self.shaped_reward, traj)
+            traj = traj.replace(reward=early + self.progress(state) * (traj.reward - early))
         extras = traj.extras
         advantage, target, is_open = self._estimate(traj)
         samples = Sample(
