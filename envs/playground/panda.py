@@ -100,6 +100,7 @@ class PandaPickCube(Simulated, kw_only=True):
         is_lost = (abs(place) > 1).any() | (place[2] < 0)
         outcome = {name: x.astype(obs.dtype) for name, x in paid.items()}
         outcome |= {"target_error": miss, "out_of_bounds": is_lost, "diverged": data.diverged}
+        outcome["grip"] = (gap < 2 * _GRASP) * (1 - ctrl[-1] / model.ctrlrange[-1, 1])
         world = World(data.qpos, data.qvel, ctrl, target, has_reached, obs, outcome)
         return world, nan_if_diverged(sum(paid.values()), data), is_lost | data.diverged
 

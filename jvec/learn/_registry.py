@@ -1,7 +1,7 @@
 """Algorithms by name. This is the one place where they are listed."""
 
 import fnmatch
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import jvec
@@ -112,17 +112,23 @@ def make(
     cls, defaults, presets = found
     check_field_names(cls, options)
     env = make_env(id, env_options or {}, host, workers)
-    chosen, names = dict(defaults), [id]
+    names = [id]
     if not host and is_env_id(id) and id not in jvec.list_envs():  # a reference's id for a port
         names += ids_of(type(env))
-    for pattern, preset in presets.items():
-        chosen |= preset if any(fnmatch.fnmatchcase(name, pattern) for name in names) else {}
+    chosen = dict(defaults) | _tuned(presets, names)
     given, tuned_for = options.get("optimizer", chosen.get("optimizer")), chosen.get("optimizer")
     if hasattr(given, "update") or tuned_for not in (None, given):  # the rate would not suit it
         chosen.pop("learning_rate", None)
     if "channels" in options and chosen.get("network") == "mlp":  # which would ignore them
         del chosen["network"]
     return checked(cls(env=env, **(chosen | options)))
+
+
+def _tuned(presets: Mapping[str, Options], ids: Collection[str]) -> dict[str, Any]:
+    chosen: dict[str, Any] = {}
+    for pattern, preset in presets.items():
+        chosen |= preset if any(fnmatch.fnmatchcase(id, pattern) for id in ids) else {}
+    return chosen
 
 
 def make_env(id: str, options: Options, host: bool, workers: int) -> jvec.Env:
@@ -143,10 +149,14 @@ def make_env(id: str, options: Options, host: bool, workers: int) -> jvec.Env:
 
 
 def name_of(algorithm: Any) -> str | None:
-    """The name of this class whose defaults fit best, as "mappo" does for a central critic."""
+    """The name of this class whose defaults fit best, as "mappo" does for a central critic.
+
+    What the environment's preset sets anyway does not count.
+    """
     scores = {}
-    for name, (cls, defaults, _) in ALGORITHMS.items():
+    for name, (cls, defaults, presets) in ALGORITHMS.items():
         if cls is type(algorithm):
-            agree = [bool(getattr(algorithm, key) == value) for key, value in defaults.items()]
+            own = defaults.keys() - _tuned(presets, ids_of(type(algorithm.env)))
+            agree = [bool(getattr(algorithm, key) == defaults[key]) for key in own]
             scores[name] = agree.count(True) - agree.count(False)
     return max(scores, key=scores.__getitem__, default=None)

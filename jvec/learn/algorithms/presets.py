@@ -47,6 +47,11 @@ _HUMANOID = _HEAVY | {
     "hidden": (128, 128),
 }
 
+# dm_control's episodes all end together, so a short rollout would see only one part of them.
+_SUITE = _ROBOT | _MUON | {"num_envs": 32, "rollout_length": 256, "learning_rate": 5e-3}
+_GAIT = {"num_envs": 64, "rollout_length": 250, "learning_rate": 1e-2, "initial_log_std": -0.7}
+_PLAYGROUND = _ROBOT | _MUON | {"gamma": 0.97, "hidden": (128, 128), "activation": "swish"}
+
 PPO: Presets = {
     **_each("Acrobot-v1 CartPole-v1", {"total_frames": _M // 2}),
     "LunarLander-v3": {"total_frames": 2 * _M, "gamma": 0.999, "lam": 0.98, "minibatches": 16},
@@ -165,6 +170,48 @@ PPO: Presets = {
             "Walker2d": _BIPED | {"total_frames": 2 * _M},
         },
     ),
+    "dm_control/*": _SUITE | {"initial_log_std": 0.0, "entropy_weight": 0.005},
+    "dm_control/cartpole-*": {
+        "total_frames": 3 * _M,
+        "num_envs": 16,
+        "rollout_length": 1000,
+        "minibatches": 16,
+        "gamma": 0.995,
+        "initial_log_std": -0.3,
+        "entropy_weight": 0.003,
+    },
+    "dm_control/cheetah-*": _ROBOT | _MUON | {"total_frames": 8 * _M},
+    "dm_control/humanoid-*": _GAIT | {"total_frames": 8 * _M, "hidden": (128, 128)},
+    "dm_control/walker-*": _GAIT,
+    "dm_control/walker-run-v0": {"total_frames": 20 * _M},
+    "Playground/*": _PLAYGROUND,
+    "Playground/*Joystick*": {"minibatches": 4, "central_critic": True},
+    # The true reward is clipped at 0, and its costs of moving the feet teach it to stand still.
+    "Playground/Go1*": {
+        "rollout_length": 24,
+        "shaped_reward": "reward_*=0.02, reward_feet_*=0, reward_feet_air_time=0.02, "
+        "reward_termination=1, tracking_error=-0.02",
+    },
+    "Playground/G1*": {
+        "total_frames": 18 * _M,
+        "epochs": 2,
+        "learning_rate": 6e-3,
+        "lam": 0.8,
+        "initial_log_std": -0.5,
+        "entropy_weight": 0.005,
+        "shaped_reward": "reward_*=0.005, reward_tracking_lin_vel=0.04, reward_feet_*=0, "
+        "reward_feet_phase=0.04, reward_tracking_ang_vel=0.02, reward_orientation=0.02, "
+        "reward_stand_still=0, reward_termination=0, tracking_error=-0.02, alive=0.06",
+    },
+    # Without a reward for closing the fingers, it hovers around the cube.
+    "Playground/Panda*": {
+        "total_frames": 8 * _M,
+        "num_envs": 128,
+        "rollout_length": 75,
+        "learning_rate": 5e-3,
+        "initial_log_std": -0.5,
+        "shaped_reward": "reward=1, grip=1.5, target_error=-10",
+    },
 }
 
 PQN: Presets = {
