@@ -1,5 +1,6 @@
 """`jvec render`."""
 
+import contextlib
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ import jvec
 from jvec import learn
 from jvec._cli.evaluate import choose_greedy
 from jvec._cli.imports import Imports, in_working_folder
+from jvec._cli.mujoco_pictures import drawn_by_mujoco
 from jvec.extend import Backend, as_count, is_env_id, suggest_id
 from jvec.learn.extend import POLICY_NAMES, acting_env, checkpoints, initial_memory
 from jvec.learn.sources import as_source
@@ -28,6 +30,7 @@ def render(
     backend: Backend = "auto",
     size: Annotated[str | None, tyro.conf.arg(metavar="WIDTH[xHEIGHT]")] = None,
     best: bool = False,
+    mjcf: Path | None = None,
     imports: Imports = (),
 ) -> None:
     """Save a film or a picture of a run's policy, or of random play.
@@ -44,6 +47,7 @@ def render(
         backend: What steps the environment.
         size: In pixels. By default, the size at which the environment draws itself.
         best: Take the weights that had the best evaluation, instead of the latest.
+        mjcf: Draw this file's robot in each pose, with MuJoCo's own renderer.
     """
     folder = Path(source)
     worlds = as_count("--worlds", worlds)
@@ -68,5 +72,7 @@ def render(
         out = out or folder / "policy.gif"
     else:
         raise ValueError(f"there is no run or environment {source!r}. {suggest_id(source)}")
-    as_source(env, backend).save_video(policy, seed, out, num_envs=worlds, memory=memory, **film)
+    film |= {"num_envs": worlds, "memory": memory}
+    with drawn_by_mujoco(env, mjcf) if mjcf else contextlib.nullcontext(env) as env:
+        as_source(env, backend).save_video(policy, seed, out, **film)
     print(f"wrote {out}: {subject}")
