@@ -10,9 +10,20 @@ from typing import Any, Literal
 
 import tyro
 
+import jvec
+
 from harness import Contender, median_ratio, print_heading, print_row, race
 
 IDS = ("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5", "Ant-v5", "Humanoid-v5")
+# One task stands for each of dm_control's models.
+_DM_CONTROL = """acrobot-swingup ball_in_cup-catch cartpole-swingup cheetah-run finger-spin
+fish-swim hopper-hop humanoid-walk manipulator-bring_ball pendulum-swingup point_mass-easy
+reacher-easy swimmer-swimmer6 swimmer-swimmer15 walker-walk"""
+SUITES = (
+    *(id for id in jvec.list_envs() if id.startswith("Playground/")),
+    *(f"dm_control/{task}-v0" for task in _DM_CONTROL.split()),
+)
+NOT_IN_PLAYGROUND = "dm_control/manipulator-bring_ball-v0", "dm_control/swimmer-swimmer15-v0"
 LENGTH = 50
 
 # Name, function in contenders/robots.py, peer, worlds, further arguments. jvec comes first.
@@ -28,6 +39,12 @@ RACES: dict[str, list[Entry]] = {
     "robots": [
         ("jvec", "with_jvec", None, 1024, {"backend": "kernel"}),
         ("MuJoCo", "with_mujoco", None, 64, {}),
+    ],
+    "suites": [
+        ("jvec", "with_jvec", None, 1024, {"backend": "kernel"}),
+        ("MuJoCo", "with_mujoco", None, 64, {}),
+        ("EnvPool", "with_envpool", "envpool", 64, {}),
+        ("Playground's MJX", "with_playground", None, 32, {}),
     ],
     "xla": [
         ("jvec on XLA", "with_jvec", None, 32, {"backend": "xla"}),
@@ -48,19 +65,21 @@ print(imported - started, time.perf_counter() - imported)
 
 
 def main(
-    table: Literal["kernel", "robots", "xla", "start"],
+    table: Literal["kernel", "robots", "suites", "xla", "start"],
     /,
-    ids: tuple[str, ...] = IDS,
+    ids: tuple[str, ...] = (),
     rounds: int = 7,
 ) -> None:
     """Measure one table.
 
     Args:
-        table: The kernel beside simulators in C, or beside MuJoCo alone; XLA beside those in JAX;
-            or a process's start.
+        table: `kernel` compares the kernel with simulators in C, and `robots` with MuJoCo alone.
+            `suites` has the tasks of dm_control and Playground. `xla` compares the XLA path with
+            simulators in JAX. `start` times the start of a process.
         ids: The tasks. For `robots` they may be MJCF files.
         rounds: Timed turns for each contender.
     """
+    ids = ids or (SUITES if table == "suites" else IDS)
     if table == "start":
         time_starts(ids, rounds)
         return
@@ -70,6 +89,7 @@ def main(
         contenders = [
             Contender(name, f"robots:{how}", {"id": id, "worlds": n, "length": LENGTH} | more, peer)
             for name, how, peer, n, more in RACES[table]
+            if how != "with_playground" or id not in NOT_IN_PLAYGROUND
         ]
         results = race(contenders, rounds)
         times = {

@@ -21,8 +21,11 @@ def envpool_rollout(id: str, worlds: int, length: int) -> Work:
     return vector_work(envs, envs.action_space, envs.reset()[0], length)
 
 
-def vector_work(envs: Any, space: Any, obs: np.ndarray, length: int) -> Work:
-    generator, shape = np.random.default_rng(0), (length, len(obs))
+def vector_work(envs: Any, space: Any, obs: Any, length: int) -> Work:
+    def parts(obs: Any) -> list[np.ndarray]:
+        return list(obs.values()) if isinstance(obs, dict) else [obs]
+
+    generator, shape = np.random.default_rng(0), (length, len(parts(obs)[0]))
 
     def run() -> list[np.ndarray]:
         nonlocal obs
@@ -33,11 +36,13 @@ def vector_work(envs: Any, space: Any, obs: np.ndarray, length: int) -> Work:
             actions = generator.uniform(space.low, space.high, shape + space.shape).astype(
                 space.dtype
             )
-        seen, rewards = np.empty((length, *obs.shape), obs.dtype), np.empty(shape, np.float32)
+        seen = [np.empty((length, *x.shape), x.dtype) for x in parts(obs)]
+        rewards = np.empty(shape, np.float32)
         terminated, truncated = np.empty(shape, bool), np.empty(shape, bool)
         for t, action in enumerate(actions):
-            seen[t] = obs
+            for kept, part in zip(seen, parts(obs), strict=True):
+                kept[t] = part
             obs, rewards[t], terminated[t], truncated[t], _ = envs.step(action)
-        return [seen, actions, rewards, terminated, truncated]
+        return [*seen, actions, rewards, terminated, truncated]
 
     return Work(run, close=envs.close)
