@@ -14,6 +14,11 @@ SCENES = [
     ("Ant-v5", {}, 14),
     ("Humanoid-v5", {}, 10),
     ("Pusher-v5", {}, 30),
+    ("Playground/Go1JoystickFlatTerrain-v0", {}, 6),
+    ("Playground/G1JoystickFlatTerrain-v0", {}, 4),
+    ("Playground/PandaPickCube-v0", {}, 10),
+    ("dm_control/fish-upright-v0", {}, 1),
+    ("dm_control/finger-turn_easy-v0", {}, 1),
     ("Acrobot-v1", {}, 180),
     ("MountainCar-v0", {}, 30),
     ("MPE/simple_world_comm_v3", {}, 3),
@@ -41,7 +46,8 @@ def draw(id: str, options: dict[str, int], steps: int) -> Image.Image:
     tile = Image.new("RGB", (SIDE, SIDE + CAPTION), "white")
     tile.paste(ImageOps.pad(picture, (SIDE, SIDE), color="white"))
     font = ImageFont.load_default(17)
-    ImageDraw.Draw(tile).text((SIDE / 2, SIDE + CAPTION / 2), id, "black", font, anchor="mm")
+    name = id.removeprefix("Playground/")  # or it would not fit
+    ImageDraw.Draw(tile).text((SIDE / 2, SIDE + CAPTION / 2), name, "black", font, anchor="mm")
     return tile
 
 

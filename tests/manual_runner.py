@@ -20,7 +20,7 @@ def blocks(page):
 
 def run(path, folder):
     """Run a script, or a page's blocks in order as one program. Return what it printed."""
-    if path.name == "tutorial.md":
+    if path.name in ("tutorial.md", "robots.md"):
         return follow(path, folder)
     if path.suffix == ".md":
         (folder / "page.py").write_text("\n".join(blocks(path)))
@@ -40,6 +40,7 @@ def follow(page, folder):
             script += text
         elif kind != "text":
             (folder / text.partition("\n")[0].removeprefix("# ")).write_text(text)
+    (folder / "examples").symlink_to(ROOT / "examples")
     options = {"cwd": folder, "env": os.environ | {"PATH": path}, "timeout": 600}
     result = subprocess.run(["bash", "-ec", script], capture_output=True, text=True, **options)
     assert result.returncode == 0, result.stderr
