@@ -20,6 +20,7 @@ from jvec._kernel.cpu import machine
 from kernel_checks import assert_close, edge_values, narrower
 
 SHAPES = [(), (), (3,), (2, 5), (30,), (6, 7), (5, 30), (2, 3, 4), (130,)]
+LARGE_SHAPES = [(80,), (9, 10), (20, 4), (3, 5, 6)]
 DTYPES = ["bool", "int8", "uint8", "int16", "uint16", "int32", "int32", "uint32", "float32"]
 WIDE_DTYPES = ["int64", "uint64", "float64"]
 
@@ -258,6 +259,72 @@ class Writer:
         return lax.reduce(x, zero, function, (0,))
 
 
+class Editor(Writer):
+    """Keeps versions of one large array. A kernel writes them in place wherever it can."""
+
+    def write(self, count):
+        ways = [self.edit] * 4 + [self.either] * 2 + [self.look, self.shift]
+        ways += [self.edit_if, self.edit_repeatedly, self.edit_and_keep] * (self.depth < 2)
+        for _ in range(count):
+            self.pool.append(self.choose(ways)(self.pick()))
+        return self.pool[::-1]
+
+    def like(self, x):
+        """Mostly read from a few elements, so that the version need not exist whole."""
+        source, kind = self.pick().ravel(), self.rng.integers(6)
+        if kind == 0:
+            return jnp.asarray(self.values(x.shape, x.dtype))
+        if kind == 1:
+            return fit(source * 3 if x.ndim else source.sum(), x)
+        places = self.rng.integers(source.size, size=x.shape)
+        places = places + source[self.rng.integers(source.size)].astype("int32") * (kind > 2)
+        return (source[places % source.size] + self.rng.integers(9).astype("int8")).astype(x.dtype)
+
+    def edit(self, x):
+        kind, row = self.rng.integers(6), x.ravel()
+        if kind == 0:  # at known places
+            places = self.rng.choice(x.size, self.choose([1, 3, 9]), replace=False)
+        elif kind == 1:
+            return self.update(x)
+        else:
+            places = self.index(x.size, self.choose([(), (), (), (3,), (12,)]))
+        name = self.choose(["add", "max"] + ["set"] * 4 * bool(kind == 0 or not places.ndim))
+        new = getattr(row.at[places], name)(self.like(row[places]), mode="drop")
+        return new.reshape(x.shape)
+
+    def either(self, x):
+        return jnp.where(self.index(2) > 0, *(x, self.pick())[:: self.choose([1, -1])])
+
+    def look(self, x):
+        padded = jnp.pad(self.pick().T, 2).ravel()
+        seen = lax.dynamic_slice(padded, [self.index(padded.size)], [self.choose([1, 5, 26])])
+        return x.at[(0,) * x.ndim].add(seen.sum(dtype=x.dtype))
+
+    def shift(self, x):
+        moves = [x + self.pick(), jnp.roll(x, 1), jnp.cumsum(x, -1, x.dtype), jnp.zeros_like(x)]
+        return self.choose(moves)
+
+    def edit_if(self, x):
+        blocks = [self.block() for _ in range(self.rng.integers(1, 3))]
+        blocks.insert(self.rng.integers(2), self.choose([self.block(), lambda x: (x,)]))
+        if len(blocks) == 2:
+            return lax.cond(self.index(3) == 0, *blocks, x)[0]
+        return lax.switch(self.index(3), blocks, x)[0]
+
+    def edit_repeatedly(self, x):
+        trips, block = self.choose([self.index(2), 2, 30]), self.block()
+
+        def body(i, carried):
+            return block(carried[0].ravel().at[i].add(1).reshape(x.shape), carried[1])
+
+        return lax.fori_loop(0, trips, body, (x, self.pick()))[self.rng.integers(2)]
+
+    def edit_and_keep(self, x):
+        block = self.block()
+        last, kept = lax.scan(lambda x, _: (*block(x), x.ravel()[7]), x, length=x.size)
+        return last + kept.reshape(x.shape)
+
+
 def greater(a, b):
     return lax.cond(a > b, lambda: a, lambda: b)
 
@@ -279,18 +346,27 @@ def xor_three_ways(a, b):
 
 
 def check(seed, operations=10):
-    """Run one program in a kernel and in XLA, for a few steps over a batch of worlds."""
+    """Run one program in a kernel and in XLA, for a few steps over a batch of worlds.
+
+    An odd seed edits a large array.
+    """
     with jax.enable_x64(seed % 4 == 0):
         inputs = Writer(np.random.default_rng([seed, 0]), [])
         worlds, length = int(inputs.rng.integers(1, 40)), int(inputs.rng.integers(1, 4))
+        kind = Editor if seed % 2 else Writer
+        large = inputs.choose(LARGE_SHAPES), np.dtype(inputs.choose(["int8", "int16", "int32"]))
         shared, fixed, *carry = (
-            inputs.values((*batch, *inputs.choose(SHAPES)), inputs.dtype())
+            inputs.values(batch + large[0], large[1])
+            if kind is Editor
+            else inputs.values((*batch, *inputs.choose(SHAPES)), inputs.dtype())
             for batch in [(), (worlds,), (worlds,), (worlds,)]
         )
 
         def step(shared, fixed, carry, for_xla=False):
-            writer = Writer(np.random.default_rng([seed, 1]), [shared, fixed, *carry], for_xla)
+            writer = kind(np.random.default_rng([seed, 1]), [shared, fixed, *carry], for_xla)
             results = writer.write(operations)
+            if kind is Editor:  # a version that is kept could not be overwritten
+                return results[:4:3], [writer.like(jnp.zeros(3)), results[: writer.rng.integers(2)]]
             return list(map(fit, results[::3], carry)), results[:operations]
 
         @jax.jit

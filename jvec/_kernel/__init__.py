@@ -5,10 +5,11 @@ It knows nothing of environments or learning. The passes are:
     1. `stablehlo`   a jaxpr as StableHLO, in `blocks`, less what nothing reads
     2. `scalarize`   its arrays taken apart, into a `graph` of scalar operations
     3. `schedule`    their order, their loops, and what is the same for all worlds
-    4. `codegen`     LLVM's IR for one step
-    5. `cpu`, `cuda` the loops around it, machine code, and the call from XLA
+    4. `places`      which arrays share memory, and which writes run in place
+    5. `codegen`     LLVM's IR for one step
+    6. `cpu`, `cuda` the loops around it, machine code, and the call from XLA
 
-`ops` and `dtypes` define the graph's operations and types. `verify` checks what passes 2 and 3 hand
+`ops` and `dtypes` define the graph's operations and types. `verify` checks what passes 2 to 4 hand
 on, and `dump` prints it. `dense` is a second, small compiler, for stacks of dense layers.
 """
 

@@ -15,7 +15,7 @@ from jvec._kernel.ops import ASSOCIATIVE, Negated, Op
 from jvec._kernel.stablehlo import MAX_ELEMENTS
 from jvec._kernel.tensor import Tensor, concatenate, multiply_add
 
-_MAX_TERMS = 8 * MAX_ELEMENTS  # of one product, windowed reduction or scatter
+_MAX_TERMS = MAX_ELEMENTS  # of one product, windowed reduction or scatter
 _LARGE_PRODUCT = 4096  # terms; XLA's tiled matrix products are then faster
 
 
@@ -165,7 +165,10 @@ def _dynamic_update_slice(
 ) -> Sequence[Tensor]:
     box = _box(x, update.shape, starts)
     box = box._replace(fits=box.fits.like([True]))  # unlike a scatter, this clamps
-    return _write(context, op, [x], box, [update.reshape((1, -1))], lambda _, new, where: [new])
+    update = update.reshape((1, -1))
+    if indexing.pays_to_put(x, box):
+        return [indexing.put(x, box, update, None)]
+    return _write(context, op, [x], box, [update], lambda _, new, where: [new])
 
 
 @_rule
@@ -203,6 +206,9 @@ def _scatter(context: Context, op: Operation, *operands: Tensor) -> Sequence[Ten
     )
     order = _windows_last(len(updates[0].shape), numbers.update_window_dims)
     rows = [u.moved(np.transpose, order).reshape((len(boxes.anchors), -1)) for u in updates]
+    is_set = count == 1 and op.regions[0].results == op.regions[0].arguments[1:]
+    if (is_set or _monoid(op)) and indexing.pays_to_put(arrays[0], boxes):
+        return [indexing.put(arrays[0], boxes, rows[0], _monoid(op))]
     return _write(context, op, arrays, boxes, rows, context.elementwise(op.regions[0]))
 
 
@@ -268,13 +274,58 @@ def _reduce_window(context: Context, op: Operation, *operands: Tensor) -> Sequen
             return [totals.moved(np.flip, flipped)]
 
     _check_terms(op, math.prod(op.types[0].shape) * math.prod(window))
-    grid = np.indices((*op.types[0].shape, *window), sparse=True)
-    at = tuple(grid[a] * strides[a] + grid[rank + a] * dilations[a] for a in range(rank))
+    at = _sliding(op.types[0].shape, window, strides, dilations)
     boxes = [
         _padded(x, filler, padding[:, 0], padding[:, 1], np.subtract(spacings, 1))[at]
         for x, filler in zip(operands[:count], operands[count:], strict=True)
     ]
     return _reduce_axes(context, op, (*boxes, *operands[count:]), range(rank, 2 * rank))
+
+
+def _sliding(shape: Any, window: Any, strides: Any, dilations: Any) -> tuple[np.ndarray, ...]:
+    """The index `[*shape, *window]` of a window at each of `shape` places."""
+    grid, rank = np.indices((*shape, *window), sparse=True), len(shape)
+    return tuple(grid[a] * strides[a] + grid[rank + a] * dilations[a] for a in range(rank))
+
+
+@_rule
+def _convolution(context: Context, op: Operation, x: Tensor, weights: Tensor) -> Tensor:
+    numbers, (shape, dtype) = (
+        stablehlo.ConvDimensionNumbers(op.attributes["dimension_numbers"]),
+        op.types[0],
+    )
+    if op.attributes["feature_group_count"] * op.attributes["batch_group_count"] > 1:
+        raise Unsupported("`convolution` in groups is not supported")
+    # Both become [batch or output feature, input feature, *space].
+    axes = numbers.input_batch_dimension, numbers.input_feature_dimension
+    x = elementwise.convert(x, dtype).moved(
+        np.transpose, [*axes, *numbers.input_spatial_dimensions]
+    )
+    axes = numbers.kernel_output_feature_dimension, numbers.kernel_input_feature_dimension
+    weights = weights.moved(np.transpose, [*axes, *numbers.kernel_spatial_dimensions])
+    space, window = numbers.output_spatial_dimensions, weights.shape[2:]
+    _check_product(context, op, math.prod(shape) * math.prod(weights.shape[1:]))
+
+    names, rank = ("window_strides", "lhs_dilation", "rhs_dilation"), len(space)
+    strides, spacings, dilations = (op.attributes.get(name, (1,) * rank) for name in names)
+    padding = np.pad(
+        np.array(op.attributes.get("padding", np.zeros((rank, 2), int))), [(2, 0), (0, 0)]
+    )
+    x = _padded(x, x.like(0), *padding.T, np.subtract((1, 1, *spacings), 1))
+    places = [shape[axis] for axis in space]
+    boxes = x[:, :, *_sliding(places, window, strides, dilations)].moved(np.moveaxis, 1, 1 + rank)
+    columns = elementwise.convert(weights, dtype).reshape((1, weights.shape[0], -1))
+    sums = reductions.dot(
+        boxes.reshape((1, -1, columns.shape[2])), columns.moved(np.swapaxes, 1, 2)
+    )
+    order = [numbers.output_batch_dimension, *space, numbers.output_feature_dimension]
+    return sums.reshape([shape[axis] for axis in order]).moved(np.transpose, np.argsort(order))
+
+
+def _check_product(context: Context, op: Operation, terms: int) -> None:
+    _check_terms(op, terms)
+    if terms > _LARGE_PRODUCT and not context.graph.is_sparse:
+        context.note_slow(f"`{op.name}` has {terms:,} multiply-adds")
 
 
 @_rule
@@ -291,9 +342,7 @@ def _dot_general(context: Context, op: Operation, left: Tensor, right: Tensor) -
 
     left = as_matrices(left, numbers.lhs_batching_dimensions, numbers.lhs_contracting_dimensions)
     right = as_matrices(right, numbers.rhs_batching_dimensions, numbers.rhs_contracting_dimensions)
-    _check_terms(op, terms := math.prod(shape) * left.shape[2])
-    if terms > _LARGE_PRODUCT and not context.graph.is_sparse:
-        context.note_slow(f"`dot_general` has {terms:,} multiply-adds")
+    _check_product(context, op, math.prod(shape) * left.shape[2])
     return reductions.dot(left, right.moved(np.swapaxes, 1, 2)).reshape(shape)
 
 

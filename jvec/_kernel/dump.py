@@ -9,6 +9,7 @@ import numpy as np
 
 from jvec._kernel.graph import Branch, Loop, Node, Scope
 from jvec._kernel.ops import IN_MEMORY
+from jvec._kernel.places import Places
 from jvec._kernel.scalarize import Scalars
 from jvec._kernel.schedule import Schedule, Statement, Sweep
 
@@ -29,10 +30,10 @@ def format_graph(program: Scalars) -> str:
     return "\n".join([*_scope(program.root), f"return {_operands(program.outputs)}"])
 
 
-def format_schedule(plan: Schedule) -> str:
+def format_schedule(plan: Schedule, places: Places) -> str:
     shared = sorted(plan.shared & plan.live, key=lambda node: node.number)
-    setup = [*map(format_node, shared), *_statements(plan.setup, plan)]
-    body = [*_statements(plan.body, plan), *_updates(plan.carried.items(), plan.live)]
+    setup = [*map(format_node, shared), *_statements(plan.setup, plan, places)]
+    body = [*_statements(plan.body, plan, places), *_updates(plan.carried.items(), plan.live)]
     results = f"return {_operands(plan.results)}"
     return "\n".join([*_block("setup", setup), *_block("step", body), results])
 
@@ -59,15 +60,19 @@ def _scope(scope: Scope) -> Iterator[str]:
             yield format_node(item)
 
 
-def _statements(statements: Iterable[Statement], plan: Schedule) -> Iterator[str]:
+def _statements(statements: Iterable[Statement], plan: Schedule, places: Places) -> Iterator[str]:
     for statement in statements:
         if isinstance(statement, Node):
             is_stored = statement in plan.stored and statement.op not in IN_MEMORY
-            yield format_node(statement) + "  # stored" * is_stored
+            home = places.hosts.get(statement) or places.owners.get(statement)
+            note = f"  # in %{home.number}" if home else "  # stored" * is_stored
+            yield format_node(statement) + note
         elif isinstance(statement, Sweep):
-            yield from _block(f"sweep {statement.size}", _statements(statement.nodes, plan))
+            yield from _block(f"sweep {statement.size}", _statements(statement.nodes, plan, places))
         else:
-            yield from _nested(statement.scope, _statements(statement.body, plan), plan.live)
+            yield from _nested(
+                statement.scope, _statements(statement.body, plan, places), plan.live
+            )
 
 
 def _nested(scope: Scope, lines: Iterable[str], live: Collection[Node] | None) -> Iterator[str]:

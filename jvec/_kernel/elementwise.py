@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jvec._kernel import elementary
+from jvec._kernel import elementary, halves
 from jvec._kernel.dtypes import BOOL, INTEGERS, DType
 from jvec._kernel.errors import Unsupported
 from jvec._kernel.ops import CFunction, Op
@@ -166,6 +166,7 @@ _IN_THE_LIBRARY = {
 RULES: dict[str, Callable[..., Tensor]] = {
     **{name: _plain(op) for name, op in PLAIN.items()},
     **{name: functools.partial(elementary.function, f) for name, f in _IN_THE_LIBRARY.items()},
+    **halves.RULES,
     "abs": _abs,
     "add": _add,  # in place of the plain rule
     "clamp": lambda low, x, high: x.clip(low, high),

@@ -12,17 +12,18 @@ import numpy as np
 
 from jvec._kernel.dtypes import DType
 from jvec._kernel.errors import Unsupported
-from jvec._kernel.ops import CFunction, Op
+from jvec._kernel.ops import WRITES, CFunction, Op
 
-MAX_NODES = 40_000  # they set the time to compile
+MAX_NODES = 150_000  # they set the time to compile
 MAX_SPARSE_NODES = 250_000  # besides; many of them are never read
 UNROLL = 24  # an operation on more elements than this becomes a loop
-MAX_ELEMENTS = 2**21  # of all rows together; they set the memory of a thread
+MAX_ROW = 2**17  # elements that one operation computes
+MAX_ELEMENTS = 2**25  # that all rows compute together
 
 _CONSTANT = Op.CONSTANT  # every node asks, and Python 3.11 is slow to look up an enum's member
 
 Payload = np.ndarray | Op | CFunction | None
-"""A constant's values, the operation of a fold, or the function of a call to the library."""
+"""A constant's values, the operation that combines terms, or the C function to call."""
 
 
 class Scope:
@@ -83,6 +84,7 @@ class Graph:
         self.elements = 0
         self.is_sparse = False
         self.sparse_nodes = 0
+        self.read_whole: set[Node] = set()  # rows that must exist, whatever is written to them next
         self._known: dict[Hashable, Node] = {}
 
     @contextlib.contextmanager
@@ -144,10 +146,12 @@ class Graph:
         return scope
 
     def _add(self, node: Node) -> Node:
+        if node.size > MAX_ROW and not node.is_constant:
+            raise Unsupported(f"an array of {node.size:,} is too large: the limit is {MAX_ROW:,}")
         node.number = len(self.nodes)
         self.nodes.append(node)
         node.scope.items.append(node)
-        self.elements += node.size
+        self.elements += 1 if node.op in WRITES else node.size
         self.sparse_nodes += self.is_sparse
         count = self.sparse_nodes if self.is_sparse else len(self.nodes) - self.sparse_nodes
         if count > (limit := MAX_SPARSE_NODES if self.is_sparse else MAX_NODES):

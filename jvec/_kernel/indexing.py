@@ -10,6 +10,7 @@ from jvec._kernel.dtypes import INDEX
 from jvec._kernel.graph import UNROLL
 from jvec._kernel.ops import Op
 from jvec._kernel.tensor import Tensor
+from jvec._kernel.writes import LARGE
 
 Combine = Callable[..., list[Tensor]]  # (*old, *new, where) -> the values to keep where it is true
 
@@ -56,13 +57,20 @@ def read(array: Tensor, boxes: Windows) -> Tensor:
         for place in boxes.places[1:]:
             result = boxes.start.equals(place)[:, None].where(flat[known + place], result)
         return result
-    graph, source, index = array.graph, flat.row(), boxes.start[:, None] + known
-    if index.size > UNROLL:
-        node = graph.node(Op.TAKE, array.dtype, index.size, (source, index.row()))
-        return Tensor.of(graph, node, index.shape)
-    nodes = [graph.node(Op.TAKE, array.dtype, 1, (source, each)) for each in index.elements()]
-    references = [Tensor.of(graph, node, ()).references for node in nodes]
-    return Tensor(graph, array.dtype, references).reshape(index.shape)
+    return flat.take(boxes.start[:, None] + known)
+
+
+def pays_to_put(array: Tensor, boxes: Windows) -> bool:
+    """Whether `put` is faster than `write`."""
+    places, count = len(boxes.places), len(boxes.anchors) * len(boxes.offsets)
+    return places > _FEW_PLACES and places * count > LARGE and not array.graph.is_sparse
+
+
+def put(array: Tensor, boxes: Windows, updates: Tensor, op: Op | None) -> Tensor:
+    """Store `updates`, `[window, element]`, or combine them by `op`. It touches nothing else."""
+    index = boxes.start[:, None] + (boxes.anchors[:, None] + boxes.offsets)
+    fits = boxes.fits[:, None].moved(np.broadcast_to, index.shape)
+    return array.put(*(x.reshape(-1) for x in (index, updates, fits)), op)
 
 
 def write(

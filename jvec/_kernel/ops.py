@@ -17,6 +17,11 @@ class Op(enum.Enum):
     JOIN = auto()  # its arguments, end to end
     TAKE = auto()  # (source, index): `source[index]`
     FOLD = auto()  # (initial, index, *terms): `x[index[i]] = payload(*terms[i], x[index[i]])`
+    RUNNING = auto()  # (initial, restarts, terms): totals by `payload`, from `initial` at a restart
+    # (base, index, value, mask): `base`, but `x[index[i]] = value[i]` in turn where `mask[i]`.
+    # With a payload, it is `payload(x[index[i]], value[i])`.
+    PUT = auto()
+    BLEND = auto()  # (base, flag, value): `value if flag else base`; free if no lane has the flag
 
     # The rest are elementwise.
     LIBRARY = auto()  # (mask, fallback, *arguments): `payload(*arguments) if mask else fallback`
@@ -61,8 +66,10 @@ class Op(enum.Enum):
 
 ASSIGNED = frozenset({Op.INPUT, Op.VARIABLE})  # they change from step to step, or trip to trip
 SOURCES = ASSIGNED | {Op.CONSTANT}  # no instruction computes them
-IN_MEMORY = SOURCES | {Op.JOIN, Op.FOLD}  # whole, and never in a register
-ELEMENTWISE = frozenset(Op) - IN_MEMORY - {Op.TAKE}
+WRITES = frozenset({Op.PUT, Op.BLEND})
+OVERWRITES = WRITES | {Op.VARIABLE}  # they may take the memory of their first argument
+IN_MEMORY = SOURCES | WRITES | {Op.JOIN, Op.FOLD}  # whole, and never in a register
+ELEMENTWISE = frozenset(Op) - IN_MEMORY - {Op.TAKE, Op.RUNNING}
 
 COMPARISONS = frozenset({Op.EQUAL, Op.NOT_EQUAL, Op.LESS, Op.LESS_EQUAL})
 SHIFTS = frozenset({Op.SHIFT_LEFT, Op.SHIFT_RIGHT_LOGICAL, Op.SHIFT_RIGHT_ARITHMETIC})

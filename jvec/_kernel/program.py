@@ -42,7 +42,8 @@ class Program:
     def scalars(self) -> Scalars:
         main = stablehlo.read(self._module)  # first, as it can name the line of a refused dtype
         dump.save(self.digest, "1-stablehlo.mlir", lambda: str(self._module))
-        scalars = scalarize(main, [Type(x.shape, DType.of(x.dtype)) for x in self._types])
+        types = [Type(x.shape, DType.of(stablehlo.stored_dtype(x.dtype))) for x in self._types]
+        scalars = scalarize(main, types)
         dump.save(self.digest, "2-scalarize.txt", lambda: dump.format_graph(scalars))
         if verify.is_enabled():
             verify.check_graph(scalars)

@@ -46,28 +46,39 @@ def accumulate(
     array: Tensor, initial: Tensor, axis: int, combine: Combine, op: Op | None
 ) -> Tensor:
     """Running totals."""
-    terms = array.moved(np.moveaxis, axis, 0)
+    terms = array.moved(np.moveaxis, axis, -1)
     if op is Op.ADD and array.dtype.is_float:
-        return _running_sums(terms, initial).moved(np.moveaxis, 0, axis)
-    totals = [initial.moved(np.broadcast_to, terms.shape[1:])]
-    for i in range(terms.shape[0]):
-        totals += combine(totals[-1], terms[i])
+        return _running_sums(terms, initial).moved(np.moveaxis, -1, axis)
+    if op is not None:
+        return _running(op, terms, initial).moved(np.moveaxis, -1, axis)
+    totals = [initial.moved(np.broadcast_to, terms.shape[:-1])]
+    for i in range(terms.shape[-1]):
+        totals += combine(totals[-1], terms[..., i])
     return stack(totals[1:], axis)
 
 
+def _running(op: Op, terms: Tensor, initial: Tensor) -> Tensor:
+    """Along the last axis, one term after another."""
+    graph, count = terms.graph, terms.shape[-1]
+    if _is_long(terms, (-1,)):
+        args = initial.operand(), graph.constant(np.arange(terms.size) % count == 0), terms.row()
+        node = graph.node(Op.RUNNING, terms.dtype, terms.size, args, op)
+        return Tensor.of(graph, node, terms.shape)
+    columns = (terms[..., i] for i in range(count))
+    totals = itertools.accumulate(columns, lambda a, b: a.apply(op, b), initial=initial)
+    return stack([*totals][1:], -1)
+
+
 def _running_sums(terms: Tensor, initial: Tensor) -> Tensor:
-    """Along the first axis. As in XLA, each block's sums are added to the total before it."""
-    count, *rest = terms.shape
+    """As in XLA, each block's sums are added to the total before it."""
+    *rest, count = terms.shape
     if count <= _BLOCK:
-        return stack(
-            [*itertools.accumulate(map(terms.__getitem__, range(count)), initial=initial)][1:]
-        )
-    padded = concatenate([terms, terms.like(np.zeros((-count % _BLOCK, *rest)))])
-    blocks = padded.reshape((padded.shape[0] // _BLOCK, _BLOCK, *rest))
-    within = _running_sums(blocks.moved(np.swapaxes, 0, 1), terms.like(0))  # [term, block, ...]
-    first = initial.moved(np.broadcast_to, (1, *rest))
-    before = concatenate([first, _running_sums(within[-1, :-1], initial)])
-    return (within + before).moved(np.swapaxes, 0, 1).reshape(padded.shape)[:count]
+        return _running(Op.ADD, terms, initial)
+    padded = concatenate([terms, terms.like(np.zeros((*rest, -count % _BLOCK)))], -1)
+    within = _running(Op.ADD, padded.reshape((*rest, -1, _BLOCK)), terms.like(0))
+    first = initial.moved(np.broadcast_to, (*rest, 1))
+    before = concatenate([first, _running_sums(within[..., :-1, -1], initial)], -1)
+    return (within + before[..., None]).reshape(padded.shape)[..., :count]
 
 
 def dot(left: Tensor, right: Tensor) -> Tensor:

@@ -15,11 +15,11 @@ from jvec._kernel.blocks import Block, Operation, Type
 from jvec._kernel.dtypes import BOOL
 from jvec._kernel.errors import Unsupported
 from jvec._kernel.graph import Branch, Graph, Loop, Node, Scope
-from jvec._kernel.ops import Op
+from jvec._kernel.ops import ASSIGNED, Op
 from jvec._kernel.tensor import Tensor, concatenate, stack
 
 _UNROLLED_OPS = 1000  # a loop of known length is written out if it runs no more than these
-_MAX_OPS = 50_000  # so that a huge program is refused quickly
+_MAX_OPS = 200_000  # so that a huge program is refused quickly
 _ALSO_ELEMENTWISE = ("compare", "constant", "convert", "fma")
 
 Values = MutableMapping[int, Tensor]
@@ -134,7 +134,7 @@ class _Interpreter:
             node = mask.operand()
             with self.graph.inside(Branch) as branch, self._only_for(mask):
                 branch.mask = node
-                taken = self.run(block, (), values)
+                taken = [x.gathered() for x in self.run(block, (), values)]
             results = list(map(mask.where, taken, results)) if results else taken
         return results
 
@@ -157,12 +157,15 @@ class _Interpreter:
             ]
             remaining = iter(loop.variables)
             active, *moving = (_from_variables(start, remaining) for start in starts)
-            carried = [x if f else moving.pop(0) for x, f in zip(initial, fixed, strict=True)]
+            unused = iter(moving)
+            carried = [x if f else next(unused) for x, f in zip(initial, fixed, strict=True)]
             with self._only_for(active):
-                after = list(map(active.where, body(carried), carried))
-                goes_on = active & test(after)[0]
-            ends = [goes_on, *(x for x, f in zip(after, fixed, strict=True) if not f)]
-            loop.updates = [node for end in ends for node in _variables(end)]
+                after = body(carried)
+                goes_on = test(after)[0]
+            ends = [x for x, f in zip(after, fixed, strict=True) if not f]
+            if not _is_counted(goes_on, moving, ends):
+                ends = list(map(active.where, ends, moving))
+            loop.updates = [node for end in (active & goes_on, *ends) for node in _variables(end)]
         return carried
 
 
@@ -178,6 +181,21 @@ def _is_arithmetic(block: Block) -> bool:
         and not any(shape for shape, _ in op.types)
         for op in block.ops
     )
+
+
+def _is_counted(test: Tensor, variables: list[Tensor], updates: list[Tensor]) -> bool:
+    """Whether a loop's test depends on constants alone, so that all lanes finish together."""
+    scalars = ((x, new) for x, new in zip(variables, updates, strict=True) if x.size == 1)
+    following = {x.operand(): new.operand() for x, new in scalars}
+    seen, pending = set(), [test.operand()]
+    while pending:
+        if (node := pending.pop()) in seen:
+            continue
+        if node.op in ASSIGNED and node not in following:
+            return False
+        seen.add(node)
+        pending += [*node.args, following.get(node, node)]
+    return True
 
 
 def _variables(tensor: Tensor) -> list[Node]:

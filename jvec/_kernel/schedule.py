@@ -2,14 +2,17 @@
 
 import collections
 import dataclasses
+import heapq
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from jvec._kernel.graph import Branch, Loop, Node, Scope
-from jvec._kernel.ops import ASSIGNED, IN_MEMORY, Op
+from jvec._kernel.ops import ASSIGNED, IN_MEMORY, OVERWRITES, WRITES, Op
 from jvec._kernel.scalarize import Scalars
+from jvec._kernel.writes import LARGE
 
 _WORTH_A_BRANCH = 24  # operations
+_STORE = 24  # instructions, to store each lane at its own index
 _ASSUMED_TRIPS = 8  # of a loop, for estimates
 
 
@@ -35,6 +38,7 @@ class Schedule:
     live: set[Node]
     stored: set[Node]  # what is read where its register does not reach
     shared: set[Node]  # the inputs that `setup` may read
+    uniform: set[Node]  # what is the same in all lanes
     results: Sequence[Node]
     carried: dict[Node, Node]  # each live input's next value
 
@@ -57,7 +61,8 @@ def schedule(
     _find_stored(setup, set(), stored)
     in_registers = _find_stored(body, set(), stored)
     stored |= {*results, *carried.values()} - in_registers
-    return Schedule(setup, body, live, stored, {*shared}, results, carried)
+    uniform = live - _varying(live, invariant)
+    return Schedule(setup, body, live, stored, {*shared}, uniform, results, carried)
 
 
 def work(body: list[Statement]) -> int:
@@ -67,6 +72,8 @@ def work(body: list[Statement]) -> int:
         if isinstance(statement, Nested):
             trips = _ASSUMED_TRIPS if isinstance(statement.scope, Loop) else 1
             total += trips * work(statement.body)
+        elif isinstance(statement, Node) and statement.op is Op.PUT:
+            total += _STORE * statement.args[1].size
         else:
             total += statement.size * (len(statement.nodes) if isinstance(statement, Sweep) else 1)
     return total
@@ -82,13 +89,33 @@ def _reachable(results: Sequence[Node], carried: dict[Node, Node]) -> set[Node]:
         pending += node.args
         if node in carried:
             pending.append(carried[node])
-        if isinstance(scope := node.scope, Loop) and node.op is Op.VARIABLE:
-            pending.append(scope.updates[node.number - scope.variables[0].number])
+        if node.op is Op.VARIABLE:
+            pending.append(_update_of(node))
+        scope = node.scope
         while scope.parent is not None:
             assert isinstance(scope, Branch | Loop)
             pending.append(scope.mask if isinstance(scope, Branch) else scope.variables[0])
             scope = scope.parent
     return live
+
+
+def _update_of(variable: Node) -> Node:
+    loop = variable.scope
+    assert isinstance(loop, Loop)
+    return loop.updates[variable.number - loop.variables[0].number]
+
+
+def _varying(live: set[Node], invariant: set[Node]) -> set[Node]:
+    """What depends on a world's own inputs."""
+    readers = collections.defaultdict(list)
+    for node in live:
+        for arg in (*node.args, _update_of(node)) if node.op is Op.VARIABLE else node.args:
+            readers[arg].append(node)
+    found, pending = set(), [x for x in live - invariant if x.op is Op.INPUT]
+    while pending:
+        found.add(node := pending.pop())
+        pending += readers.pop(node, ())
+    return found
 
 
 def sweep_size(item: Node | Nested) -> int | None:
@@ -104,45 +131,89 @@ def _order(scope: Scope, live: set[Node]) -> list[Statement]:
     """Split a scope into stages: scalars and inner scopes, and then a sweep for each row size."""
     items = list(_live_items(scope, live))
     owner = {node: i for i, item in enumerate(items) for node in _defined(item)}
-    sizes = list(map(sweep_size, items))
+    sizes, reads = list(map(sweep_size, items)), [list(_read(item, live)) for item in items]
 
-    # For each item: those that it reads, and whether their sweep must be over first.
+    # For each item: those that must come first, and whether their sweep must be over too.
     needs = [
         [
             (owner[node], sizes[owner[node]] is not None and not _in_step(item, node))
-            for node in _read(item, live)
+            for node in reads[i]
             if owner.get(node, i) != i
         ]
         for i, item in enumerate(items)
     ]
-    stages: list[int] = []
-    for reads in needs:
-        stages.append(max((stages[j] + wait for j, wait in reads), default=0))
+    rivals = _other_readers(items, reads)
+    order = _writes_last(needs, rivals) if rivals else range(len(items))
+    stages: dict[int, int] = {}
+    for i in order:
+        needs[i] += [(j, sizes[j] is not None) for j in rivals.get(i, ()) if j in stages]
+        stages[i] = max((stages[j] + wait for j, wait in needs[i]), default=0)
     # Compute a row as late as its readers allow, so that it more often shares their loop.
     latest: dict[int, int] = {}
-    for i, item in reversed(list(enumerate(items))):
-        if sizes[i] and isinstance(item, Node) and item.op is not Op.FOLD:
+    for i in reversed(order):
+        if sizes[i] and isinstance(item := items[i], Node) and item.op is not Op.FOLD:
             stages[i] = latest.get(i, stages[i])
         for j, wait in needs[i]:
             latest[j] = min(latest.get(j, stages[i]), stages[i] - wait)
 
     groups = collections.defaultdict(list)
-    for item, stage, size in zip(items, stages, sizes, strict=True):
-        groups[stage, size or 0].append(item)
+    for i in order:
+        groups[stages[i], sizes[i] or 0].append(items[i])
     body: list[Statement] = []
     for (_, size), members in sorted(groups.items()):
         body += [Sweep(size, members)] if size else _spare_registers(members)  # type: ignore[arg-type]
     return body
 
 
+def _other_readers(items: list[Node | Nested], reads: list[list[Node]]) -> dict[int, set[int]]:
+    """For each item that could overwrite a large row, the other items that read it."""
+    readers = collections.defaultdict(set)
+    for i, nodes in enumerate(reads):
+        for node in nodes:
+            if node.size > LARGE:
+                readers[node].add(i)
+    found: dict[int, set[int]] = {}
+    for i, item in enumerate(items if readers else ()):
+        for node in _defined(item):
+            if (
+                node.op in OVERWRITES
+                and node.size > LARGE
+                and (node is not item or node.op in WRITES)
+            ):
+                found[i] = found.get(i, set()) | (readers[node.args[0]] - {i})
+    return found
+
+
+def _writes_last(needs: list[list[tuple[int, bool]]], rivals: dict[int, set[int]]) -> list[int]:
+    """An order in which an item waits for its `rivals`, unless nothing else can run."""
+    waiting, followers = [len(each) for each in needs], collections.defaultdict(list)
+    for i, each in enumerate(needs):
+        for j, _ in each:
+            followers[j].append(i)
+    done: dict[int, None] = {}
+    ready, held = [i for i, count in enumerate(waiting) if not count], list[int]()
+    while ready or held:
+        if not ready:
+            held.remove(i := min(held, key=lambda i: (not done.keys() >= rivals[i], i)))
+        elif not done.keys() >= rivals.get(i := heapq.heappop(ready), set()):
+            held.append(i)
+            continue
+        done[i] = None
+        for j in followers[i]:
+            waiting[j] -= 1
+            if not waiting[j]:
+                heapq.heappush(ready, j)
+    return list(done)
+
+
 def _spare_registers(items: list[Node | Nested]) -> Iterator[Statement]:
-    """Reorder the nodes between inner scopes, which keep their places.
+    """Reorder the nodes between inner scopes and writes, which keep their places.
 
     An array's elements come one operation at a time, so they would all wait in memory for the next.
     """
     nodes: list[Node] = []
     for item in items:
-        if isinstance(item, Node):
+        if isinstance(item, Node) and item.op not in WRITES:
             nodes.append(item)
         else:
             yield from _beside_readers(nodes)

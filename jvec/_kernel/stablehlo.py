@@ -9,10 +9,14 @@ import contextvars
 import functools
 import hashlib
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
 from jax.extend import core, source_info_util
 from jax.extend.mlir import ir, passmanager
 from jax.extend.mlir.dialects import stablehlo
@@ -21,11 +25,17 @@ from jvec._kernel.blocks import Block, Operation, Type, tidy
 from jvec._kernel.dtypes import DType
 from jvec._kernel.errors import Unsupported
 
-MAX_ELEMENTS = 2**17  # in one array of one world
+MAX_ELEMENTS = 2**20  # in one array; only a constant may be longer than `graph.MAX_ROW`
 
 _DTYPES = {"i1": DType.BOOL, "f32": DType.FLOAT32, "f64": DType.FLOAT64}
 _DTYPES |= {f"i{8 * dtype.itemsize}": dtype for dtype in DType if dtype.is_signed}
 _DTYPES |= {f"ui{8 * dtype.itemsize}": dtype for dtype in DType if dtype.is_unsigned}
+_HALVES = "bf16", "f16"  # see halves.py
+_DTYPES |= dict.fromkeys(_HALVES, DType.FLOAT32)
+# Operations whose results need no rounding.
+_EXACT = {"abs", "clamp", "maximum", "minimum", "negate", "optimization_barrier", "select"}
+_EXACT |= {"broadcast_in_dim", "concatenate", "pad", "reshape", "reverse", "slice", "transpose"}
+_EXACT |= {"dynamic_slice", "dynamic_update_slice", "gather"}
 _CALLEES = {"call": "callee", "composite": "decomposition"}  # the attribute that names it
 
 ANY_LANE = "jvec_any_lane"
@@ -48,11 +58,12 @@ def lower(jaxpr: Any, constants: Sequence[Any]) -> Any:
     variables = [v for v, c in zip(jaxpr.constvars, constants, strict=True) if c is None]
 
     def program(*arguments: Any) -> Any:
-        rest = iter(arguments)
+        rest = map(_from_stored, arguments, avals)
         closed = [next(rest) if constant is None else constant for constant in constants]
-        return jax.core.eval_jaxpr(jaxpr, closed, *rest)
+        return [_to_stored(x) for x in jax.core.eval_jaxpr(jaxpr, closed, *rest)]
 
-    types = [variable.aval for variable in (*variables, *jaxpr.invars)]
+    avals = [variable.aval for variable in (*variables, *jaxpr.invars)]
+    types = [x.update(dtype=stored_dtype(x.dtype)) for x in avals]
     token = _is_lowering.set(True)
     try:
         return _module(jax.jit(program, keep_unused=True), types)
@@ -61,6 +72,20 @@ def lower(jaxpr: Any, constants: Sequence[Any]) -> Any:
         raise Unsupported(f"one world's program cannot be compiled alone ({cause})") from error
     finally:
         _is_lowering.reset(token)
+
+
+def stored_dtype(dtype: Any) -> Any:
+    """16-bit floats enter and leave a program as their bits."""
+    return np.dtype(np.uint16) if dtype in (jnp.bfloat16, jnp.float16) else dtype
+
+
+def _from_stored(x: Any, like: Any) -> Any:
+    return x if x.dtype == like.dtype else lax.bitcast_convert_type(x, like.dtype)
+
+
+def _to_stored(x: Any) -> Any:
+    dtype = jax.typeof(x).dtype
+    return x if stored_dtype(dtype) == dtype else lax.bitcast_convert_type(x, np.uint16)
 
 
 def digest(module: Any) -> str:
@@ -101,7 +126,7 @@ class _Reader:
     def __init__(self, module: Any) -> None:
         self._symbols = ir.SymbolTable(module.operation)
         self.function = functools.cache(self._function)
-        self._type = functools.cache(_read_type)
+        self._type, self._half = functools.cache(_read_type), functools.cache(_read_half)
 
     def _function(self, name: str) -> Block:
         numbers: dict[Any, int] = collections.defaultdict(lambda: len(numbers))
@@ -112,8 +137,36 @@ class _Reader:
         arguments = [numbers[value] for value in block.arguments]
         for value in block.arguments:
             self._type(value.type)
-        *ops, end = (self._op(view.operation, numbers) for view in block.operations)
+        *ops, end = (op for view in block.operations for op in self._ops(view.operation, numbers))
         return Block(arguments, ops, end.operands)
+
+    def _ops(self, source: Any, numbers: dict[Any, int]) -> Iterator[Operation]:
+        """The operation, and those that pack and unpack 16-bit floats around it."""
+        op = self._op(source, numbers)
+
+        def then(name: str, operand: int, result: int, shape: Any, dtype: DType) -> Operation:
+            return Operation(
+                name, [operand], [result], [Type(shape, dtype)], {}, [], None, op.location
+            )
+
+        is_cast = op.name == "bitcast_convert"
+        if is_cast and (half := self._half(kind := source.operands[0].type)):
+            bits = numbers[object()]
+            yield then(f"pack_{half}", op.operands[0], bits, tuple(kind.shape), DType.UINT16)
+            op.operands = [bits]
+        yield op
+        if op.name in _EXACT or op.regions or op.callee or not op.results:
+            return
+        if half := self._half(source.results[0].type):
+            result, shape, bits = op.results[0], op.types[0].shape, numbers[object()]
+            if op.name == "constant" and half == "bf16":
+                op.attributes["value"] = _widen_bfloat16(op.attributes["value"])
+            if is_cast:
+                op.results, op.types = [bits], [Type(shape, DType.UINT16)]
+            else:
+                op.results = [numbers[object()]]
+                yield then(f"pack_{half}", op.results[0], bits, shape, DType.UINT16)
+            yield then(f"unpack_{half}", bits, result, shape, DType.FLOAT32)
 
     def _op(self, op: Any, numbers: dict[Any, int]) -> Operation:
         name = op.name.partition(".")[2]
@@ -139,6 +192,20 @@ def _read_type(mlir_type: Any) -> Type:
     if math.prod(shape) > MAX_ELEMENTS:
         raise Unsupported(f"an array of shape {shape} is too large: the limit is {MAX_ELEMENTS:,}")
     return Type(shape, _DTYPES[element])
+
+
+def _read_half(mlir_type: Any) -> str | None:
+    return name if (name := str(mlir_type.element_type)) in _HALVES else None
+
+
+def _widen_bfloat16(constant: Any) -> Any:
+    """MLIR's bindings cannot read one. Its text has decimals, or bits in hexadecimal."""
+    values, kind = str(constant).split(" : ")
+    if '"' in values:  # little-endian
+        values = re.sub("[0-9A-F]{4}", r"0000\g<0>", values)
+    else:
+        values = re.sub("0x[0-9A-F]{4}", r"\g<0>0000", values)
+    return ir.Attribute.parse(f"{values} : {kind.replace('bf16', 'f32')}")
 
 
 def _read_attribute(attribute: Any) -> Any:

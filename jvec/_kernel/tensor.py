@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from jvec._kernel import simplify
+from jvec._kernel import simplify, writes
 from jvec._kernel.dtypes import BOOL, INDEX, DType
 from jvec._kernel.graph import UNROLL, Graph, Node
 from jvec._kernel.ops import CFunction, Negated, Op
 
 _JOIN_SCALARS = 128  # up to this many are stored one by one
+_FEW_STORES = 8  # up to this many elements are written one by one
+_FEW_SOURCES = 3  # a read of a few elements tries each, and spares joining them
 _BITS = 24  # a reference is `node.number << _BITS | position`
 _POSITION = 2**_BITS - 1
 _SETTLED_BY_ZEROS = frozenset({Op.ADD, Op.MULTIPLY, Op.FMA})
@@ -104,17 +106,77 @@ class Tensor:
 
     def operand(self) -> Node:
         """`row`, or one scalar if the elements are all the same."""
-        flat = self.references.ravel()
-        return _element(self.graph, int(flat[0])) if (flat == flat[0]).all() else self.row()
+        return self._scalar() or self.row()
 
     def row(self) -> Node:
         """One node that holds all the elements, in order."""
+        self.graph.read_whole.add(node := self._version())
+        return node
+
+    def gathered(self) -> "Tensor":
+        """If it is large, the same values in one node. Any copying happens in the current scope."""
+        if self.size <= writes.LARGE or self.graph.is_sparse or self.values() is not None:
+            return self
+        return Tensor.of(self.graph, self._scalar() or self._version(), self.shape)
+
+    def take(self, index: "Tensor") -> "Tensor":
+        """The elements at these flat positions, which must be in range."""
+        graph, is_few = self.graph, self.size > max(4 * index.size, writes.LARGE)
+        if is_few and self._patched() is None and self.values() is None:
+            sources, positions = self._sources()
+            if len(sources) <= _FEW_SOURCES:
+                places = Tensor.constant(graph, positions.astype(INDEX.numpy)).take(index)
+                return _take_from_join(graph, sources, places)
+        if index.size > UNROLL:
+            node = graph.node(Op.TAKE, self.dtype, index.size, (self.row(), index.row()))
+            return Tensor.of(graph, node, index.shape)
+        source = self._version()
+        numbers = [writes.take(graph, source, each).number for each in index.elements()]
+        return Tensor(graph, self.dtype, np.int64(numbers) << _BITS).reshape(index.shape)
+
+    def put(self, index: "Tensor", values: "Tensor", mask: "Tensor", op: Op | None) -> "Tensor":
+        """`Op.PUT` at flat positions. The three arguments are vectors of one length."""
+        graph, node = self.graph, self._version()
+        if index.size > _FEW_STORES:
+            node = writes.put(graph, node, index.row(), values.operand(), mask.operand(), op)
+            return Tensor.of(graph, node, self.shape)
+        for at, value, flag in zip(*(x.elements() for x in (index, values, mask)), strict=True):
+            if op is not None:
+                value = simplify.apply(graph, op, self.dtype, writes.take(graph, node, at), value)
+            node = writes.put(graph, node, at, value, flag)
+        return Tensor.of(graph, node, self.shape)
+
+    def _scalar(self) -> Node | None:
+        flat = self.references.ravel()
+        return _element(self.graph, int(flat[0])) if (flat == flat[0]).all() else None
+
+    def _patched(self) -> Node | None:
+        """A large row, or a write to it if a few of its elements have been replaced."""
+        graph, flat = self.graph, self.references.ravel()
+        if flat.size <= writes.LARGE or graph.is_sparse:
+            return None
+        firsts = flat - np.arange(flat.size)
+        first = int(np.partition(firsts, flat.size // 2)[flat.size // 2])
+        node, changed = graph.nodes[first >> _BITS], np.flatnonzero(firsts != first)
+        if first & _POSITION or node.size != flat.size or 8 * changed.size > flat.size:
+            return None
+        if not changed.size:
+            return node
+        index, mask = (Tensor.constant(graph, x) for x in (np.int32(changed), changed >= 0))
+        base, values = Tensor.of(graph, node, flat.shape), self.reshape(-1)[changed]
+        return base.put(index, values, mask, None)._version()
+
+    def _version(self) -> Node:
+        """`row`, for a reader that may not need it to exist."""
         graph, size = self.graph, self.size
         if (values := self.values()) is not None:
             return graph.constant(values)
         if size == 1:
             return self.elements()[0]
+        if (node := self._patched()) is not None:
+            return node
         sources, positions = self._sources()
+        graph.read_whole.update(sources)
         if sum(node.size for node in sources) == size and (positions == np.arange(size)).all():
             return join(graph, sources)
         if size <= (_JOIN_SCALARS if all(node.size == 1 for node in sources) else UNROLL):
@@ -149,6 +211,14 @@ class Tensor:
         if_true, if_false = model.like(if_true), model.like(if_false)
         if (mask := self.values()) is not None:
             return model.moved(lambda _: np.where(mask, if_true.references, if_false.references))
+        is_large = model.size > writes.LARGE and if_true.shape == if_false.shape
+        if is_large and self.shape in ((), model.shape) and not self.graph.is_sparse:
+            sides = if_true, if_false
+            if any(x._patched() for x in sides) and (flag := self._scalar()):
+                node = writes.select(
+                    self.graph, flag, *(x._scalar() or x._version() for x in sides)
+                )
+                return Tensor.of(self.graph, node, model.shape)
         return apply(Op.SELECT, model.dtype, self, if_true, if_false)
 
     def clip(self, low: Any, high: Any) -> "Tensor":
@@ -224,6 +294,15 @@ def join(graph: Graph, parts: Sequence[Node]) -> Node:
     return graph.node(Op.JOIN, parts[0].dtype, sum(part.size for part in parts), parts)
 
 
+def _take_from_join(graph: Graph, parts: Sequence[Node], index: Tensor) -> Tensor:
+    first, *others = parts
+    found = Tensor.of(graph, first, (first.size,))
+    found = found.take(index.clip(0, first.size - 1)) if first.size > 1 else found[0]
+    if not others:
+        return found.moved(np.broadcast_to, index.shape)
+    return (index < first.size).where(found, _take_from_join(graph, others, index - first.size))
+
+
 def _settled_by_zeros(
     graph: Graph, op: Op | None, dtype: DType, arrays: list[np.ndarray]
 ) -> np.ndarray:
@@ -251,5 +330,4 @@ def _element(graph: Graph, reference: int) -> Node:
         return node
     if node.is_constant:
         return graph.constant(node.values[position : position + 1])
-    index = graph.constant(np.array(position, INDEX.numpy))
-    return graph.node(Op.TAKE, node.dtype, 1, (node, index))
+    return writes.take(graph, node, graph.constant(np.array(position, INDEX.numpy)))

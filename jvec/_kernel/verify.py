@@ -81,12 +81,13 @@ _SIGNATURES = {
     ]
     for op in group
 }
+_SIZES = "has an argument of the wrong size"
 _OF_TWO_ARGUMENTS = frozenset({CFunction.ATAN2, CFunction.FMOD, CFunction.POW})
-_PAYLOADS = {Op.CONSTANT: np.ndarray, Op.FOLD: Op, Op.LIBRARY: CFunction}
+_PAYLOADS = {Op.CONSTANT: np.ndarray, Op.LIBRARY: CFunction, Op.FOLD: Op, Op.RUNNING: Op}
 
 
 def _check_node(node: Node) -> None:
-    kind = _PAYLOADS.get(node.op, type(None))
+    kind = Op if node.op is Op.PUT and node.payload else _PAYLOADS.get(node.op, type(None))
     _require(isinstance(node.payload, kind), node, f"needs a payload of type {kind.__name__}")
     _RULES.get(node.op, _check_arithmetic)(node)
     if node.op in ops.ELEMENTWISE:
@@ -148,6 +149,31 @@ def _check_fold(node: Node) -> None:
     _check_range(node, index, node.size)
 
 
+def _check_running(node: Node) -> None:
+    _check_dtypes(node, [node.dtype, BOOL, node.dtype])
+    initial, restarts, terms = node.args
+    _require(node.payload in ops.ASSOCIATIVE, node, "cannot run with this operation")
+    _require((initial.size, restarts.size, terms.size) == (1, node.size, node.size), node, _SIZES)
+    _require(restarts.is_constant and restarts.values[0], node, "must begin with a restart")
+
+
+def _check_put(node: Node) -> None:
+    _check_dtypes(node, [node.dtype, INDEX, node.dtype, BOOL])
+    base, index, value, mask = node.args
+    _require(node.payload in {None, *ops.ASSOCIATIVE}, node, "cannot write with this operation")
+    _require(base.size == node.size and {value.size, mask.size} <= {1, index.size}, node, _SIZES)
+    if index.is_constant:
+        _check_range(node, index, node.size)
+
+
+def _check_blend(node: Node) -> None:
+    _check_dtypes(node, [node.dtype, BOOL, node.dtype])
+    base, flag, value = node.args
+    _require(
+        (base.size, flag.size) == (node.size, 1) and value.size in (1, node.size), node, _SIZES
+    )
+
+
 def _check_range(node: Node, index: Node, size: int) -> None:
     _require(index.values.view(np.uint32).max() < size, node, "has an index out of range")
 
@@ -173,6 +199,9 @@ _RULES: dict[Op, Callable[[Node], None]] = {
     Op.JOIN: _check_join,
     Op.TAKE: _check_take,
     Op.FOLD: _check_fold,
+    Op.RUNNING: _check_running,
+    Op.PUT: _check_put,
+    Op.BLEND: _check_blend,
     Op.LIBRARY: _check_library,
     Op.SELECT: lambda node: _check_dtypes(node, [BOOL, node.dtype, node.dtype]),
     Op.CONVERT: _check_cast,
@@ -188,7 +217,7 @@ class _GraphChecker:
         self._inputs = set(inputs)
         self._defined: set[Node] = set()
         self._visible: set[Node] = set()
-        # Values that are garbage if their branch was skipped, and takes and joins of them.
+        # Values that are garbage if their branch was skipped, and takes, puts and joins of them.
         self._unselected: dict[Node, Branch] = {}
 
     def check_items(self, scope: Scope) -> list[Node]:
@@ -232,8 +261,10 @@ class _GraphChecker:
     def _check_leaves_branch(self, node: Node, position: int) -> None:
         """A select may take the value if its mask is true, or if a sibling branch's is false."""
         branch = self._unselected[node.args[position]]
-        if node.op is Op.JOIN or (node.op is Op.TAKE and position == 0):
+        if node.op in (Op.JOIN, Op.PUT) or (node.op is Op.TAKE and position == 0):
             self._unselected[node] = branch
+        elif node.op is Op.BLEND and position == 2:
+            return
         elif node.op is not Op.SELECT or position != (1 if node.args[0] is branch.mask else 2):
             self.check_read(node, node.args[position], "runs")
 

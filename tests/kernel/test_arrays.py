@@ -187,6 +187,19 @@ def test_control_flow_inside_a_reduction(function, reference):
     assert_close(in_kernel(reduce, x), expected)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_convolutions(dtype):
+    def convolve(x, weights):
+        layout = "NHWC", "HWIO", "NCWH"
+        padding, strides, spacings, dilations = [(2, 0), (-1, 3)], (2, 1), (1, 2), (1, 3)
+        return (
+            lax.conv_general_dilated(x, weights, strides, padding, spacings, dilations, layout),
+            lax.conv(x, weights.T[:, :, :2].repeat(3, 1)[:, :5], (1, 1), "SAME"),
+        )
+
+    assert_agrees(convolve, grids((2, 5, 6, 2), dtype), grids((3, 2, 2, 3), dtype, 1))
+
+
 def test_long_sums_are_within_a_few_units_of_the_truth():
     def sums(x):
         table = x.reshape(-1, 2)

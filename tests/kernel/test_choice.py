@@ -39,15 +39,15 @@ class Chatty(Walk):
         return super().step(key, world, action)
 
 
-class Halved(Walk):
+class Narrow(Walk):
     def step(self, key, world, action):
-        action = action.astype(jnp.bfloat16).astype(jnp.float32)  # the line to name
+        action = action.astype(jnp.float8_e5m2).astype(jnp.float32)  # the line to name
         return super().step(key, world, action)
 
 
 class Vast(Walk):
     def step(self, key, world, action):
-        action += jnp.arange(10**6).sum()  # the line to name
+        action += jnp.arange(2**21).sum()  # the line to name
         return super().step(key, world, action)
 
 
@@ -96,7 +96,7 @@ def test_collect_and_the_views_follow_their_backend(tmp_path):
 
 @pytest.mark.parametrize(
     ("kind", "cause"),
-    [(Solver, "lapack"), (Chatty, "debug_callback"), (Halved, "bf16"), (Vast, "too large")],
+    [(Solver, "lapack"), (Chatty, "debug_callback"), (Narrow, "f8E5M2"), (Vast, "too large")],
 )
 def test_what_a_kernel_cannot_run_is_named_with_its_line(kind, cause):
     place = f"test_choice.py:{inspect.getsourcelines(kind)[1] + 2}"
@@ -114,7 +114,7 @@ def test_a_program_of_too_many_operations_goes_to_xla():
                 lambda x: jax.lax.fori_loop(0, 100, lambda _, x: x * x + 1, x, unroll=100)
             )
             x = world + jnp.arange(24)
-            for _ in range(500):
+            for _ in range(1500):
                 x = spin(x)
             return x.sum(), 1.0, False
 
@@ -124,7 +124,7 @@ def test_a_program_of_too_many_operations_goes_to_xla():
 def test_auto_leaves_to_xla_what_it_does_with_less_work():
     class Painter(Counter):
         def observe(self, world):
-            return jnp.zeros(1000).at[world * jnp.arange(100)].add(1)
+            return jnp.zeros(1000).at[world * jnp.arange(100)].subtract(1)
 
     assert "`scatter` would try 100,000 places" in jvec.explain(Painter())
     assert_same(play(Painter(), 4, 2, backend="kernel"), play(Painter(), 4, 2))

@@ -28,11 +28,11 @@ while any %15:
   %15: bool = variable %14
   %16: float32 = variable %12
   %18: float32 = multiply %16, 2.0
-  %19: float32 = select %15, %18, %16
-  %20: bool = less %19, 9.0
-  %21: bool = and %15, %20
+  %19: bool = less %18, 9.0
+  %20: float32 = select %15, %18, %16
+  %21: bool = and %15, %19
   next %15 = %21
-  next %16 = %19
+  next %16 = %20
 return %16
 """
 

@@ -4,6 +4,6 @@ import pytest
 import random_programs
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(16))
 def test_random_programs(seed):
     random_programs.check(seed, operations=6)

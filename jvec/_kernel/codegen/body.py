@@ -8,7 +8,8 @@ from jvec._kernel.codegen import instructions
 from jvec._kernel.codegen.llvm import Function, Operand, element_type, indices, literal
 from jvec._kernel.dtypes import BOOL, DType
 from jvec._kernel.graph import Branch, Loop, Node
-from jvec._kernel.ops import ASSIGNED, SOURCES, CFunction, Op
+from jvec._kernel.ops import ASSIGNED, IN_MEMORY, CFunction, Op
+from jvec._kernel.places import Places
 from jvec._kernel.schedule import Nested, Schedule, Statement, Sweep
 
 _CACHE_LINE = 64
@@ -27,6 +28,7 @@ class Memory:
     def __init__(self, width: int) -> None:
         self.width = width
         self.shared: dict[Node, int] = {}  # each shared input's index among the buffers
+        self.places = Places({}, {}, set())
         self.homes: dict[Node, Home] = {}
         self._ends = {"%scratch": 0, "%block": 0}
 
@@ -43,9 +45,15 @@ class Memory:
         return Home(base, start)
 
     def home(self, node: Node) -> Home:
-        if node not in self.homes:
-            self.homes[node] = self.allocate(node.dtype, node.size)
-        return self.homes[node]
+        if node in self.homes:
+            return self.homes[node]
+        if node in self.places.hosts:
+            home = next(home for x, home in self.parts(self.places.hosts[node]) if x is node)
+        elif node in self.places.owners:
+            home = self.home(self.places.owners[node])
+        else:
+            home = self.allocate(node.dtype, node.size)
+        return self.homes.setdefault(node, home)
 
     def is_table(self, node: Node) -> bool:
         return node.is_constant or node in self.shared
@@ -55,13 +63,6 @@ class Memory:
         for part in join.args:
             yield part, Home(base, offset)
             offset += part.size * self.stride(part.dtype)
-
-    def place_rows_in_joins(self, live: set[Node]) -> None:
-        """A row that is computed in its place in a join needs no copy."""
-        for join in sorted((n for n in live if n.op is Op.JOIN), key=lambda n: -n.number):
-            for part, home in self.parts(join):
-                if part.size > 1 and part.op not in SOURCES:
-                    self.homes.setdefault(part, home)
 
 
 class Body:
@@ -82,19 +83,22 @@ class Body:
 
     def result(self, node: Node) -> Home:
         """Where `node` is after the step, when the inputs may have been overwritten."""
-        if node.size > 1 and node.op not in (Op.CONSTANT, Op.INPUT):
+        owner = self._memory.places.owners.get(node, node)
+        if node.size > 1 and owner.op not in (Op.CONSTANT, Op.INPUT):
             return self._memory.home(node)
         return self._stage(node)
 
     def assign(self, pairs: Sequence[tuple[Node, Node]]) -> None:
         """Give each input or variable its new value, all at once."""
         pairs = [(target, new) for target, new in pairs if target is not new]
-        targets = {target for target, _ in pairs}
+        rows = {target: new for target, new in pairs if new.size > 1}
+        home, is_table = self._memory.home, self._memory.is_table
+        changing = {home(x) for x, new in rows.items() if is_table(new) or home(x) != home(new)}
         staged = {}
         for _, new in pairs:
             if new.size == 1:
                 self._value(new)
-            elif new in targets:
+            elif not is_table(new) and home(new) in changing:
                 staged[new] = self._stage(new)
         for target, new in pairs:
             if new in staged:
@@ -153,15 +157,17 @@ class Body:
     def _node(self, node: Node) -> None:
         if node.op in instructions.OPS:
             value = instructions.compute(self.code, node, list(map(self._value, node.args)))
-        elif node.op in ASSIGNED or _is_known_element(node):
+        elif node.op in ASSIGNED or node in self._memory.places.deferred:
             return  # loaded where it is needed
         elif node.op is Op.JOIN:
             for part, home in self._memory.parts(node):
                 self._copy(part, home)
             return
-        elif node.op is Op.FOLD:
-            self._fold(node)
+        elif node.op in IN_MEMORY:
+            {Op.BLEND: self._blend, Op.FOLD: self._fold, Op.PUT: self._put}[node.op](node)
             return
+        elif node.op is Op.RUNNING:
+            value = self._running(node)
         else:
             value = self._take(*node.args) if node.op is Op.TAKE else self._library(node)
         self._registers[node] = value
@@ -177,31 +183,84 @@ class Body:
         )
         self._store(node.dtype, total, self._memory.home(node), index)
 
+    def _running(self, node: Node) -> str:
+        assert isinstance(node.payload, Op)
+        (initial, restarts, term), dtype = map(self._value, node.args), node.dtype
+        last = self._memory.allocate(dtype, 1)
+        before = self._select(dtype, restarts, initial, self._load_from(dtype, last, 0))
+        total = instructions.operate(self.code, node.payload, dtype, [before, term])
+        self._store(dtype, total, last)
+        return total
+
+    def _put(self, node: Node) -> None:
+        (base, index, value, mask), dtype = node.args, node.dtype
+        self._copy(base, home := self._memory.home(node))
+        with self._positions(index.size) if index.size > 1 else contextlib.nullcontext():
+            new = self._value(value)
+            if node.payload or not (mask.is_constant and mask.values.all()):
+                old = self._take(node, index)
+                if isinstance(node.payload, Op):
+                    new = instructions.operate(self.code, node.payload, dtype, [old, new])
+                new = self._select(dtype, self._value(mask), new, old)
+            if (position := self._common_position(node, index)) is not None:
+                self._store(dtype, new, home, position)
+                return
+            stored = f"{self._vector(dtype, in_memory=True)} {self._to_memory(dtype, new)}"
+            name, *arguments = self._lane_by_lane("scatter", node, index)
+            self.code.call("void", name, stored, *arguments)
+
+    def _blend(self, node: Node) -> None:
+        (base, flag, value), code, home = node.args, self.code, self._memory.home(node)
+        mask = self._value(flag)
+        is_in_place = not self._memory.is_table(base) and self._memory.home(base) == home
+        with (
+            code.when(code.any(mask)) if is_in_place else contextlib.nullcontext(),
+            self._positions(node.size),
+        ):
+            new = self._select(node.dtype, mask, self._value(value), self._value(base))
+            self._store(node.dtype, new, home, self._position)
+
     def _take(self, source: Node, index: Node) -> str:
+        if (position := self._common_position(source, index)) is not None:
+            return self._load(source, position)
+        vector = self._vector(source.dtype, in_memory=True)
+        call = self._lane_by_lane("gather", source, index)
+        return self._from_memory(source.dtype, self.code.call(vector, *call, f"{vector} poison"))
+
+    def _clamped(self, row: Node, index: Node) -> str:
+        """This repeats the graph's own clamp, so that no mistake there can reach out of bounds."""
+        words = self._vector(index.dtype)
+        arguments = f"{words} {self._value(index)}", f"{words} splat (i32 {row.size - 1})"
+        return self.code.call(words, f"llvm.umin.v{self._memory.width}i32", *arguments)
+
+    def _common_position(self, row: Node, index: Node) -> Operand | None:
+        """The index, if all lanes have the same."""
         if index.is_constant:
-            return self._load(source, self._constant_index(index))
-        # The clamp repeats the graph's own, so that no mistake there can read out of bounds.
-        code, width, dtype = self.code, self._memory.width, source.dtype
-        words, element = f"<{width} x i32>", element_type(dtype, in_memory=True)
-        limit = f"{words} splat (i32 {source.size - 1})"
-        at = code.call(words, f"llvm.umin.v{width}i32", f"{words} {self._value(index)}", limit)
-        if width == 1:
-            word = code.let(f"bitcast {words} {at} to i32")
-            return self._load(source, code.let(f"zext i32 {word} to i64"))
-        if not self._memory.is_table(source):
+            return self._constant_index(index)
+        if self._memory.width > 1 and index not in self._schedule.uniform:
+            return None
+        words = f"{self._vector(index.dtype)} {self._clamped(row, index)}"
+        return self.code.let(f"zext i32 {self.code.let(f'extractelement {words}, i32 0')} to i64")
+
+    def _lane_by_lane(self, access: str, row: Node, index: Node) -> list[str]:
+        """The name of LLVM's gather or scatter, and then its addresses, alignment and mask."""
+        code, width, dtype = self.code, self._memory.width, row.dtype
+        words, element = self._vector(index.dtype), element_type(dtype, in_memory=True)
+        at = self._clamped(row, index)
+        if not self._memory.is_table(row):
             at = code.let(f"mul {words} {at}, splat (i32 {width})")
             at = code.let(f"add {indices(range(width))}, {at}")
-        addresses = code.let(f"getelementptr {element}, ptr {self._start(source)}, {words} {at}")
-        vector = self._vector(dtype, in_memory=True)
-        value = code.call(
-            vector,
-            f"llvm.masked.gather.{code.module.suffix(dtype)}.v{width}p0",
+        addresses = code.let(f"getelementptr {element}, ptr {self._start(row)}, {words} {at}")
+        return [
+            f"llvm.masked.{access}.{code.module.suffix(dtype)}.v{width}p0",
             f"<{width} x ptr> {addresses}",
             f"i32 {dtype.itemsize}",
             f"<{width} x i1> splat (i1 true)",
-            f"{vector} poison",
-        )
-        return self._from_memory(dtype, value)
+        ]
+
+    def _select(self, dtype: DType, mask: str, if_true: str, if_false: str) -> str:
+        flags, vector = self._vector(BOOL), self._vector(dtype)
+        return self.code.let(f"select {flags} {mask}, {vector} {if_true}, {vector} {if_false}")
 
     def _library(self, node: Node) -> str:
         """Call the C library lane by lane, if any lane needs it."""
@@ -218,10 +277,7 @@ class Body:
                 scalars = [f"{element} {code.let(f'load {element}, ptr {p}')}" for p in places]
                 result = code.call(element, name + "f" * (dtype.itemsize == 4), *scalars)
                 code.do(f"store {element} {result}, ptr {places[0]}")
-        vector = self._vector(dtype)
-        results = code.let(f"load {vector}, ptr {code.address(*homes[0])}, align 1")
-        condition = f"{self._vector(node.args[0].dtype)} {mask}"
-        return code.let(f"select {condition}, {vector} {results}, {vector} {fallback}")
+        return self._select(dtype, mask, self._load_from(dtype, homes[0], 0), fallback)
 
     # Values and memory.
 
@@ -230,7 +286,7 @@ class Body:
         if node not in self._registers:
             if node.is_constant and node.size == 1:
                 return f"splat ({element_type(node.dtype)} {literal(node.values)})"
-            if _is_known_element(node):
+            if node in self._memory.places.deferred:
                 self._registers[node] = self._take(*node.args)
             else:
                 self._registers[node] = self._load(node, self._position if node.size > 1 else 0)
@@ -257,14 +313,22 @@ class Body:
         code, dtype = self.code, node.dtype
         vector, element = self._vector(dtype, in_memory=True), element_type(dtype, in_memory=True)
         if not self._memory.is_table(node):
-            address = self._element(dtype, self._memory.home(node), position)
-            return self._from_memory(dtype, code.let(f"load {vector}, ptr {address}, align 1"))
+            return self._load_from(dtype, self._memory.home(node), position)
         address = code.address(self._start(node), position, dtype.itemsize)
         scalar = code.let(f"load {element}, ptr {address}, align 1")
         first = code.let(f"insertelement {vector} poison, {element} {scalar}, i32 0")
         lanes = f"<{self._memory.width} x i32> zeroinitializer"
         value = code.let(f"shufflevector {vector} {first}, {vector} poison, {lanes}")
         return self._from_memory(dtype, value)
+
+    def _load_from(self, dtype: DType, home: Home, position: Operand) -> str:
+        vector, address = self._vector(dtype, in_memory=True), self._element(dtype, home, position)
+        return self._from_memory(dtype, self.code.let(f"load {vector}, ptr {address}, align 1"))
+
+    def _to_memory(self, dtype: DType, value: str) -> str:
+        if dtype is not BOOL:
+            return value
+        return self.code.let(f"zext {self._vector(dtype)} {value} to <{self._memory.width} x i8>")
 
     def _from_memory(self, dtype: DType, value: str) -> str:
         if dtype is not BOOL:
@@ -273,8 +337,7 @@ class Body:
 
     def _store(self, dtype: DType, value: str, home: Home, position: Operand = 0) -> None:
         code, vector = self.code, self._vector(dtype, in_memory=True)
-        if dtype is BOOL:
-            value = code.let(f"zext {self._vector(dtype)} {value} to {vector}")
+        value = self._to_memory(dtype, value)
         code.do(f"store {vector} {value}, ptr {self._element(dtype, home, position)}, align 1")
 
     def _element(self, dtype: DType, home: Home, position: Operand) -> str:
@@ -296,7 +359,3 @@ class Body:
         code, size = self.code, node.size * self._memory.stride(node.dtype)
         places = f"ptr {code.address(*target)}", f"ptr {code.address(*source)}"
         code.call("void", "llvm.memcpy.p0.p0.i64", *places, f"i64 {size}", "i1 false")
-
-
-def _is_known_element(node: Node) -> bool:
-    return node.op is Op.TAKE and node.size == 1 and node.args[1].is_constant

@@ -9,8 +9,10 @@ from jvec._kernel import dump, verify
 from jvec._kernel.codegen.body import Body, Home, Memory
 from jvec._kernel.codegen.llvm import Function
 from jvec._kernel.graph import Node
+from jvec._kernel.places import place
 from jvec._kernel.program import Call
 from jvec._kernel.schedule import schedule, work
+from jvec._kernel.verify_places import check_places
 
 
 class Array(NamedTuple):
@@ -44,15 +46,17 @@ class StepWriter:
         self._flag = program.outputs[-1] if call.length is None else None
         needed = [node for *_, node in buffers] + ([self._flag] if self._flag else [])
         self._plan = plan = schedule(program, needed, carried, shared)
-        dump.save(call.program.digest, "3-schedule.txt", lambda: dump.format_schedule(plan))
+        outputs = [n for _, i, n in buffers if i >= num_carried] + [*filter(None, [self._flag])]
+        places = place(plan, outputs)
+        dump.save(call.program.digest, "3-schedule.txt", lambda: dump.format_schedule(plan, places))
         if verify.is_enabled():
             verify.check_schedule(plan)
+            check_places(plan, places, outputs)
 
-        self._memory, memory.shared = memory, shared
+        self._memory, memory.shared, memory.places = memory, shared, places
         loaded = [node for node in inputs if node in plan.live and node not in shared]
         for node in loaded:
             memory.homes[node] = memory.allocate(node.dtype, node.size, "%block")
-        memory.place_rows_in_joins(plan.live)
         self.starts = [
             Array(inputs[n], memory.home(n), n, call.is_shared[inputs[n]]) for n in loaded
         ]
