@@ -1,4 +1,4 @@
-"""Four ways to pay for a reset that takes 50 steps, as a Markdown table."""
+"""The ways to pay for a reset that takes 50 steps, as a Markdown table."""
 
 from statistics import median
 
@@ -11,19 +11,22 @@ EPISODES = [(1, 40), (1, 400), (10, 30), (25, 25), (1, 4)]  # shortest and longe
 
 
 def main(worlds: int = 4096, rounds: int = 15) -> None:
-    """Race `rollout` against the masked select. The other columns are speed-ups."""
-    print_heading("Episode, steps", "Masked select, ms", "XLA", "XLA, `lazy_reset`", "Kernel")
+    """Each cell is a multiple of the time of `step` on XLA, with a reset that is nearly free."""
+    forms: dict[str, tuple[str, dict[str, object]]] = {
+        "Masked select": ("steps", {"by_select": True}),
+        "`step`": ("steps", {}),
+        "`rollout`": ("rollout", {"backend": "xla"}),
+        "`lazy_reset=False`": ("rollout", {"backend": "xla", "lazy_reset": False}),
+        "Kernel": ("rollout", {}),
+    }
+    print_heading("Episode, steps", "With a free reset, ms", *forms)
     for shortest, longest in EPISODES:
         size = {"worlds": worlds, "length": LENGTH, "shortest": shortest, "longest": longest}
-        contenders = [
-            Contender("select", "resetting:masked_select", size),
-            Contender("xla", "resetting:rollout", {**size, "backend": "xla"}),
-            Contender("lazy", "resetting:rollout", {**size, "backend": "xla", "lazy_reset": True}),
-            Contender("kernel", "resetting:rollout", size),
-        ]
-        select, *others = (result.seconds for result in race(contenders, rounds).values())
-        speed_ups = (f"{median_ratio(select, seconds):.3g}" for seconds in others)
-        print_row(f"{shortest} to {longest}", f"{1e3 * median(select):.0f}", *speed_ups)
+        contenders = [Contender("free", "resetting:steps", size | {"settling": 0})]
+        contenders += [Contender(k, f"resetting:{how}", size | x) for k, (how, x) in forms.items()]
+        free, *others = (result.seconds for result in race(contenders, rounds).values())
+        multiples = (f"{median_ratio(seconds, free):.3g}" for seconds in others)
+        print_row(f"{shortest} to {longest}", f"{1e3 * median(free):.0f}", *multiples)
 
 
 if __name__ == "__main__":

@@ -11,14 +11,13 @@ from contenders import Work
 from contenders.compiled import compiled_work
 from contenders.with_jvec import keep
 
-SETTLING_STEPS = 50
-
 
 class Settling(jvec.Env):
     """A pendulum in gusts, which swings freely before each episode. Lengths are uniform."""
 
     shortest: int = 1
     longest: int = 1
+    settling_steps: int = jvec.parameter(50, static=True)
     pendulum: jvec.Env = jvec.parameter(jvec.envs.Pendulum())
 
     @property
@@ -31,7 +30,7 @@ class Settling(jvec.Env):
         def settle(i: jax.Array, rod: Any) -> Any:
             return self.step(jvec.random.fold_in(gust_key, i), (rod, 0), jnp.zeros(1))[0][0]
 
-        rod = jax.lax.fori_loop(0, SETTLING_STEPS, settle, self.pendulum.reset(start_key))
+        rod = jax.lax.fori_loop(0, self.settling_steps, settle, self.pendulum.reset(start_key))
         return rod, jvec.random.randint(length_key, (), self.shortest, self.longest + 1)
 
     def step(self, key: jax.Array, world: Any, action: jax.Array) -> Any:
@@ -52,16 +51,23 @@ def rollout(worlds: int, length: int, shortest: int, longest: int, **options: An
     return compiled_work(run, env, jvec.reset(env, 0, worlds))
 
 
-def masked_select(worlds: int, length: int, shortest: int, longest: int) -> Work:
-    """A scan of `jvec.step` on XLA, which resets every world on every step."""
+def steps(
+    worlds: int,
+    length: int,
+    shortest: int,
+    longest: int,
+    by_select: bool = False,
+    settling: int = 50,
+) -> Work:
+    """A scan of `jvec.step` on XLA. `reset_where` resets every world, and selects."""
 
     def run(env: jvec.Env, state: jvec.State) -> Any:
         def advance(state: jvec.State, key: jax.Array) -> Any:
             action = jvec.random.uniform(key, (worlds, 1), minval=-2, maxval=2)
-            state, step = jvec.step(env, state, action, backend="xla")
-            return state, keep(step)
+            state, step = jvec.step(env, state, action, auto_reset=not by_select, backend="xla")
+            return jvec.reset_where(env, state, step.done) if by_select else state, keep(step)
 
         return jax.lax.scan(advance, state, jvec.random.split(jax.random.key(1), length))
 
-    env = Settling(shortest, longest)
+    env = Settling(shortest, longest, settling)
     return compiled_work(run, env, jvec.reset(env, 0, worlds))

@@ -107,6 +107,26 @@ def test_lazy_resets_are_for_the_finished_worlds_rounded_up_to_a_32nd_of_the_bat
     assert finished.max() > 4
 
 
+class Generated(Tallied):
+    """Each reset draws a map."""
+
+    def reset(self, key):
+        return super().reset(key) | {"map": jvec.random.uniform(jvec.random.fold_in(key, 1), 999)}
+
+
+def test_costly_resets_are_lazy_by_default_with_the_same_results():
+    env = Generated(1, 40)
+    runs, finished = count_resets(env, 128, 50)
+    assert runs == [4] * np.ceil(finished / 4).astype(int).sum()
+    state = jax.block_until_ready(jvec.reset(env, 0, 128))
+    RESETS.clear()
+    stepped = jax.block_until_ready(by_single_steps(env, state, 0, 50))
+    assert runs == RESETS
+    eager = jvec.rollout(env, PICK_ZERO, state, 50, lazy_reset=False)
+    assert_same(stepped[0].world["map"], eager[0].world["map"], 0)
+    assert_same(without_keys(stepped), without_keys(eager))
+
+
 def test_lazy_resets_with_groups_memory_devices_and_chunks():
     options = {"lazy_reset": True, "devices": jax.devices()[:2], "chunk_size": 3}
     assert_same(play(Squad(), 9, 9, memory=0.0, **options), play(Squad(), 9, 9, memory=0.0))

@@ -9,7 +9,7 @@ from jax import Array
 from jax.experimental import checkify
 
 from jvec import random
-from jvec._core.engine import backends
+from jvec._core.engine import backends, restarts
 from jvec._core.engine.backends import Backend
 from jvec._core.engine.devices import Layout, layout_of, spread
 from jvec._core.engine.mapping import over_batch
@@ -160,7 +160,7 @@ def _step(
         (state, action), player = inputs, Player(keeps_obs=True)
         world = backends.one_world(state, state.t.ndim)
         choice = player.choose(backend, env, world, restarts=auto_reset)
-        restart = over_batch(functools.partial(transition.restart_if, env), state.t.ndim)
+        restart = functools.partial(restarts.by_select if choice.parts else restarts.cheaply, env)
         after, result, invalid = player.step(
             env, state, action, restart if auto_reset else None, choice
         )
@@ -186,8 +186,7 @@ def reset_where(env: Env, state: State, mask: Any) -> State:
 def _reset_where(env: Env, state: State, mask: Array) -> State:
     flag, fix = jax.ShapeDtypeStruct((), bool), "Pass one boolean for each world."
     mask = checks.conform(name_of(env), "mask", flag, mask, fix, state.batch_shape)
-    restart = over_batch(functools.partial(transition.restart_if, env), mask.ndim)
-    return restart(conform_state(env, state), mask)
+    return restarts.by_select(env, conform_state(env, state), mask)
 
 
 def check_owner(env: Env, state: Any) -> State:

@@ -32,7 +32,7 @@ def collect(
     record: Record | None = None,
     devices: Devices | None = None,
     chunk_size: int | None = None,
-    lazy_reset: bool = False,
+    lazy_reset: bool | None = None,
     progress: bool = False,
     backend: Backend = "auto",
 ) -> "Collector":

@@ -1,4 +1,4 @@
-"""Two ways for a rollout to spend less on resets than one for every world on every step.
+"""Two ways to spend less on resets than one for every world on every step.
 
 Both give the results of `transition.restart_if`, since a start depends on its episode's key alone.
 """
@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jvec._core.engine.branching import worth_running
+from jvec._core.engine.costs import has_costly_reset
 from jvec._core.engine.devices import vary_like
 from jvec._core.engine.mapping import over_batch
 from jvec._core.world import transition
@@ -51,6 +52,18 @@ def from_prefetched(
     return over_batch(transition.restart_from, done.ndim)(state, done, prefetched.world), prefetched
 
 
+def cheaply(env: Env, state: State, done: Array) -> State:
+    """For a call that can keep nothing for the next one."""
+    return (lazily if has_costly_reset(env, done.size) else by_select)(env, state, done)
+
+
+def by_select(env: Env, state: State, done: Array) -> State:
+    """Reset every world, and keep the starts that are needed."""
+    restart = over_batch(functools.partial(transition.restart_if, env), done.ndim)
+    result: State = restart(state, done)
+    return result
+
+
 @jax.custom_jvp
 def lazily(env: Env, state: State, done: Array) -> State:
     """Gather the finished worlds a few at a time, reset them, and scatter them back."""
@@ -77,10 +90,4 @@ def lazily(env: Env, state: State, done: Array) -> State:
 @lazily.defjvp
 def _differentiate_the_select(arguments: Any, tangents: Any) -> Any:
     """A loop of unknown length has no reverse derivative."""
-
-    def by_select(env: Env, state: State, done: Array) -> State:
-        restart = over_batch(functools.partial(transition.restart_if, env), done.ndim)
-        result: State = restart(state, done)
-        return result
-
     return jax.jvp(by_select, arguments, tangents)

@@ -13,6 +13,7 @@ from jvec._core.engine import backends, restarts
 from jvec._core.engine.backends import XLA, Backend, Choice
 from jvec._core.engine.batch import check_owner, conform_state, raise_if_invalid
 from jvec._core.engine.chunks import in_chunks
+from jvec._core.engine.costs import has_costly_reset
 from jvec._core.engine.devices import (
     Devices,
     Layout,
@@ -54,7 +55,7 @@ def rollout(
     devices: Devices | None = None,
     chunk_size: int | None = None,
     checked: bool = False,
-    lazy_reset: bool = False,
+    lazy_reset: bool | None = None,
     backend: Backend = "auto",
 ) -> tuple[State, Any]:
     """Run `length` steps with auto-reset. Return the last state and `[time, *batch, ...]` steps.
@@ -63,15 +64,15 @@ def rollout(
     it drops is never computed. Like a policy function, define it once: a new function recompiles,
     though new values in the arrays that it reads do not.
     `devices`, a list or a `Mesh`, share the worlds, and each runs `chunk_size` of them at a time;
-    neither changes the results. Nor does `lazy_reset`, which is for costly resets: it gathers the
-    worlds that need one. `checked` is as in `jvec.step`. `backend` is "auto", "kernel" or "xla";
-    `jvec.explain` says what "auto" chooses.
+    neither changes the results. Nor does `lazy_reset`, which gathers the worlds that need a reset;
+    by default it does so if a reset costs more than a step. `checked` is as in `jvec.step`.
+    `backend` is "auto", "kernel" or "xla"; `jvec.explain` says what "auto" chooses.
     """
     env, state = prepare(env), check_owner(env, state)
     policy = as_policy(policy, env)
     if record is not None and not callable(record):
         raise TypeError(f"record must be a function of one Step, got {record!r:.200}")
-    if not isinstance(lazy_reset, bool):
+    if not isinstance(lazy_reset, bool | None):
         raise TypeError(f"lazy_reset must be True or False, got {lazy_reset!r:.200}")
     is_split = devices is not None or chunk_size is not None or lazy_reset
     if is_split and jax.export.is_symbolic_dim(state.t.size):
@@ -104,7 +105,7 @@ class _Plan(NamedTuple):
     layout: Layout | None
     chunk_size: int | None
     checked: bool
-    lazy_reset: bool
+    lazy_reset: bool | None
     backend: Backend
     is_outermost: bool  # no caller's jit can drop a part of the trajectory
     devices: limits.DevicesInUse
@@ -214,6 +215,9 @@ def _scan(
 
     if is_padded:
         state = pad(state, padded_size(count))
-    prefetched = None if plan.lazy_reset else restarts.PrefetchedResets.stale(state)
+    is_lazy = plan.lazy_reset
+    if is_lazy is None:
+        is_lazy = not (choice.whole or choice.parts) and has_costly_reset(shared[0], count)
+    prefetched = None if is_lazy else restarts.PrefetchedResets.stale(state)
     (state, _), series = scan_time(step_batch, (state, prefetched), plan.length)
     return trim(state), series
