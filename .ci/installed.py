@@ -23,4 +23,9 @@ try:
 except ModuleNotFoundError as error:
     hint = str(error)
 assert ".[gymnasium]" in hint
+try:
+    jvec.make("craftax/Craftax-Classic-Symbolic-v1")
+except ModuleNotFoundError as error:
+    hint = str(error)
+assert ".[craftax]" in hint
 print("rolled out with", Path(jvec.__file__).parent)

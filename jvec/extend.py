@@ -31,11 +31,11 @@ from jvec._core.support.limits import (
 from jvec._core.support.loading import load_object, plugins, require
 from jvec._core.support.node import Node, check_field_names, is_static, public_fields
 from jvec._core.world.checks import call_step, check_action, describe_array, pair_leaves
-from jvec._core.world.diagnostics import numeric_info
+from jvec._core.world.diagnostics import numeric_info, with_entries
 from jvec._core.world.env import as_arrays, name_of
 from jvec._core.world.parameters import prepare, prepare_fields
 from jvec._core.world.policy import PolicyLike, as_policy
-from jvec._core.world.registry import ids_of, is_env_id, suggest_id
+from jvec._core.world.registry import ADAPTED_PACKAGES, ids_of, is_env_id, suggest_id
 from jvec._core.world.shapes import agents_of, obs_shapes
 from jvec._core.world.spaces import Space, neutral, saturating_cast, to_device, widest_box
 from jvec._core.world.state import all_agents, any_agent, select
@@ -59,6 +59,7 @@ __all__ = [  # noqa: RUF022 (by subject)
     "PolicyLike",
     "Record",
     "Space",
+    "ADAPTED_PACKAGES",
     "DEFAULT_STEP_CAP",
     "MAX_COUNT",
     "MAX_SEEDS",
@@ -121,6 +122,7 @@ __all__ = [  # noqa: RUF022 (by subject)
     "usable_action",
     "who_acts",
     "widest_box",
+    "with_entries",
     # One world's life, for an adapter with a loop of its own
     "start",
     "act",

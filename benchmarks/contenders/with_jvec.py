@@ -16,9 +16,17 @@ from contenders.compiled import compiled_work
 
 def keep(step: jvec.Step) -> Any:
     if step.acting is not None:  # the mover's observation and action, as pgx has them
-        moved = (jnp.where(step.acting[0], x[0], x[1]) for x in (step.obs, step.action))
+        moved = (_of_mover(step.acting, x) for x in (step.obs, step.action))
         return *moved, step.reward, step.done, step.truncated
     return step.obs, step.action, step.reward, step.terminated, step.truncated
+
+
+def _of_mover(acting: jax.Array, rows: jax.Array) -> jax.Array:
+    return (
+        rows[0]
+        if len(rows) == 1
+        else jnp.where(acting[0], rows[0], _of_mover(acting[1:], rows[1:]))
+    )
 
 
 def rollout(id: str, worlds: int, length: int, backend: Any = "auto", **options: Any) -> Work:

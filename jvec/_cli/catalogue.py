@@ -11,7 +11,7 @@ import numpy as np
 
 import jvec
 from jvec._cli.imports import Imports
-from jvec.extend import agents_of, is_static
+from jvec.extend import ADAPTED_PACKAGES, agents_of, is_static
 
 
 def catalogue(
@@ -20,12 +20,17 @@ def catalogue(
     """List environments with their spaces, agents, limit and parameters.
 
     Args:
-        envs: Environment ids. By default, all of them.
+        envs: Environment ids. By default, all of jvec's. A library's name, such as jumanji, lists
+            the ids of its environments.
         json: Print JSON.
         markdown: Print the catalogue page of the manual.
     """
     if json and markdown:
         raise ValueError("choose one of --json and --markdown")
+    if envs and set(envs) <= set(ADAPTED_PACKAGES):  # building them all would take minutes
+        ids = [id for package in envs for id in jvec.list_envs(package)]
+        print(jsonlib.dumps(ids, indent=2) if json else "\n".join(ids))
+        return
     made = {id: jvec.make(id) for id in envs or jvec.list_envs()}
     entries = (_describe(id, env) for id, env in made.items())
     if json:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jvec
+from jvec.extend import is_env_id
 from jvec.interop.host import HostEnv
 from jvec.learn.extend import NeedsCode, load_stored, make_env, source_of
 
@@ -20,7 +21,7 @@ def change_env(env: jvec.Env, options: dict[str, Any]) -> jvec.Env:
         if (source := source_of(env)) is None:
             raise
         try:
-            if source.id not in jvec.list_envs():
+            if not is_env_id(source.id):
                 load_stored(source.id)
             return make_env(source.id, {**source.options, **options}, False, 0)
         except NeedsCode as code:

@@ -19,7 +19,7 @@ from jvec._cli.files import read_seeds
 from jvec._cli.imports import Imports
 from jvec._cli.machine import choose_devices
 from jvec._cli.options import Pairs, parse_pairs
-from jvec.extend import MAX_COUNT, MAX_SEEDS, Backend, as_count
+from jvec.extend import MAX_COUNT, MAX_SEEDS, Backend, as_count, with_entries
 from jvec.learn.extend import (
     POLICY_NAMES,
     against_random,
@@ -209,9 +209,8 @@ def _describe_match(match: jvec.Match) -> dict[str, Any]:
 def _as_text(result: jvec.Evaluation, baseline: jvec.Evaluation | None, group: str | None) -> str:
     if baseline is not None:
         return str(result.compare(baseline, group=group))
-    means = ", ".join(
-        f"{name} {np.asarray(x, float).mean():.4g}" for name, x in result.info.items()
-    )
+    info = with_entries(result.info, result.lengths.ndim)
+    means = ", ".join(f"{name} {np.asarray(x, float).mean():.4g}" for name, x in info.items())
     return str(result.summary(group=group)) + f"\nmean info at the end: {means}" * bool(means)
 
 

@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from jvec.interop import host
     from jvec.interop._from_brax import from_brax
+    from jvec.interop._from_craftax import from_craftax
     from jvec.interop._from_gymnax import from_gymnax
     from jvec.interop._from_jaxmarl import from_jaxmarl
     from jvec.interop._from_jumanji import from_jumanji
+    from jvec.interop._from_pgx import from_pgx
+    from jvec.interop._from_xminigrid import from_xminigrid
     from jvec.interop._register_gymnasium import register_gymnasium
     from jvec.interop._to_gymnasium import to_gymnasium, to_gymnasium_vector
     from jvec.interop._to_gymnax import to_gymnax
@@ -18,9 +21,12 @@ if TYPE_CHECKING:
 
 __all__ = [
     "from_brax",
+    "from_craftax",
     "from_gymnax",
     "from_jaxmarl",
     "from_jumanji",
+    "from_pgx",
+    "from_xminigrid",
     "host",
     "register_gymnasium",
     "to_gymnasium",

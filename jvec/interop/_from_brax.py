@@ -17,6 +17,10 @@ from jvec.typing import Action, Obs, PyTree
 _DEFAULT_LIMIT = 1000  # steps, as in brax.envs.create
 
 
+def native_ids() -> list[str]:
+    return list(require("brax.envs", "brax")._envs)  # Brax has no public list
+
+
 def from_brax(env: Any, **options: Any) -> Env:
     """Adapt a Brax environment, or the one that `brax.envs.create(env, **options)` gives.
 
@@ -26,7 +30,7 @@ def from_brax(env: Any, **options: Any) -> Env:
     envs = require("brax.envs", "brax")
     if "batch_size" in options:
         raise TypeError("jvec does the batching: give batch_size to jvec.reset as its batch_shape")
-    native = make_native(env, options, "Brax", envs._envs, envs.create)
+    native = make_native(env, options, "Brax", native_ids(), envs.create)
     if not isinstance(native, envs.Env):
         raise TypeError(f"env must be a Brax environment or its id, got {native!r:.200}")
     native, limit = without_resets(native)
@@ -58,6 +62,8 @@ def without_resets(env: Any) -> tuple[Any, int | None]:
 
 
 class FromBrax(Adapted):
+    """One of Brax's environments."""
+
     @property
     def action_space(self) -> Box:
         return Box(-1, 1, (self.native.action_size,), float)

@@ -1,7 +1,7 @@
 """A gymnax environment as a jvec environment."""
 
 import dataclasses
-from typing import Any
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,7 +15,9 @@ from jvec.interop._pictures import cannot_draw, figure_pixels
 from jvec.interop._snapshot import Snapshot, copy_layers
 from jvec.typing import Action, Params
 
-_LIMIT = "max_steps_in_episode"
+
+def native_ids() -> list[str]:
+    return list(require("gymnax", "gymnax").registered_envs)
 
 
 def from_gymnax(env: Any, params: Params = None, **options: Any) -> Env:
@@ -24,6 +26,8 @@ def from_gymnax(env: Any, params: Params = None, **options: Any) -> Env:
     `params` are the environment's defaults unless given. Their fields are the result's parameters:
     `replace(gravity=5.0)` and `jvec.Randomize` change them without a recompile.
     """
+    if type(env).__module__.startswith("craftax."):
+        raise TypeError("Craftax has its own copy of gymnax's older API: use from_craftax")
     gymnax = require("gymnax", "gymnax")
     base = gymnax.environments.environment.Environment
     if not hasattr(base, "is_truncated"):
@@ -35,7 +39,7 @@ def from_gymnax(env: Any, params: Params = None, **options: Any) -> Env:
     def make(id: str, **options: Any) -> Any:
         return gymnax.make(id, **options)[0]
 
-    env = make_native(env, options, "gymnax", gymnax.registered_envs, make)
+    env = make_native(env, options, "gymnax", native_ids(), make)
     if isinstance(env, tuple):
         raise TypeError("pass the environment and its params apart: from_gymnax(*gymnax.make(id))")
     check_has_raw_step(env, base, "gymnax")
@@ -44,12 +48,16 @@ def from_gymnax(env: Any, params: Params = None, **options: Any) -> Env:
 
 
 class FromGymnax(Adapted):
+    """One of gymnax's environments."""
+
+    _limit: ClassVar[str] = "max_steps_in_episode"  # among the parameters
+
     params: Params = None
     """gymnax's parameters. Their time limit follows `max_steps`."""
 
     @property
     def action_space(self) -> Any:
-        return from_space(self.native.action_space(self._params), _spaces())
+        return from_space(self.native.action_space(self._params), self._spaces())
 
     @property
     def observation_space(self) -> Any:
@@ -58,8 +66,8 @@ class FromGymnax(Adapted):
             declared = self.native.observation_space(self._params)
         except NotImplementedError:
             declared = None
-        is_choice = isinstance(declared, _spaces().Discrete)
-        return from_space(declared, _spaces()) if is_choice else super().observation_space
+        is_choice = isinstance(declared, self._spaces().Discrete)
+        return from_space(declared, self._spaces()) if is_choice else super().observation_space
 
     def replace(self, **changes: Any) -> Any:
         """A copy with other `params` or `max_steps`, or other values for fields of `params`."""
@@ -67,10 +75,10 @@ class FromGymnax(Adapted):
         if not isinstance(params, type(self.params)):
             wanted = f"{type(self.params).__module__}.{type(self.params).__name__}"
             raise TypeError(f"{self.snapshot}: params must be a {wanted}, got {params!r:.200}")
-        if "params" in changes and hasattr(params, _LIMIT):
-            changes.setdefault("max_steps", _as_steps(getattr(params, _LIMIT)))
-        if _LIMIT in changes:
-            changes["max_steps"] = _as_steps(changes.pop(_LIMIT))
+        if "params" in changes and hasattr(params, self._limit):
+            changes.setdefault("max_steps", _as_steps(getattr(params, self._limit)))
+        if self._limit in changes:
+            changes["max_steps"] = _as_steps(changes.pop(self._limit))
 
         own = [field.name for field in dataclasses.fields(self)]
         theirs = {name: changes.pop(name) for name in list(changes) if name not in own}
@@ -96,12 +104,15 @@ class FromGymnax(Adapted):
     @property
     def _params(self) -> Any:
         """With the limit in force, since some environments show it to the agent."""
-        if not hasattr(self.params, _LIMIT):
+        if not hasattr(self.params, self._limit):
             return self.params
         limit = NEVER if self.max_steps is None else self.max_steps
-        if jnp.issubdtype(jnp.result_type(getattr(self.params, _LIMIT)), jnp.floating):
+        if jnp.issubdtype(jnp.result_type(getattr(self.params, self._limit)), jnp.floating):
             limit = limit * 1.0  # type: ignore[assignment]
-        return dataclasses.replace(self.params, **{_LIMIT: limit})
+        return dataclasses.replace(self.params, **{self._limit: limit})
+
+    def _spaces(self) -> Any:
+        return require("gymnax.environments.spaces", "gymnax")
 
     def _begin(self, key: Array) -> tuple[Any, Any]:
         obs, state = self.native.reset_env(key, self._params)
@@ -109,14 +120,10 @@ class FromGymnax(Adapted):
 
     def _advance(self, key: Array, state: Any, action: Action) -> tuple[World, Any, Any]:
         env, params = self.native, self._params
-        action = to_member(env.action_space(params), _spaces(), action)
+        action = to_member(env.action_space(params), self._spaces(), action)
         obs, state, reward, terminated, info = env.step_env(key, state, action, params)
         world = World(state, obs, info, _as_flag(env.is_truncated(state, params)))
         return world, jnp.reshape(reward, ()), _as_flag(terminated)
-
-
-def _spaces() -> Any:
-    return require("gymnax.environments.spaces", "gymnax")
 
 
 def _as_flag(value: Any) -> Array:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jvec import Discrete, Env, parameter
-from jvec.extend import prepare, require
+from jvec.extend import prepare, require, suggest
 from jvec.interop._adapted import (
     AdaptedWithClock,
     World,
@@ -27,6 +27,10 @@ from jvec.typing import Action, Obs, PyTree
 Names = tuple[str, ...]
 
 
+def native_ids() -> list[str]:
+    return list(require("jaxmarl", "jaxmarl").registered_envs)
+
+
 def from_jaxmarl(env: Any, **options: Any) -> Env:
     """Adapt a JaxMARL environment, or the one that `jaxmarl.make(env, **options)` gives.
 
@@ -34,7 +38,9 @@ def from_jaxmarl(env: Any, **options: Any) -> Env:
     Several such groups make a dict. The result's `agent_names` says who is where.
     """
     jaxmarl = require("jaxmarl", "jaxmarl")
-    env = make_native(env, options, "JaxMARL", jaxmarl.registered_envs, jaxmarl.make)
+    if isinstance(env, str) and "SMAX" in env and isinstance(options.get("scenario"), str):
+        options["scenario"] = _smax_scenario(options["scenario"])
+    env = make_native(env, options, "JaxMARL", native_ids(), jaxmarl.make)
     check_has_raw_step(env, jaxmarl.environments.MultiAgentEnv, "JaxMARL")
     env = copy_layers(env, "_env")
     if _is_brax(env):
@@ -47,6 +53,8 @@ def from_jaxmarl(env: Any, **options: Any) -> Env:
 
 
 class FromJaxMARL(AdaptedWithClock):
+    """One of JaxMARL's environments."""
+
     groups: tuple[tuple[str, Names], ...] = parameter((), static=True)
     """The name and the members of each group."""
 
@@ -121,6 +129,8 @@ class FromJaxMARL(AdaptedWithClock):
             timeless = without_limit(env, "_env", "max_steps")
             ended = timeless.step_env(jax.random.clone(key), state, actions)[3]
         obs, state, rewards, dones, info = env.step_env(key, state, actions)
+        if outcome := _smax_outcome(env, state):
+            info = info | outcome
         if ended is None:
             # A repeated game ends by its clock alone, which is out of reach in a closure.
             ended = {"__all__": False} if hasattr(env, "num_outer_steps") else dones
@@ -136,6 +146,22 @@ class FromJaxMARL(AdaptedWithClock):
             self._for_groups(lambda names: gather(names, rewards.__getitem__)),
             self._for_groups(lambda names: gather(names, has_ended)),
         )
+
+
+def _smax_scenario(name: str) -> Any:
+    known = require("jaxmarl.environments.smax.smax_env", "jaxmarl").MAP_NAME_TO_SCENARIO
+    if name not in known:
+        raise ValueError(f"SMAX has no scenario {name!r}. {suggest(name, known)}")
+    return known[name]
+
+
+def _smax_outcome(env: Any, state: Any) -> dict[str, Array]:
+    """The allies win if one of them outlives every enemy."""
+    battle = getattr(env, "_env", env)
+    if not isinstance(battle, require("jaxmarl.environments", "jaxmarl").SMAX):
+        return {}
+    is_alive = (state if battle is env else state.state).unit_alive
+    return {"won": is_alive[: battle.num_allies].any() & ~is_alive[battle.num_allies :].any()}
 
 
 def _spaces() -> Any:

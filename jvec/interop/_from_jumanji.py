@@ -18,13 +18,17 @@ from jvec.interop._snapshot import Snapshot, copy_layers
 from jvec.typing import Action, Obs, PyTree, Shape
 
 
+def native_ids() -> list[str]:
+    return list(require("jumanji", "jumanji").registered_environments())
+
+
 def from_jumanji(env: Any, **options: Any) -> Env:
     """Adapt a Jumanji environment, or the one that `jumanji.make(env, **options)` gives.
 
     Wrappers that batch or reset are left out. `max_steps` is the environment's `time_limit`.
     """
     jumanji, wrappers = require("jumanji", "jumanji"), require("jumanji.wrappers", "jumanji")
-    env = make_native(env, options, "Jumanji", jumanji.registered_environments(), jumanji.make)
+    env = make_native(env, options, "Jumanji", native_ids(), jumanji.make)
     if not isinstance(env, jumanji.Environment):
         raise TypeError(f"env must be a Jumanji environment or its id, got {env!r:.200}")
 
@@ -43,6 +47,8 @@ def from_jumanji(env: Any, **options: Any) -> Env:
 
 
 class FromJumanji(AdaptedWithClock):
+    """One of Jumanji's environments."""
+
     agents: Shape = parameter((), static=True)
     """The shape of the reward."""
     mask_shape: Shape | None = parameter(None, static=True)

@@ -20,5 +20,5 @@ def figure_pixels(figure: Any, *, close: bool = True) -> np.ndarray:
     return pixels
 
 
-def cannot_draw(env: Any, library: str) -> NotImplementedError:
-    return NotImplementedError(f"{library} has no picture of {env.snapshot}")
+def cannot_draw(env: Any, library: str, advice: str = "") -> NotImplementedError:
+    return NotImplementedError(f"{library} has no picture of {env.snapshot}. {advice}".strip(". "))

@@ -5,7 +5,15 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import jvec
-from jvec.extend import check_field_names, ids_of, is_env_id, load_object, plugins, suggest
+from jvec.extend import (
+    ADAPTED_PACKAGES,
+    check_field_names,
+    ids_of,
+    is_env_id,
+    load_object,
+    plugins,
+    suggest,
+)
 from jvec.interop.host import HostEnv
 from jvec.learn._own_code import Source, load_named, remember
 from jvec.learn._protocol import checked, missing_members
@@ -143,7 +151,8 @@ def make_env(id: str, options: Options, host: bool, workers: int) -> jvec.Env:
     if id not in jvec.list_envs() and ":" in str(id):
         load_named(id)
     env = jvec.make(id, **options)
-    if id not in ids_of(type(env)) and (id in jvec.list_envs() or ":" in id):
+    is_foreign = id.partition("/")[0] in ADAPTED_PACKAGES
+    if id not in ids_of(type(env)) and (id in jvec.list_envs() or ":" in id or is_foreign):
         remember(env, Source(id, options))
     return env
 

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jvec import Step
-from jvec.extend import Node, any_agent, is_traced, numeric_info
+from jvec.extend import Node, any_agent, is_traced, numeric_info, with_entries
 from jvec.trajectories._axes import check_step, expand
 from jvec.typing import PyTree
 
@@ -111,14 +111,17 @@ def episode_stats(traj: Step) -> EpisodeStats:
 
 
 def episode_info(traj: Step) -> dict[str, Array]:
-    """The mean of each number in `info` at the last steps of episodes; NaN if none ended."""
+    """The mean of each number in `info` at the last steps of episodes; NaN if none ended.
+
+    A vector gives the mean of each entry, as "goals/0", and of all of them, as "goals".
+    """
     check_step(traj, "alive", needs_time=False)
     ended = traj.done & any_agent(traj.alive, traj.done.ndim)
 
     def mean(x: Array) -> Array:
         return mean_where(ended, x.astype(jnp.float32).reshape(*ended.shape, -1).mean(-1))
 
-    return jax.tree.map(mean, numeric_info(traj.info, ended.ndim))
+    return jax.tree.map(mean, with_entries(numeric_info(traj.info, ended.ndim), ended.ndim))
 
 
 def mean_where(mask: Array, x: Array) -> Array:

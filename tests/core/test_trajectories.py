@@ -194,6 +194,8 @@ def test_the_info_of_no_episode_is_nan():
     traj = traj.replace(info={"steps": traj.next_obs})
     assert tools.episode_info(traj) == {"steps": 3}
     assert np.isnan(tools.episode_info(index(traj, slice(2)))["steps"])
+    vector = traj.replace(info={"goals": traj.info["steps"][..., None] * np.array([1, 3])})
+    assert tools.episode_info(vector) == {"goals": 6, "goals/0": 3, "goals/1": 9}
 
 
 def test_a_waiting_world_ends_once():

@@ -140,7 +140,7 @@ def test_every_kind_of_space_trains_in_float32_with_x64_on(id, algorithm, x64):
 def test_every_preset_names_an_environment_and_gives_way_to_options():
     for name in ("ppo", "pqn", "dqn", "sac", "td3"):
         cls, _, presets = ALGORITHMS[name]
-        for pattern in presets.keys() - {"LunarLander-v3"}:  # which is Gymnasium's
+        for pattern in presets.keys() - {"LunarLander-v3", "craftax/*"}:  # other libraries' ids
             (id, *_) = fnmatch.filter(jvec.list_envs(), pattern)
             assert learn.make(id, name) != cls(jvec.make(id))
     for id in jvec.list_envs():

@@ -66,6 +66,7 @@ def test_smax_has_deaths_masks_and_a_world_state():
     assert step.truncated.any()
     assert is_decided[step.t == 7].any()
     assert not step.alive.all()
+    assert_same(step.info["won"], step.reward[:, 0] >= 1)  # as JaxMARL's baselines count it
 
     legal = for_each(native.get_avail_actions, game.before)
     assert_same(by_name(env, game.mask), {name: mask == 1 for name, mask in legal.items()})

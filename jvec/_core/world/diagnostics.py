@@ -18,3 +18,9 @@ def numeric_info(info: PyTree, leading_axes: int = 0) -> dict[str, Array]:
         if x.ndim <= leading_axes + 1 and all(0 < n <= _MAX_LENGTH for n in x.shape[leading_axes:])
         if not is_key(x) and not jnp.iscomplexobj(x)
     }
+
+
+def with_entries(info: dict[str, Array], leading_axes: int) -> dict[str, Array]:
+    """Add to `numeric_info`'s result each entry of its vectors, under a name such as "goals/0"."""
+    vectors = {name: x for name, x in info.items() if x.ndim > leading_axes and x.shape[-1] > 1}
+    return info | {f"{k}/{i}": x[..., i] for k, x in vectors.items() for i in range(x.shape[-1])}

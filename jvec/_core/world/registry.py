@@ -15,10 +15,21 @@ from jvec._core.world.parameters import prepare
 
 Factory = Callable[..., Env]
 
+ADAPTED_PACKAGES = "brax", "craftax", "gymnax", "jaxmarl", "jumanji", "pgx", "xminigrid"
+"""The libraries whose environments have ids: the package's name, a slash, and its own id."""
+
 
 def _catalogue() -> Any:
     """By name, and only when it is needed: environments depend on the core, never the reverse."""
     return importlib.import_module("jvec.envs._catalogue")
+
+
+def _foreign() -> Any:
+    return importlib.import_module("jvec.interop._ids")
+
+
+def _is_foreign(id: str) -> bool:
+    return id.startswith(tuple(f"{package}/" for package in ADAPTED_PACKAGES))
 
 
 @functools.cache
@@ -46,6 +57,7 @@ def register(id: str, factory: Factory | str, /, **defaults: Any) -> None:
 def make(id: str, /, **options: Any) -> Env:
     """Build an environment from its id, or from "module:name" of a class or a factory.
 
+    Another library's id follows its package's name and a slash, as in "jumanji/Snake-v1".
     `options` set its parameters. Installed packages add ids by entry points in "jvec.envs".
     """
     env = build_env(id, **options)
@@ -61,6 +73,8 @@ def build_env(id: str, /, **options: Any) -> Env:
     if id not in _entries() and ":" not in id and id not in plugins("jvec.envs"):
         if found := _catalogue().resolve(id):
             return build_env(found[0], **(found[1] | options))
+        if _is_foreign(id) and id in list_envs(id.partition("/")[0]):
+            return prepare(_foreign().make(id, **options), may_be_batched=True)
         raise ValueError(f"there is no environment {id!r}. {suggest_id(id)}")
     factory, defaults = _entries().get(id) or (plugins("jvec.envs").get(id, id), {})
     build: Any = load_object(factory) if isinstance(factory, str) else factory
@@ -69,14 +83,19 @@ def build_env(id: str, /, **options: Any) -> Env:
     return prepare(build(**(defaults | options)), may_be_batched=True)
 
 
-def list_envs() -> list[str]:
-    """Every registered id, sorted."""
-    return sorted({*_entries(), *plugins("jvec.envs")})
+def list_envs(package: str | None = None) -> list[str]:
+    """Every registered id, sorted; or those of another library, such as "jumanji"."""
+    if package is None:
+        return sorted({*_entries(), *plugins("jvec.envs")})
+    if package not in ADAPTED_PACKAGES:
+        hint = suggest(str(package), ADAPTED_PACKAGES)
+        raise ValueError(f"jvec has no adapter for {package!r:.200}. {hint}")
+    return list(_foreign().ids(package))
 
 
 def is_env_id(id: str) -> bool:
-    """Whether `make` knows this id: a registered one, or a reference package's own for a port."""
-    return id in list_envs() or _catalogue().resolve(id) is not None
+    """Whether this is a registered id, a reference's own for a port, or has a library's prefix."""
+    return id in list_envs() or _is_foreign(id) or _catalogue().resolve(id) is not None
 
 
 def ids_of(cls: type[Env]) -> dict[str, dict[str, Any]]:
@@ -92,6 +111,11 @@ def suggest_id(id: str) -> str:
     def letters(text: str) -> str:
         return re.sub("[^a-z0-9]", "", text.lower())
 
+    if _is_foreign(id):
+        return suggest(id, list_envs(id.partition("/")[0]))
+    prefix, slash, name = id.partition("/")
+    if slash and (close := difflib.get_close_matches(prefix.lower(), ADAPTED_PACKAGES, 1, 0.8)):
+        return f"Did you mean '{close[0]}/{name}'?"
     ids = list_envs()
     if id.startswith("MiniGrid-"):
         return suggest(id, _catalogue().ALIASES)

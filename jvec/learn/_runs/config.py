@@ -14,7 +14,7 @@ import optax
 from flax import linen
 
 import jvec
-from jvec.extend import Captured, ids_of, is_key, is_traced, public_fields
+from jvec.extend import ADAPTED_PACKAGES, Captured, ids_of, is_key, is_traced, public_fields
 from jvec.interop.host import HostEnv
 from jvec.learn import curricula
 from jvec.learn._own_code import path_of, source_of
@@ -198,7 +198,9 @@ def innermost_env(learner: Any) -> dict[str, Any]:
 def env_label(learner: Any) -> str:
     """The id, or else the class, of that environment."""
     entry = innermost_env(learner)
-    return entry.get("id", class_of(entry))
+    source = entry.get("source", {}).get("id", "")
+    is_foreign = source.partition("/")[0] in ADAPTED_PACKAGES
+    return entry.get("id", source if is_foreign else class_of(entry))
 
 
 def class_of(entry: dict[str, Any]) -> Any:

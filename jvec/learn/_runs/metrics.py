@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 import jvec
+from jvec.extend import with_entries
 from jvec.learn._storage.files import PathLike
 from jvec.trajectories import EpisodeStats
 from jvec.typing import Metrics, PyTree
@@ -112,7 +113,7 @@ def evaluation_row(results: dict[str, jvec.Evaluation]) -> Row:
     scored = {name: mean for name, mean in means.items() if mean is not None}
     name = max(scored, key=scored.__getitem__, default=next(iter(means)))
     result = results[name]
-    low, high = result.summary().interval
+    (low, high), info = result.summary().interval, with_entries(result.info, result.lengths.ndim)
     return {
         **_returns("eval_return", jax.tree.map(_mean_over_seeds, result.returns)),
         "eval_policy": name,
@@ -121,7 +122,7 @@ def evaluation_row(results: dict[str, jvec.Evaluation]) -> Row:
         "eval_high": number(high),
         "eval_length": number(np.mean(np.asarray(result.lengths))),
         "eval_unfinished": int(np.sum(np.asarray(result.unfinished))),
-        **{f"eval_info/{x}": number(_mean_over_seeds(result.info[x]).mean()) for x in result.info},
+        **{f"eval_info/{name}": number(_mean_over_seeds(x).mean()) for name, x in info.items()},
     }
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import jvec
-from jvec.extend import check_field_names
+from jvec.extend import check_field_names, is_env_id
 from jvec.interop.host import HostEnv
 from jvec.learn._own_code import NeedsCode, Source, load_stored, remember
 from jvec.learn._registry import ALGORITHMS, find_algorithm, list_algorithms
@@ -78,7 +78,7 @@ def _build_from_source(entry: dict[str, Any]) -> jvec.Env:
     try:
         env = build({key: value for key, value in entry.items() if key != "source"})
     except (NeedsCode, TypeError):
-        if source.id not in jvec.list_envs():
+        if not is_env_id(source.id):
             if ":" not in source.id:
                 raise NeedsCode(source.id, "the module that registers it") from None
             load_stored(source.id)

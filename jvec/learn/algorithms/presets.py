@@ -170,6 +170,7 @@ PPO: Presets = {
             "Walker2d": _BIPED | {"total_frames": 2 * _M},
         },
     ),
+    "craftax/*": _QUICK | {"total_frames": 4 * _M, "lam": 0.8, "hidden": (128, 128)},
     "dm_control/*": _SUITE | {"initial_log_std": 0.0, "entropy_weight": 0.005},
     "dm_control/cartpole-*": {
         "total_frames": 3 * _M,
