@@ -180,12 +180,12 @@ SENSORS = {
 
 
 def read_sensors(outcome: Outcome) -> Array:
-    d = outcome.model.description
-    values, places, owners = [jnp.zeros(0)], [np.zeros(0, int)], d.sensor_type.repeat(d.sensor_dim)
+    """Each kind is read at once. Slices put them in order, so that XLA can drop unread kinds."""
+    d, by_kind = outcome.model.description, {}
     for kind in dict.fromkeys(d.sensor_type):
         own, sensor = np.flatnonzero(d.sensor_type == kind), SENSORS[kind]
-        values.append(sensor.read(outcome, own).ravel())
-        places.append(np.flatnonzero(owners == kind))
+        values = sensor.read(outcome, own).ravel()
         if sensor.has_cutoff and (cutoff := d.sensor_cutoff[own].repeat(d.sensor_dim[own])).any():
-            values[-1] = jnp.where(cutoff > 0, clip(values[-1], -cutoff, cutoff), values[-1])
-    return pick(jnp.concatenate(values), np.argsort(np.concatenate(places)))
+            values = jnp.where(cutoff > 0, clip(values, -cutoff, cutoff), values)
+        by_kind[kind] = iter(jnp.split(values, np.cumsum(d.sensor_dim[own])[:-1]))
+    return jnp.concatenate([jnp.zeros(0), *(next(by_kind[kind]) for kind in d.sensor_type)])
