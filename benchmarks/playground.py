@@ -26,53 +26,53 @@ def main(runs: tuple[Path, ...], /) -> None:
     Args:
         runs: Their folders, such as those that `learning.py` leaves in `build/learning`.
     """
-    print_heading("Run", "In jvec", "From ONNX, in C MuJoCo")
+    print_heading("Run", "In jvec", "In C MuJoCo, with the file's 1 iteration", "With 2")
     for folder in runs:
         learner, state = jvec.learn.open_run(folder, weights_only=True)
         env, policy = learner.env, learner.policy(state)
         if isinstance(env, jvec.envs.PandaPickCube):
             misses = learner.evaluate(state, TEST_SEEDS).info["target_error"]
-            print_row(folder.name, f"{np.mean(misses < ON_TARGET):.0%} end on the target", "")
+            print_row(folder.name, f"{np.mean(misses < ON_TARGET):.0%} end on the target", "", "")
             continue
         start = jvec.reset(env, TEST_SEEDS[0], WORLDS, memory=learner.initial_memory)
         _, traj = jvec.rollout(env, policy, start, STEPS)
-        ours, theirs = show(traj.info["tracking_error"], traj.terminated), ""
+        ours, theirs = show(traj.info["tracking_error"], traj.terminated), ["", ""]
         if env.replace(randomize=False) == jvec.envs.QuadrupedJoystick():
             with tempfile.TemporaryDirectory() as scratch:
                 jvec.learn.export(learner, state, file := Path(scratch, "policy.onnx"))
                 session = onnxruntime.InferenceSession(file)
-            theirs = show(*in_mujoco(session, *jax.device_get((start.world, traj.obs[..., -3:]))))
-        print_row(folder.name, ours, theirs)
+            given = jax.device_get((start.world, traj.obs[..., -3:]))
+            theirs = [show(*in_mujoco(session, *given, iterations)) for iterations in (1, 2)]
+        print_row(folder.name, ours, *theirs)
 
 
-def in_mujoco(policy: Any, starts: Any, commands: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Errors and falls `[step, world]`, from jvec's starts and commands, with the file's solver."""
+def in_mujoco(
+    policy: Any, starts: Any, commands: np.ndarray, iterations: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Errors and falls `[step, world]`, from jvec's starts and commands."""
     model, rng = playground_spec("go1").compile(), np.random.default_rng(0)
-    errors, falls = np.zeros((STEPS, WORLDS)), np.zeros((STEPS, WORLDS), bool)
-    standing = model.key("home").qpos[7:]
-    for world in range(WORLDS):
-        data, actions = mujoco.MjData(model), [np.zeros(model.nu)] * 2
-        data.qpos, data.qvel, data.ctrl = starts.qpos[world], starts.qvel[world], standing
+    model.opt.iterations, standing = iterations, model.key("home").qpos[7:]
+    worlds = [mujoco.MjData(model) for _ in range(WORLDS)]
+    for data, qpos, qvel in zip(worlds, starts.qpos, starts.qvel, strict=True):
+        data.qpos, data.qvel, data.ctrl = qpos, qvel, standing
         mujoco.mj_forward(model, data)
-        linvel, gyro = (data.sensor(name).data for name in ("local_linvel", "gyro"))
-        up = data.site("imu").xmat[6:]
-        for step, command in enumerate(commands[:, world]):
-            seen = [
-                linvel,
-                gyro,
-                -up,
-                data.qpos[7:] - standing,
-                data.qvel[6:],
-                actions[-2],
-                command,
-            ]
-            obs = np.hstack(seen) + rng.uniform(-NOISE, NOISE)
-            actions.append(policy.run(["action"], {"obs": np.float32([obs])})[0][0])
-            data.ctrl = standing + 0.5 * actions[-1]
+
+    def sense(data: Any) -> np.ndarray:
+        motion = data.sensor("local_linvel").data, data.sensor("gyro").data
+        return np.r_[*motion, -data.site("imu").xmat[6:], data.qpos[7:] - standing, data.qvel[6:]]
+
+    senses, actions = np.array(list(map(sense, worlds))), [np.zeros((WORLDS, model.nu))] * 2
+    errors, falls = [], []
+    for command in commands:
+        obs = np.hstack([senses, actions[-2], command]) + rng.uniform(-NOISE, NOISE, (WORLDS, 48))
+        actions.append(policy.run(["action"], {"obs": obs.astype(np.float32)})[0])
+        for data, action in zip(worlds, actions[-1], strict=True):
+            data.ctrl = standing + 0.5 * action
             mujoco.mj_step(model, data, 5)
-            errors[step, world] = np.hypot(*command[:2] - linvel[:2])
-            falls[step, world] = up[2] < 0
-    return errors, falls
+        senses = np.array(list(map(sense, worlds)))
+        errors.append(np.linalg.norm((command - senses[:, :3])[:, :2], axis=1))
+        falls.append(senses[:, 8] > 0)  # gravity points up its back
+    return np.array(errors), np.array(falls)
 
 
 def show(errors: Any, falls: Any) -> str:

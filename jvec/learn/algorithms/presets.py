@@ -190,6 +190,7 @@ PPO: Presets = {
     # The true reward is clipped at 0, and its costs of moving the feet teach it to stand still.
     "Playground/Go1*": {
         "rollout_length": 24,
+        "entropy_weight": 0.015,  # noise makes the gait robust. At 0.025 it grows without limit
         "shaped_reward": "reward_*=0.02, reward_feet_*=0, reward_feet_air_time=0.02, "
         "reward_termination=1, tracking_error=-0.02",
     },
