@@ -41,8 +41,8 @@ def main(runs: tuple[Path, ...], /) -> None:
             with tempfile.TemporaryDirectory() as scratch:
                 jvec.learn.export(learner, state, file := Path(scratch, "policy.onnx"))
                 session = onnxruntime.InferenceSession(file)
-            given = jax.device_get((start.world, traj.obs[..., -3:]))
-            theirs = [show(*in_mujoco(session, *given, iterations)) for iterations in (1, 2)]
+            starts, commands = jax.device_get((start.world, traj.obs[..., -3:]))
+            theirs = [show(*in_mujoco(session, starts, commands, count)) for count in (1, 2)]
         print_row(folder.name, ours, *theirs)
 
 

@@ -30,7 +30,7 @@ def accumulate(key: jax.Array, cells: jax.Array) -> jax.Array:
 
 def diffuse(key: jax.Array, cells: jax.Array) -> jax.Array:
     around = sum(jnp.roll(cells, shift, axis) for shift in (-1, 1) for axis in (0, 1))
-    return (around / 4).at[*jvec.random.randint(key, 2, 0, len(cells))].add(1)
+    return jnp.divide(around, 4).at[*jvec.random.randint(key, 2, 0, len(cells))].add(1)
 
 
 def dig(key: jax.Array, cells: jax.Array) -> jax.Array:

@@ -47,8 +47,8 @@ class Task(Simulated, kw_only=True):
         return World(data.qpos, data.qvel, target, self._touch(data))
 
     def reset(self, key: Array) -> World:
-        sizes = self._nominal.nq, self._nominal.nv, len(self._usual_target)
-        blank = World(*map(jnp.zeros, sizes), jnp.zeros(len(self._touch_sensors)))
+        model, extras = self._nominal, (self._usual_target, self._touch_sensors)
+        blank = World._make(map(jnp.zeros, (model.nq, model.nv, *map(len, extras))))
         if not self._starts_clear:
             return self.world_from(*self._start(key, blank)[:3])
 
@@ -56,7 +56,8 @@ class Task(Simulated, kw_only=True):
             count, world, _ = carry
             world = self._start(jvec.random.fold_in(key, count), world)
             touches = physics.forward(self._nominal, world.qpos, world.qvel).ncon > 0
-            return count + 1, *vary_like((world, touches), key)
+            world, touches = vary_like((world, touches), key)
+            return count + 1, world, touches
 
         first = vary_like((jnp.int32(0), blank, jnp.array(True)), key)
         _, world, touches = lax.while_loop(lambda x: x[2] & (x[0] < _MAX_DRAWS), draw, first)

@@ -149,8 +149,9 @@ class Joystick(Simulated, kw_only=True):
         keys = jvec.random.split(jax.random.key(0) if key is None else key, 3)
         dynamics, none = self._draw_dynamics(keys[2]) if self.randomize else None, jnp.zeros(0)
         feet = Feet(*(jnp.zeros(len(self.feet), kind) for kind in (bool, float, float)))
-        state = (jnp.asarray(x, float) for x in (qpos, qvel, command, np.zeros(self._nominal.nu)))
-        world = World(*state, feet, self._first_schedule(keys[0]), dynamics, none, none, {})
+        qpos, qvel, command = (jnp.asarray(x, float) for x in (qpos, qvel, command))
+        action, schedule = jnp.zeros(self._nominal.nu), self._first_schedule(keys[0])
+        world = World(qpos, qvel, command, action, feet, schedule, dynamics, none, none, {})
         # Only the accelerometer needs the solver, which a reset is thus spared.
         reading = self._simulate(world, None, None)._replace(acceleration=jnp.zeros(3))
         world = self._with_observations(keys[1], world, reading, jnp.zeros(3))
@@ -160,8 +161,8 @@ class Joystick(Simulated, kw_only=True):
     def step(self, key: Array, world: World, action: Array) -> tuple[World, Array, Array]:
         keys = jvec.random.split(key, 3)
         world, force = self._disturb(keys[0], world)
-        forces = np.zeros((len(self._nominal.body_mass), 6))
-        forces = jnp.asarray(forces).at[self._nominal.body_id(self.torso), :3].set(force)
+        no_forces = np.zeros((len(self._nominal.body_mass), 6))
+        forces = jnp.asarray(no_forces).at[self._nominal.body_id(self.torso), :3].set(force)
         reading = self._simulate(world, self.standing_pose + self.action_scale * action, forces)
         data, (was_down, air_time, peak) = reading.data, world.feet
         landed = reading.is_down & (air_time > 0)
@@ -186,7 +187,7 @@ class Joystick(Simulated, kw_only=True):
 
     def _simulate(self, world: World, targets: Array | None, forces: Array | None) -> Reading:
         """Step, or with no targets only read the sensors. `qpos` holds what the encoders say."""
-        offsets = np.zeros(self._nominal.nq)
+        offsets: Any = np.zeros(self._nominal.nq)
         if world.dynamics is not None:
             offsets = jnp.pad(world.dynamics.joint_offsets, (7, 0))
         start = self._with_options(self._varied(world.dynamics)), world.qpos - offsets, world.qvel
@@ -245,7 +246,7 @@ class Joystick(Simulated, kw_only=True):
         paid = {f"reward_{x}": getattr(self, f"{x}_weight") * terms[x] for x in terms}
         outcome = {name: jnp.asarray(x, float) for name, x in paid.items()}
         outcome |= {"tracking_error": error, "diverged": reading.data.diverged}
-        return self._reward(sum(paid.values()) * self.dt), fell, outcome
+        return self._reward(jnp.asarray(sum(paid.values())) * self.dt), fell, outcome
 
     def _draw_dynamics(self, key: Array) -> Dynamics:
         keys, model = jvec.random.split(key, 7), self._nominal

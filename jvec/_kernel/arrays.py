@@ -311,7 +311,7 @@ def _convolution(context: Context, op: Operation, x: Tensor, weights: Tensor) ->
     padding = np.pad(
         np.array(op.attributes.get("padding", np.zeros((rank, 2), int))), [(2, 0), (0, 0)]
     )
-    x = _padded(x, x.like(0), *padding.T, np.subtract((1, 1, *spacings), 1))
+    x = _padded(x, x.like(0), padding[:, 0], padding[:, 1], np.subtract((1, 1, *spacings), 1))
     places = [shape[axis] for axis in space]
     boxes = x[:, :, *_sliding(places, window, strides, dilations)].moved(np.moveaxis, 1, 1 + rank)
     columns = elementwise.convert(weights, dtype).reshape((1, weights.shape[0], -1))

@@ -83,7 +83,8 @@ class _Pruner:
             op.callee, is_read = self.function(op.callee, tuple(wanted))
             op.operands = _kept(op.operands, is_read)
         elif op.name == "while":
-            op.regions, wanted = self._loop(*op.regions, wanted, live)
+            test, body = op.regions
+            op.regions, wanted = self._loop(test, body, wanted, live)
             op.operands = _kept(op.operands, wanted)
         elif op.name == "case":
             op.regions = [self._block(region, wanted, live) for region in op.regions]

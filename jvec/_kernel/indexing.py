@@ -70,7 +70,7 @@ def put(array: Tensor, boxes: Windows, updates: Tensor, op: Op | None) -> Tensor
     """Store `updates`, `[window, element]`, or combine them by `op`. It touches nothing else."""
     index = boxes.start[:, None] + (boxes.anchors[:, None] + boxes.offsets)
     fits = boxes.fits[:, None].moved(np.broadcast_to, index.shape)
-    return array.put(*(x.reshape(-1) for x in (index, updates, fits)), op)
+    return array.put(index.reshape(-1), updates.reshape(-1), fits.reshape(-1), op)
 
 
 def write(

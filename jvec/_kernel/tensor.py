@@ -132,7 +132,7 @@ class Tensor:
             return Tensor.of(graph, node, index.shape)
         source = self._version()
         numbers = [writes.take(graph, source, each).number for each in index.elements()]
-        return Tensor(graph, self.dtype, np.int64(numbers) << _BITS).reshape(index.shape)
+        return Tensor(graph, self.dtype, np.array(numbers, np.int64) << _BITS).reshape(index.shape)
 
     def put(self, index: "Tensor", values: "Tensor", mask: "Tensor", op: Op | None) -> "Tensor":
         """`Op.PUT` at flat positions. The three arguments are vectors of one length."""
@@ -162,7 +162,7 @@ class Tensor:
             return None
         if not changed.size:
             return node
-        index, mask = (Tensor.constant(graph, x) for x in (np.int32(changed), changed >= 0))
+        index, mask = (Tensor.constant(graph, x) for x in (changed.astype(np.int32), changed >= 0))
         base, values = Tensor.of(graph, node, flat.shape), self.reshape(-1)[changed]
         return base.put(index, values, mask, None)._version()
 

@@ -36,7 +36,7 @@ class _Shapes(NamedTuple):
     rotations: np.ndarray
 
     def with_balls(self, centres: np.ndarray, radii: np.ndarray) -> "_Shapes":
-        balls = SPHERE, radii[:, None], _MARKER, centres, np.eye(3)
+        balls: Any = SPHERE, radii[:, None], _MARKER, centres, np.eye(3)
         return _Shapes._make(
             np.concatenate(
                 [old, np.broadcast_to(new, (len(radii), *old.shape[1:]))], dtype=old.dtype

@@ -23,7 +23,8 @@ def read_weights(text: str) -> dict[str, float]:
 
 def shaped(text: str, traj: jvec.Step) -> Array:
     """For one group's steps. A name may have wildcards, and the last one that matches counts."""
-    entries, weights = {"alive": traj.alive, "reward": traj.reward} | (traj.info or {}), {}
+    entries = {"alive": traj.alive, "reward": traj.reward} | (traj.info or {})
+    weights: dict[str, float] = {}
     for pattern, weight in read_weights(text).items():
         if not (names := [name for name in entries if fnmatch.fnmatchcase(name, pattern)]):
             raise ValueError(f"shaped_reward: info has no {pattern!r}. {suggest(pattern, entries)}")
