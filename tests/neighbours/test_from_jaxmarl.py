@@ -31,7 +31,8 @@ def replay(native, env, game):
     assert_same(by_name(env, step.next_obs), {name: obs[name] for name in native.agents})
     rewards = {name: rewards[name].astype(np.float32) for name in native.agents}
     assert_same(by_name(env, step.reward), rewards)
-    assert_same((step.done, step.info), (dones["__all__"], info))
+    theirs = {name: x for name, x in step.info.items() if name != "won"}  # SMAX has no such entry
+    assert_same((step.done, theirs), (dones["__all__"], info))
     return obs, state, dones
 
 
@@ -63,6 +64,7 @@ def test_smax_has_deaths_masks_and_a_world_state():
     assert_same(step.terminated, ~alive[:, :2] | is_decided[:, None])
     assert_same(step.truncated, (step.t == 7) & ~is_decided)
     assert_same(step.alive, game.before.state.unit_alive[:, :2])
+    assert_same(step.info["won"], is_decided & alive[:, :2].any(1))
     assert step.truncated.any()
     assert is_decided[step.t == 7].any()
     assert not step.alive.all()

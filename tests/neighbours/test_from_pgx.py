@@ -43,7 +43,8 @@ def test_one_player_has_no_turns():
     step, after = game.step, replay("2048", game, game.step.action)
     assert step.acting is None
     assert_same((step.next_obs, step.reward), (after.observation, after.rewards[:, 0]))
-    assert_same((game.mask, step.truncated), (game.before.legal_action_mask, step.t == 4))
+    assert_same((game.mask, step.terminated), (game.before.legal_action_mask, after.terminated))
+    assert_same(step.truncated, (step.t == 4) & ~step.terminated)
 
 
 def test_an_illegal_move_is_no_score():
