@@ -52,10 +52,10 @@ def test_mujoco_draws_each_pose_of_a_file(command, monkeypatch):
             self.shape = height, width, 3
 
         def update_scene(self, data, camera):
-            poses.append(data.xipos[-1].copy())
+            poses.append(tuple(data.xipos[-1]))
 
         def render(self):
-            return np.full(self.shape, 50 * len(poses), np.uint8)
+            return np.full(self.shape, 50 * [*dict.fromkeys(poses)].index(poses[-1]), np.uint8)
 
     monkeypatch.setattr(mujoco, "Renderer", Renderer)
     arguments = "render InvertedPendulum-v5 --out a.gif --length 3 --backend xla --mjcf"
