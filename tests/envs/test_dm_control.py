@@ -40,7 +40,7 @@ def target_of(id, physics):
 
 
 def state_of(id, physics):
-    return physics.position(), physics.velocity(), target_of(id, physics)
+    return physics.data.qpos.copy(), physics.data.qvel.copy(), target_of(id, physics)
 
 
 def near_success(id, physics, rng):
@@ -53,7 +53,7 @@ def near_success(id, physics, rng):
     elif "ball_in_cup" in id:
         data.qpos, data.qvel = np.array([0, 0, 0, 0.35]) + 0.015 * jitter, 0
     elif "finger-spin" in id:
-        data.qpos[:2], data.qvel[2] = -1.5, -40 + 20 * jitter[0]
+        data.qpos[:2], data.qvel[2] = -1.5, -20 + 10 * jitter[0]
     elif "finger-turn" in id:
         data.qpos[2] = np.arctan2(*target_of(id, physics)) + 0.4 * jitter[0]
     elif any(x in id for x in ("hopper", "walker", "humanoid", "cheetah")):
