@@ -51,6 +51,7 @@ TASKS = {
     "Playground/Go1JoystickRoughTerrain-v0": Task(),
     "Playground/G1JoystickFlatTerrain-v0": Task(),
     "Playground/PandaPickCube-v0": Task(),
+    "craftax/Craftax-Classic-Symbolic-v1": Task(),
     "MinAtar/Asterix-v1": Task(1, "22, pgx's PPO"),
     "MinAtar/Breakout-v1 --algorithm pqn": Task(1, "50, pgx's PPO"),
     "MinAtar/Freeway-v1": Task(1, "63, pgx's PPO"),

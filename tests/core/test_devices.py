@@ -211,7 +211,8 @@ def test_chunks_bound_working_memory():
         return jnp.sort(jvec.random.uniform(key, 2048))[:3]
 
     def scratch_bytes(chunk_size):
-        run = jax.jit(lambda state: jvec.rollout(WALK, wide, state, 2, chunk_size=chunk_size))
+        options = {"chunk_size": chunk_size, "backend": "xla"}  # a kernel needs no such memory
+        run = jax.jit(lambda state: jvec.rollout(WALK, wide, state, 2, **options))
         return run.lower(jvec.reset(WALK, 0, 1000)).compile().memory_analysis().temp_size_in_bytes
 
     assert scratch_bytes(30) < scratch_bytes(None) / 10
