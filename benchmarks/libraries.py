@@ -34,7 +34,7 @@ LONGEST = 6  # s of timed turns, after which no further round begins
 def main(
     names: tuple[str, ...] = PACKAGES,
     /,
-    rounds: int = 5,
+    rounds: int = 3,
     results: Path = HERE.parent / "build" / "libraries.json",
 ) -> None:
     """Measure, and print all the results so far.

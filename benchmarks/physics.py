@@ -23,7 +23,8 @@ SUITES = (
     *(id for id in jvec.list_envs() if id.startswith("Playground/")),
     *(f"dm_control/{task}-v0" for task in _DM_CONTROL.split()),
 )
-NOT_IN_PLAYGROUND = "dm_control/manipulator-bring_ball-v0", "dm_control/swimmer-swimmer15-v0"
+# MJX is far behind on a CPU, and slow to compile, so it runs only these.
+ON_MJX = "Go1JoystickFlat", "G1Joystick", "cartpole", "cheetah", "walker"
 LENGTH = 50
 
 # Name, function in contenders/robots.py, peer, worlds, further arguments. jvec comes first.
@@ -89,7 +90,7 @@ def main(
         contenders = [
             Contender(name, f"robots:{how}", {"id": id, "worlds": n, "length": LENGTH} | more, peer)
             for name, how, peer, n, more in RACES[table]
-            if how != "with_playground" or id not in NOT_IN_PLAYGROUND
+            if how != "with_playground" or any(name in id for name in ON_MJX)
         ]
         results = race(contenders, rounds)
         times = {
@@ -102,7 +103,7 @@ def main(
             cells.append(
                 f"{1 / median(theirs):,.0f}{ratio}" + f", {seconds:.1f} s" * (seconds > 0.1)
             )
-        print_row(Path(id).name, *cells)
+        print_row(Path(id).name, *cells, *[""] * (len(worlds) - len(cells)))
 
 
 def time_starts(ids: tuple[str, ...], rounds: int) -> None:

@@ -186,8 +186,8 @@ def with_playground(id: str, worlds: int, length: int) -> Work:
 
     from reference_models import playground_model, playground_task
 
-    name = reference_name(id).replace("BallInCupCatch", "BallInCup").replace("MassEasy", "Mass")
-    env = playground_task(name, playground_model(id) if id.startswith("Playground/") else None)
+    model = playground_model(id) if id.startswith("Playground/") else None
+    env = playground_task(reference_name(id), model)
 
     def step(state: Any, action: jax.Array) -> Any:
         state = env.step(state, action)
