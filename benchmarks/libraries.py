@@ -59,7 +59,7 @@ def main(
         versus = "" if row["refusal"] else f"{row['xla']:.2g}"
         agreement = row["refusal"] or f"{row['agreement']:.0%}"
         figures = f"{row['rate']:,.0f}", f"{row['own']:.3g}", versus, f"{row['compile']:.0f}"
-        print_row(f"`{id}`", *figures, agreement)
+        print_row(f"`{id}`".replace("|", r"\|"), *figures, agreement)
     kernels = sum(not row["refusal"] for row in known.values())
     mean = geometric_mean(row["own"] for row in known.values())
     print(f"\n{kernels} of {len(known)} run as kernels. The geometric mean is {mean:.1f}.")
