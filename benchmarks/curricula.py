@@ -1,4 +1,4 @@
-"""Level replay against uniform levels on the held-out mazes, and what it costs."""
+"""The curricula against uniform levels on the held-out mazes, and what they cost."""
 
 import statistics
 import time
@@ -22,12 +22,16 @@ def solved(learner: Any, state: Any) -> tuple[float, float]:
     env, policy = learner.env, learner.policy(state, greedy=False)
     held_out = jvec.wrappers.Levels(env, worlds=env.held_out())
     levels = np.arange(held_out.num_levels).repeat(EPISODES)
-    first = jvec.evaluate(held_out, policy, levels=levels)
-    second = jvec.evaluate(env, policy, range(len(levels)))
+    first = jvec.evaluate(held_out, policy, levels=levels, memory=learner.initial_memory)
+    second = jvec.evaluate(env, policy, range(len(levels)), memory=learner.initial_memory)
     return float(first.terminated.mean()), float(second.terminated.mean())
 
 
-def main(seeds: int = 5, curricula: tuple[str, ...] = ("plr",), frames: int | None = None) -> None:
+def main(
+    seeds: int = 5,
+    curricula: tuple[str, ...] = ("sfl", "plr", "robust-plr"),
+    frames: int | None = None,
+) -> None:
     """Train each seed with each curriculum and with none. Their updates are timed in alternation.
 
     Args:
@@ -50,7 +54,7 @@ def main(seeds: int = 5, curricula: tuple[str, ...] = ("plr",), frames: int | No
         print(f"seed {seed}: {np.round(results[-1], 3).tolist()}", flush=True)
 
     scores = np.array(results)  # [seed, curriculum, kind of maze]
-    print_heading("Levels", "Update, ms", "Cost", "Random", "Held out", "Less uniform's (95%)")
+    print_heading("Levels", "Update, ms", "Cost", "Random", "Held out", "Minus uniform's (95%)")
     for index, name in enumerate(names):
         ours, difference = scores[:, index], ""
         if name and seeds > 1:

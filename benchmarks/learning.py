@@ -35,6 +35,7 @@ TASKS = {
     "Pendulum-v1 --algorithm sac": Task(),
     "Taxi-v4": _threshold(8, 1),
     "MemoryChain-v0": Task(),
+    "MemoryChain-v0 --algorithm dqn": Task(),
     "MiniGrid/DoorKey-v0": Task(),
     "HalfCheetah-v5": Task(5, "5,784, Tianshou's PPO"),
     "Hopper-v5": Task(5, "2,609, Tianshou's PPO"),
@@ -58,6 +59,7 @@ TASKS = {
     "MinAtar/Seaquest-v1": Task(1, "54, pgx's PPO"),
     "MinAtar/SpaceInvaders-v1": Task(1, "145, pgx's PPO"),
     "MPE/simple_spread_v4 --algorithm mappo": Task(),
+    "MPE/simple_spread_v4 --algorithm pqn-vdn": Task(),
     "LBF/Foraging-10x10-3p-3f-v3 --algorithm mappo": Task(1, "0.33, Papoudakis et al.'s MAPPO"),
     "ConnectFour-v0": Task(),
 }

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from jvec._cli.bench import bench
 from jvec._cli.catalogue import catalogue
 from jvec._cli.check import check
+from jvec._cli.collect import collect
 from jvec._cli.evaluate import evaluate
 from jvec._cli.export import export
 from jvec._cli.flags import with_learner_flags
@@ -64,6 +65,7 @@ def _commands() -> dict[str, Callable[..., None]]:
         "render": render,
         "plot": plot,
         "export": export,
+        "collect": collect,
         "check": check,
         "bench": bench,
     }

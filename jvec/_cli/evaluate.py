@@ -14,7 +14,6 @@ import tyro
 
 import jvec
 from jvec import learn
-from jvec._cli.env_options import change_env
 from jvec._cli.files import read_seeds
 from jvec._cli.imports import Imports
 from jvec._cli.machine import choose_devices
@@ -23,6 +22,7 @@ from jvec.extend import MAX_COUNT, MAX_SEEDS, Backend, as_count, with_entries
 from jvec.learn.extend import (
     POLICY_NAMES,
     against_random,
+    change_env,
     count_choosing_seeds,
     describe,
     differences,
@@ -116,7 +116,7 @@ def evaluate(
     folders = [*runs, *([] if other in (None, "random") else [Path(other or "")])]
     chosen = _choose_seeds(seeds, folders, best)
     players = [
-        _Player(x, *_open(x, best, changes), choose_greedy(x, best, greedy, explore))
+        _Player(x, *open_policy(x, best, changes), choose_greedy(x, best, greedy, explore))
         for x in folders
     ]
     rival = players.pop() if len(folders) > len(runs) else None
@@ -160,7 +160,7 @@ def choose_greedy(folder: Path, best: bool, greedy: bool, explore: bool) -> bool
     return greedy or (not explore and learn.is_greedy_better(folder, best=best))
 
 
-def _open(folder: Path, best: bool, changes: dict[str, Any]) -> tuple[Any, PyTree]:
+def open_policy(folder: Path, best: bool, changes: dict[str, Any]) -> tuple[Any, PyTree]:
     learner, state = learn.open_run(folder, weights_only=True, best=best)
     if not changes:
         return learner, state

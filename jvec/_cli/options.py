@@ -13,7 +13,10 @@ import tyro
 from jvec._cli.files import check_commas, read_toml
 from jvec.extend import suggest
 
-_TEXTS = ("env", "out", "algorithm")
+TABLES = ("env_options", "eval_env_options", "curriculum_options")
+
+_PATHS = ("out", "init_from", "data")
+_TEXTS = ("env", "algorithm", *_PATHS)
 _WORDS = {"true": True, "false": False, "none": None}
 
 
@@ -30,11 +33,11 @@ Pairs = Annotated[
 
 
 def read_options(file: Path, known: Collection[str]) -> dict[str, Any]:
-    return check_options(file, read_toml(file), known, ("env_options",))
+    return check_options(file, read_toml(file), known, TABLES)
 
 
 def with_flags(
-    options: dict[str, Any], flags: dict[str, Any], env_options: Pairs
+    options: dict[str, Any], flags: dict[str, Any], tables: dict[str, Pairs]
 ) -> dict[str, Any]:
     """A file's options, overridden by the flags that were given. `"env_options"` is a dict."""
     options = dict(options)
@@ -45,11 +48,15 @@ def with_flags(
             options[name] = tuple(map(_parse, words.replace(",", " ").split()))
         elif text is not None:
             options[name] = text if name in _TEXTS else parse_value(str(text))
-    return options | {"env_options": options.get("env_options", {}) | parse_pairs(env_options)}
+    for name, pairs in tables.items():
+        if pairs or name == "env_options":
+            flag = f"--{name.replace('_', '-')}"
+            options[name] = options.get(name, {}) | parse_pairs(pairs, flag)
+    return options
 
 
-def parse_pairs(pairs: Pairs) -> dict[str, Any]:
-    texts = split_pairs(pairs, "--env-options", "NAME=VALUE, such as max_steps=200")
+def parse_pairs(pairs: Pairs, flag: str = "--env-options") -> dict[str, Any]:
+    texts = split_pairs(pairs, flag, "NAME=VALUE, such as max_steps=200")
     return {name: _parse(text) for name, text in texts.items()}
 
 
@@ -93,9 +100,8 @@ def check_options(
         known = None
     for name, value in by_name(file, document.items()).items():
         if isinstance(value, dict) and name not in tables:
-            only = " and ".join(f"[{table}]" for table in tables)
-            which = "tables are" if len(tables) > 1 else "table is"
-            raise ValueError(f"{file} has a table [{name}]. The only {which} {only}")
+            only = ", ".join(f"[{table}]" for table in tables)
+            raise ValueError(f"{file} has a table [{name}]. The only tables are {only}")
         if name == "model" and value == "none":  # as in a run's options.toml
             continue
         if known is not None and name not in (names := [*known, *tables]):
@@ -106,7 +112,7 @@ def check_options(
         if name in tables:
             value = by_name(f"[{name}] in {file}", value.items())
         options[name] = value if name in _TEXTS else whole(_from_toml(value))
-    return options | ({"out": os.path.expanduser(options["out"])} if "out" in options else {})
+    return options | {name: os.path.expanduser(options[name]) for name in _PATHS if name in options}
 
 
 def _parse(text: str) -> Any:

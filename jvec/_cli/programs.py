@@ -25,7 +25,7 @@ _MAX_BYTES = 2**24  # in an entry, which is read whole; one run has about 0.5 MB
 def kept_on_disk(arguments: Sequence[str]) -> Iterator[None]:
     """The `arguments` only choose which entry is likely to have this command's programs."""
     command, *others = arguments or [""]
-    is_wanted = command in ("train", "sweep", "eval", "render") and _cache.is_on()
+    is_wanted = command in ("train", "sweep", "eval", "render", "collect") and _cache.is_on()
     key = jax.__version__, command, others[:1] * (command in ("train", "sweep"))
     with contextlib.ExitStack() as cleanup:
         if is_wanted and not jax.config.values["jax_compilation_cache_dir"]:

@@ -9,7 +9,16 @@ import tyro
 
 from jvec._cli import sweep_file
 from jvec._cli.imports import Imports, check_allowed, check_named_code
-from jvec._cli.options import Count, FileName, Name, Pairs, parse_list, parse_value, with_flags
+from jvec._cli.options import (
+    TABLES,
+    Count,
+    FileName,
+    Name,
+    Pairs,
+    parse_list,
+    parse_value,
+    with_flags,
+)
 from jvec._cli.sweep_file import SETTINGS, Definition
 from jvec._cli.sweep_grid import Point, make_points, name_points, parse_grid
 from jvec.extend import as_count
@@ -27,6 +36,10 @@ def sweep(
     algorithm: Name = None,
     config: FileName = None,
     env_options: Pairs = (),
+    curriculum_options: Pairs = (),
+    init_from: FileName = None,
+    data: FileName = None,
+    eval_env_options: Pairs = (),
     resume: bool = False,
     group_size: Count = None,
     eval_seeds: Count = None,
@@ -50,6 +63,10 @@ def sweep(
         algorithm: As in jvec train.
         config: A TOML file of options, with a table [grid]. Flags override it.
         env_options: The environment's parameters, such as max_steps=200.
+        curriculum_options: Those of --curriculum. In the grid they are like curriculum.capacity.
+        init_from: As in jvec train. With this or the next two, runs go one at a time.
+        data: As in jvec train.
+        eval_env_options: As in jvec train.
         resume: Go on with the sweeps in --out. More seeds or values add their runs.
         group_size: The most runs to vmap together. By default 32, or fewer if memory is short.
         eval_seeds: Seeds in each evaluation. By default 32; 0 turns evaluation off.
@@ -63,7 +80,8 @@ def sweep(
     """
     flags = {"env": env, "out": out, "algorithm": algorithm, **dataclasses.asdict(learner)}
     flags |= {"host": host or None, "workers": workers, "group_size": group_size, "seeds": None}
-    given = eval_seeds, eval_every, checkpoint_every, keep, tensorboard or None
+    given: tuple[Any, ...] = eval_seeds, eval_every, checkpoint_every, keep, tensorboard or None
+    given += init_from, data, None
     flags |= zip(SETTINGS, given, strict=True)
     is_stored = bool(resume and out and not (env or config))
     file = Path(str(out), sweep_file.NAME) if is_stored else Path(config) if config else None
@@ -74,7 +92,8 @@ def sweep(
     elif file:
         check_named_code(file, names)
 
-    definitions = [with_flags(each, flags, env_options) for each in written]
+    tables = dict(zip(TABLES, (env_options, eval_env_options, curriculum_options), strict=True))
+    definitions = [with_flags(each, flags, tables) for each in written]
     axes, chosen = parse_grid(grid), {} if seeds is None else {"seeds": _parse_seeds(seeds)}
     if is_stored:
         definitions += [sweep_file.widen(each, axes, **chosen) for each in definitions]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from jvec._cli.files import read_toml
-from jvec._cli.options import check_options
+from jvec._cli.options import TABLES, check_options
 from jvec._cli.sweep_grid import read_grid, shared_values
 from jvec.learn.extend import (
     clear_scratch,
@@ -17,8 +17,9 @@ from jvec.learn.extend import (
 )
 
 NAME = "sweep.toml"
-SETTINGS = ("eval_seeds", "eval_every", "checkpoint_every", "keep", "tensorboard")
-_MAY_CHANGE = {*SETTINGS, "grid", "seeds", "group_size", "total_frames", "backend"}
+_OF_THE_LOG = ("eval_seeds", "eval_every", "checkpoint_every", "keep", "tensorboard")
+SETTINGS = (*_OF_THE_LOG, "init_from", "data", "eval_env_options")
+_MAY_CHANGE = {*_OF_THE_LOG, "grid", "seeds", "group_size", "total_frames", "backend"}
 
 Definition = dict[str, Any]
 """One sweep's options. Its `"grid"` has a tuple of values for each axis."""
@@ -30,7 +31,7 @@ def read(file: Path, known: Collection[str] | None) -> list[Definition]:
     earlier = document.pop("earlier", [])
     if not isinstance(earlier, list) or not all(isinstance(table, dict) for table in earlier):
         raise ValueError(f"{file}: earlier must be tables, each headed [[earlier]]")
-    found = (check_options(file, x, known, ("env_options", "grid")) for x in (*earlier, document))
+    found = (check_options(file, x, known, (*TABLES, "grid")) for x in (*earlier, document))
     return [each | {"grid": read_grid(each.get("grid", {}), file)} for each in found]
 
 

@@ -17,6 +17,7 @@ from jvec.learn.extend import MAX_RUNS, Settings, check_learner, checkpoints, re
 Grid = dict[str, tuple[Any, ...]]
 """The values of each axis. The environment's parameters are named "env.NAME"."""
 
+_OWNERS = "env", "curriculum"  # of options with a dot in their names
 _OF_THE_SWEEP = {"grid", "seeds", "group_size", *(x.name for x in dataclasses.fields(Settings))}
 
 
@@ -30,8 +31,8 @@ class Point(NamedTuple):
 def read_grid(table: dict[str, Any], file: Path) -> Grid:
     items: list[tuple[str, Any]] = []
     for name, values in table.items():
-        is_nested = name in ("env", "env_options") and isinstance(values, dict)
-        items += [(f"env.{k}", v) for k, v in values.items()] if is_nested else [(name, values)]
+        is_nested = (owner := name.removesuffix("_options")) in _OWNERS and isinstance(values, dict)
+        items += [(f"{owner}.{k}", v) for k, v in values.items()] if is_nested else [(name, values)]
     return _checked(by_name(f"[grid] in {file}", ((k, whole(v)) for k, v in items)))
 
 
@@ -54,8 +55,9 @@ def _checked(grid: dict[str, Any]) -> Grid:
 def shared_values(definition: dict[str, Any]) -> dict[str, Any]:
     """The learner's and the environment's options outside the grid, named as its axes are."""
     shared = {name: value for name, value in definition.items() if name not in _OF_THE_SWEEP}
-    parameters = shared.pop("env_options", {})
-    return shared | {f"env.{name}": value for name, value in parameters.items()}
+    for owner in _OWNERS:
+        shared |= {f"{owner}.{name}": x for name, x in shared.pop(f"{owner}_options", {}).items()}
+    return shared
 
 
 def make_points(definition: dict[str, Any]) -> list[Point]:
@@ -65,11 +67,12 @@ def make_points(definition: dict[str, Any]) -> list[Point]:
     envs: dict[str, jvec.Env] = {}
     for values in itertools.product(*grid.values()):
         options = shared | (chosen := dict(zip(grid, values, strict=True)))
-        names = [name for name in options if name.startswith("env.")]
-        parameters = {name.removeprefix("env."): options.pop(name) for name in names}
+        for owner in _OWNERS:
+            names = [name for name in options if name.startswith(f"{owner}.")]
+            options[f"{owner}_options"] = {x.partition(".")[2]: options.pop(x) for x in names}
         id = in_working_folder(str(options.pop("env")))
-        learner: Any = new_learner(id, env_options=parameters, **options)
-        env = envs.setdefault(repr((id, parameters, options.get("host"))), learner.env)
+        learner: Any = new_learner(id, **options)
+        env = envs.setdefault(repr((id, options["env_options"], options.get("host"))), learner.env)
         points.append(Point(dataclasses.replace(learner, env=env), chosen, shared))
     return points
 

@@ -9,16 +9,16 @@ from typing import Any
 
 import jvec
 from jvec import learn
-from jvec._cli.env_options import change_env
 from jvec._cli.imports import Imports, check_named_code, in_working_folder
 from jvec._cli.machine import choose_devices
-from jvec._cli.options import Count, FileName, Name, Pairs, read_options, with_flags
+from jvec._cli.options import TABLES, Count, FileName, Name, Pairs, read_options, with_flags
 from jvec.extend import check_field_names
 from jvec.interop.host import HostEnv, SimulatorError
 from jvec.learn.extend import (
     Entry,
     algorithm_name,
     build_learner,
+    change_env,
     checkpoints,
     count_updates,
     env_label,
@@ -38,6 +38,9 @@ _SETTINGS = (
     "keep",
     "stop_at",
     "tensorboard",
+    "init_from",
+    "data",
+    "eval_env_options",
 )
 
 
@@ -49,6 +52,10 @@ def train(
     algorithm: Name = None,
     config: FileName = None,
     env_options: Pairs = (),
+    curriculum_options: Pairs = (),
+    init_from: FileName = None,
+    data: FileName = None,
+    eval_env_options: Pairs = (),
     resume: bool = False,
     overwrite: bool = False,
     eval_seeds: Count = None,
@@ -71,9 +78,14 @@ def train(
         env: An environment id, such as CartPole-v1, or module:name of a class or a factory.
         out: The run's folder. By default, a new one in runs/.
         seed: Sets the weights, the worlds and all noise. By default 0.
-        algorithm: ppo, which is the default, mappo, pqn, dqn, sac, td3, alphazero, or module:name.
+        algorithm: ppo, which is the default, mappo, pqn, pqn-vdn, dqn, sac, td3, alphazero, or
+            module:name.
         config: A TOML file of options. Flags override it.
         env_options: The environment's parameters, such as max_steps=200.
+        curriculum_options: Those of --curriculum, such as capacity=512.
+        init_from: A run or checkpoint, from whose weights and statistics this one starts.
+        data: An .npz file, or minari:ID, with which the replay buffer starts.
+        eval_env_options: Parameters that only the evaluations have, such as g=11.
         resume: Go on from the latest checkpoint, with the options that are stored in it.
         overwrite: Replace the run in --out.
         eval_seeds: Seeds in each evaluation. By default 32; 0 turns evaluation off.
@@ -92,12 +104,13 @@ def train(
     counts = (seed, eval_seeds, eval_every, checkpoint_every, keep, stop_at, tensorboard or None)
     flags = {"env": env, "out": out, "algorithm": algorithm, **dataclasses.asdict(learner)}
     flags |= {"host": host or None, "workers": workers}
-    flags |= zip(_SETTINGS, counts, strict=True)
+    flags |= zip(_SETTINGS, (*counts, init_from, data, None), strict=True)
     written = {} if config is None else read_options(Path(config), flags)
     if config is not None:
         names = [written.get(name) for name in ("env", "algorithm") if flags[name] is None]
         check_named_code(Path(config), names)
-    options = with_flags(written, flags, env_options)
+    tables = env_options, eval_env_options, curriculum_options
+    options = with_flags(written, flags, dict(zip(TABLES, tables, strict=True)))
     settings = {name: options.pop(name, None) for name in _SETTINGS}
     id, out = options.pop("env", None), options.pop("out", None)
     if id is None and not (resume and out):
@@ -153,6 +166,7 @@ def _stored_learner(
     algorithm: str | None = None,
     host: bool | None = None,
     workers: int | None = None,
+    curriculum_options: dict[str, Any] | None = None,
     **options: Any,
 ) -> learn.Algorithm[Any]:
     """The run's learner, with the options given now. `learn.run` refuses any that differ."""
@@ -172,11 +186,16 @@ def _stored_learner(
         env = make_env(id, env_options, bool(host), workers or 0)
     else:
         env = change_env(env, env_options)
+    if curriculum_options:
+        chosen = options.get("curriculum", getattr(stored, "curriculum", None))
+        options["curriculum"] = learn.curricula.make(chosen, **curriculum_options)
     check_field_names(type(stored), options)
     return dataclasses.replace(stored, env=env, **_unwrap(type(stored), options))
 
 
 def new_learner(id: str, algorithm: str = "ppo", **options: Any) -> learn.Algorithm[Any]:
+    if changes := options.pop("curriculum_options", None):
+        options["curriculum"] = learn.curricula.make(options.get("curriculum"), **changes)
     if isinstance(found := find_algorithm(in_working_folder(str(algorithm))), Entry):
         options = _unwrap(found.cls, options)
     return learn.make(id, algorithm, **options)

@@ -1,6 +1,6 @@
 """Training with the environment, the policy and the optimiser in one compiled program."""
 
-from jvec.learn import curricula, networks, replay
+from jvec.learn import curricula, datasets, networks, replay
 from jvec.learn._export import export
 from jvec.learn._protocol import Algorithm, evaluate
 from jvec.learn._registry import list_algorithms, make, register
@@ -12,6 +12,7 @@ from jvec.learn._runs.plots import plot_runs
 from jvec.learn._runs.reports import report
 from jvec.learn._runs.results import read_runs
 from jvec.learn._runs.scoring import is_greedy_better
+from jvec.learn._runs.starting import init_from
 from jvec.learn._runs.sweeps import sweep
 from jvec.learn._storage.checkpoints import load, save
 from jvec.learn._storage.manifest import CheckpointError
@@ -25,6 +26,7 @@ from jvec.learn.algorithms import (
     Learner,
     OffPolicyState,
     Sample,
+    TeamPQN,
     TrainState,
 )
 
@@ -40,10 +42,13 @@ __all__ = [
     "Learner",
     "OffPolicyState",
     "Sample",
+    "TeamPQN",
     "TrainState",
     "curricula",
+    "datasets",
     "evaluate",
     "export",
+    "init_from",
     "is_greedy_better",
     "list_algorithms",
     "load",

@@ -29,6 +29,8 @@ class Algorithm(Protocol[S]):
     - `evaluate(state, seeds, *, greedy, **options)`: in place of `jvec.evaluate` of `policy`.
     - `collect(state) -> state, traj` and `learn(state, traj) -> state, metrics`: the two halves of
       `update`. A `HostEnv` needs them, as only `learn` can then be compiled.
+    - `warm_start(state) -> state`: follows `init_from`, which has replaced the weights.
+    - `add_data(state, dataset) -> state`: lets a run start from `data`.
     - `donates = False`: `run` calls `update` as it is, and neither compiles it nor donates to it.
     """
 

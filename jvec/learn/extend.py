@@ -14,6 +14,7 @@ from jvec.learn._protocol import (
 )
 from jvec.learn._registry import ALGORITHMS, Entry, find_algorithm, make_env
 from jvec.learn._runs.config import algorithm_name, describe, differences, env_label, innermost_env
+from jvec.learn._runs.env_options import change_env
 from jvec.learn._runs.folder import checkpoints, holds_run_files, read_config
 from jvec.learn._runs.metrics import last_row, number, training_row
 from jvec.learn._runs.opening import build_learner, check_learner
@@ -25,6 +26,8 @@ from jvec.learn._runs.sweep_groups import Member
 from jvec.learn._runs.sweeps import MAX_RUNS, list_seeds, plan_sweep, train_sweep
 from jvec.learn._runs.updates import first_update, initial_state
 from jvec.learn._storage.files import clear_scratch, locked
+from jvec.learn.datasets._minari import check_minari_id
+from jvec.learn.datasets._npz import check_dataset_path
 
 __all__ = [
     "ALGORITHMS",
@@ -39,8 +42,11 @@ __all__ = [
     "algorithm_name",
     "allow",
     "build_learner",
+    "change_env",
+    "check_dataset_path",
     "check_export_path",
     "check_learner",
+    "check_minari_id",
     "checkpoints",
     "clear_scratch",
     "count_choosing_seeds",

@@ -36,10 +36,12 @@ __all__ = [
     "Sequences",
     "Transitions",
     "add",
+    "fill",
     "init",
     "sample",
     "sample_sequences",
     "set_priorities",
+    "transitions_at",
 ]
 
 _NEEDED = "reward", "terminated", "done", "t", "episode"
@@ -87,6 +89,8 @@ class Transitions(NamedTuple):
     """`[sample]`: the importance weight, of which the largest is 1. All are 1 if uniform."""
     index: Array  # type: ignore[assignment]  # it hides the tuple's method
     """`[sample]`, for `set_priorities`."""
+    span: PyTree
+    """Like `reward`: the steps from `obs` to `next_obs`."""
 
 
 class Sequences(NamedTuple):
@@ -98,6 +102,8 @@ class Sequences(NamedTuple):
     """`[time, sample]`: false once the episode or the buffer has ended."""
     weight: Array
     index: Array  # type: ignore[assignment]  # it hides the tuple's method
+    frames: Array
+    """`[time, sample]`: each step's index, for `transitions_at`."""
 
 
 def init(traj: jvec.Step, capacity: int, *, prioritized: bool = False) -> Buffer:
@@ -140,6 +146,19 @@ def add(buffer: Buffer, traj: jvec.Step) -> Buffer:
     return _add(buffer, traj)
 
 
+def fill(buffer: Buffer, traj: jvec.Step) -> Buffer:
+    """`add` one world's `[time, 1, ...]` steps, cut into an equal part for each world.
+
+    The first steps are repeated to make up the last part.
+    """
+    _check_trajectory(traj)
+    if traj.done.shape[1:] != (1,):
+        raise ValueError(f"fill takes the steps of one world, [time, 1], got {traj.done.shape}")
+    worlds, length = math.prod(buffer.batch_shape), len(traj.done)
+    order = jnp.arange(-(-length // worlds) * worlds).reshape(worlds, -1).T % length
+    return add(buffer, jax.tree.map(lambda x: x[order.reshape(-1, *buffer.batch_shape), 0], traj))
+
+
 def sample(
     buffer: Buffer,
     key: Any,
@@ -170,6 +189,15 @@ def sample_sequences(
     """Draw `size` first steps as `sample` does, each with up to `length - 1` that follow it."""
     counts = _check_draw(buffer, size, "length", length)
     return _sample_sequences(buffer, as_keys(key), beta, *counts)
+
+
+@functools.partial(jax.jit, static_argnames="n_steps")
+def transitions_at(
+    buffer: Buffer, frames: Array, *, n_steps: int = 1, gamma: ArrayLike = 0.99
+) -> Transitions:
+    """What `sample` gives when it draws these frames, with their shape as the leading axes."""
+    flat = _transitions(buffer, frames.ravel(), gamma, as_count("n_steps", n_steps))
+    return jax.tree.map(lambda x: x.reshape(frames.shape + x.shape[1:]), flat)
 
 
 @jax.jit
@@ -217,8 +245,13 @@ def _sample(
     buffer: Buffer, key: Array, gamma: Array, beta: Array, size: int, n_steps: int
 ) -> Transitions:
     first, weight = _draw(buffer, key, size, beta)
+    return _transitions(buffer, first, gamma, n_steps)._replace(weight=weight)
+
+
+def _transitions(buffer: Buffer, first: Array, gamma: ArrayLike, n_steps: int) -> Transitions:
+    size, weight = len(first), jnp.ones(len(first), jnp.float32)
     if buffer.steps.acting is not None:
-        return _sample_moves(buffer, first, weight, gamma, n_steps)
+        return _moves(buffer, first, weight, gamma, n_steps)
     index, mask = _follow(buffer, first, n_steps)
     taken, steps = mask.sum(0, dtype=jnp.int32), buffer.steps
     last = (first + (taken - 1) * math.prod(buffer.batch_shape)) % buffer.capacity
@@ -233,6 +266,9 @@ def _sample(
         decay = jnp.asarray(gamma, _sum_type(reward)) ** taken.astype(_sum_type(reward))
         return jnp.where(terminated[last], 0, decay.reshape(size, *[1] * (reward.ndim - 1)))
 
+    def span(reward: Array) -> Array:
+        return jnp.tile(taken.reshape(size, *[1] * (reward.ndim - 1)), reward.shape[1:])
+
     return Transitions(
         obs=_take(steps.obs, first),
         action=_take(steps.action, first),
@@ -243,6 +279,7 @@ def _sample(
         extras=_take(steps.extras, first),
         weight=weight,
         index=first,
+        span=jax.tree.map(span, steps.reward),
     )
 
 
@@ -257,10 +294,10 @@ class _Span(NamedTuple):
     decay: Array
 
 
-def _sample_moves(
-    buffer: Buffer, first: Array, weight: Array, gamma: Array, n_steps: int
+def _moves(
+    buffer: Buffer, first: Array, weight: Array, gamma: ArrayLike, n_steps: int
 ) -> Transitions:
-    steps = buffer.steps
+    steps, worlds = buffer.steps, math.prod(buffer.batch_shape)
 
     def follow(reward: Array, acting: Array, terminated: Array, next_obs: Obs) -> tuple[Any, ...]:
         def extend(carry: tuple[Array, _Span]) -> tuple[Array, _Span]:
@@ -281,16 +318,18 @@ def _sample_moves(
         span = jax.lax.while_loop(lambda c: c[1].is_open.any(), extend, (first, start))[1]
         at = span.last, *jnp.indices(moved.shape, sparse=True)[1:]
         discount = jnp.where(terminated[at], 0, span.decay)
-        return span.reward, jax.tree.map(lambda x: x[at], next_obs), discount, span.is_known
+        frames = (span.last - first.reshape(-1, *[1] * (reward.ndim - 1))) % buffer.capacity
+        later, taken = jax.tree.map(lambda x: x[at], next_obs), 1 + frames // worlds
+        return span.reward, later, discount, span.is_known, taken
 
     seen = jax.tree.map(lambda _: None, steps.reward) if steps.next_obs is None else steps.next_obs
     spans = jax.tree.map(follow, steps.reward, steps.acting, steps.terminated, seen)
-    reward, next_obs, discount, alive = (
-        jax.tree.map(lambda _, span, i=i: span[i], steps.reward, spans) for i in range(4)
+    reward, next_obs, discount, alive, span = (
+        jax.tree.map(lambda _, span, i=i: span[i], steps.reward, spans) for i in range(5)
     )
     obs, action, extras = _take((steps.obs, steps.action, steps.extras), first)
     reward = nan_if(buffer.filled == 0, reward)
-    return Transitions(obs, action, reward, next_obs, discount, alive, extras, weight, first)
+    return Transitions(obs, action, reward, next_obs, discount, alive, extras, weight, first, span)
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4))
@@ -298,7 +337,8 @@ def _sample_sequences(buffer: Buffer, key: Array, beta: Array, size: int, length
     first, weight = _draw(buffer, key, size, beta)
     index, mask = _follow(buffer, first, length)
     steps, mask = _take(buffer.steps, index), mask & (buffer.filled > 0)
-    return Sequences(select(mask, steps, jax.tree.map(jnp.zeros_like, steps)), mask, weight, first)
+    steps = select(mask, steps, jax.tree.map(jnp.zeros_like, steps))
+    return Sequences(steps, mask, weight, first, index)
 
 
 def _draw(buffer: Buffer, key: Array, size: int, beta: Array) -> tuple[Array, Array]:

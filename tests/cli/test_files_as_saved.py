@@ -126,7 +126,7 @@ def test_toml_from_windows(write):
         ("seed = 1\nalgorithm = ppo", "not valid TOML: .*line 2.* in 'algorithm = ppo'"),
         ("algorithm = \u201cppo\u201d", "left double quotation mark"),
         ("learning_rat = 1", "no option 'learning_rat'. Did you mean 'learning_rate'"),
-        ("[ppo]\nclip = 0.1", r"The only table is \[env_options\]"),
+        ("[ppo]\nclip = 0.1", r"The only tables are \[env_options\]"),
         ("[env]\nmasscart = 2", r"has a table \[env\]"),
         ("num_envs = 4\nnum-envs = 8", "gives num_envs twice"),
         ("[env_options]\nmax_steps = 4\nmax-steps = 8", "gives max_steps twice"),
@@ -179,7 +179,7 @@ def test_an_axis_that_is_spelt_twice_is_refused(command, write, grid, name):
 
 
 def test_plain_lists_are_read():
-    assert with_flags({}, {"hidden": ("64,128",)}, (("a=1",), ("b=2",))) == {
+    assert with_flags({}, {"hidden": ("64,128",)}, {"env_options": (("a=1",), ("b=2",))}) == {
         "hidden": (64, 128),
         "env_options": {"a": 1, "b": 2},
     }

@@ -9,7 +9,7 @@ from scipy import stats
 import jvec
 from jvec import learn
 from jvec._cli import main
-from jvec.learn.curricula import LevelReplay, Widening
+from jvec.learn.curricula import Learnability, LevelReplay, Widening
 from jvec.wrappers import FrameStack, Levels
 
 from helpers import Counter, Walk, assert_same, constant, count_compiles, index, play
@@ -91,7 +91,9 @@ def rollout_of(seeds, done, errors):
     seeds, done, errors = (np.array(x)[:, None] for x in (seeds, done, errors))
     fields = dict.fromkeys(jvec.Step.__dataclass_fields__)
     info = {"level_seed": seeds.astype(np.uint32)}
-    return jvec.Step(**fields | {"done": done > 0, "alive": seeds > 0, "info": info}), errors
+    return jvec.Step(
+        **fields | {"done": done > 0, "alive": seeds > 0, "info": info, "t": 0 * seeds}
+    ), errors
 
 
 @pytest.mark.parametrize(("score", "first"), [("value_loss", 3), ("positive_value_loss", 2.5)])
@@ -118,6 +120,50 @@ def test_replays_follow_the_papers_distribution():
     assert curriculum.probabilities(state)[:4] == pytest.approx(expected[state.seeds[:4] - 1])
     counts = np.bincount(np.minimum(state.upcoming, 5), minlength=6)[1:]
     assert stats.chisquare(counts, 50_000 * np.append(0.8 * expected, 0.2)).pvalue > 1e-3
+
+
+class Lottery(Counter):
+    """A level sets its own length, and its chance of paying 1 at the end."""
+
+    max_steps: int | None = None
+    longest: int = 1
+
+    def reset(self, key):
+        chance, length = jvec.random.uniform(key, 2, jnp.float32)
+        return jnp.array([chance, jnp.where(length < 0.2, 1, self.longest)])
+
+    def step(self, key, world, action):
+        wins = (world[1] == 1) & jvec.random.bernoulli(key, world[0])
+        return world - jnp.array([0, 1]), 1.0 * wins, world[1] == 1
+
+
+def follow(curriculum, env, rollouts):
+    """Errors are large where episodes are short. Return the last state, and all the metrics."""
+
+    def advance(carry, _):
+        worlds, traj = jvec.rollout(curriculum.apply(env, carry[0]), constant(0), carry[1], 8)
+        state, metrics = curriculum.update(carry[0], traj, 1 / traj.obs[..., 1])
+        return (state, worlds), metrics
+
+    state = curriculum.init(0, env, 64)
+    worlds = jvec.reset(curriculum.apply(env, state), 0, 64)
+    (state, _), metrics = jax.lax.scan(advance, (state, worlds), length=rollouts)
+    return state, metrics
+
+
+def test_replays_get_their_share_of_the_frames_though_they_are_short():
+    curriculum = LevelReplay(capacity=256, replay_probability=0.5, score="value_loss")
+    metrics = follow(curriculum, Lottery(longest=20), 300)[1]
+    assert metrics["replayed"][200:].mean() == pytest.approx(0.5, abs=0.05)  # and not 0.06
+
+
+def test_learnability_chooses_the_levels_that_are_won_half_the_time():
+    curriculum = Learnability(capacity=8, candidates=64, tries=40, threshold=0)
+    state, metrics = follow(curriculum, Lottery(), 40)
+    chances = jvec.reset(Lottery(), jax.vmap(jax.random.key)(state.seeds)).world[:, 0]
+    assert abs(chances[:8] - 0.5).mean() < 0.1 < 0.2 < abs(chances[8:] - 0.5).mean()
+    assert metrics["learnability"][-1] == pytest.approx(0.25, abs=0.005)
+    assert int(state.seeds.min()) >= 2**31
 
 
 def test_ranges_widen_only_as_the_policy_succeeds():

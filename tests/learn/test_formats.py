@@ -112,3 +112,9 @@ def test_wrappers_are_rebuilt_and_functions_are_not():
     assert rebuilding.build(through_json(stacked)) == stacked
     with pytest.raises(NeedsCode, match="lambda"):
         rebuilding.build(through_json(jvec.wrappers.TransformReward(env, lambda reward: reward)))
+
+
+def test_an_old_run_keeps_its_levels_and_the_options_that_plr_then_stood_for():
+    learner, state = learn.open_run(Path(__file__).parent / "fixtures/version2/plr")
+    assert learner.curriculum == learn.curricula.LevelReplay(temperature=0.3, score="value_loss")
+    assert np.isfinite(state.curriculum.scores).any()

@@ -22,10 +22,11 @@ def test_cartpole_is_balanced(algorithm):
     assert score(learner) > 200  # 22 at random
 
 
-def test_only_a_recurrent_policy_remembers():
+@pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
+def test_only_a_recurrent_policy_remembers(algorithm):
     options = {"total_frames": 2**14, "memory_size": 8, **SMALL}
-    assert score(learn.make("MemoryChain-v0", **options)) == 1
-    assert score(learn.make("MemoryChain-v0", recurrent=None, **options)) < 0.5
+    assert score(learn.make("MemoryChain-v0", algorithm, **options)) == 1
+    assert score(learn.make("MemoryChain-v0", algorithm, recurrent=None, **options)) < 0.5
 
 
 class Charades(jvec.Env):

@@ -1,5 +1,6 @@
 """DQN, SAC and TD3. Each loss is worked by hand, on linear networks and a single transition."""
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 import jvec
 from jvec import learn
 
-from helpers import Walk, assert_same, count_compiles, index
+from helpers import Relay, Walk, assert_same, count_compiles, index
 
 
 class OneStep(jvec.Env):
@@ -238,3 +239,52 @@ def test_every_kind_of_space_trains_in_float32_with_x64_on(id, algorithm, option
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
+
+
+class Summing(nn.RNNCellBase):
+    """It remembers, and gives out, the sum of its inputs times a weight."""
+
+    @nn.compact
+    def __call__(self, total, x):
+        total += self.param("weight", nn.initializers.ones, ()) * x
+        return total, total
+
+    def initialize_carry(self, key, shape):
+        return jnp.zeros(1, jnp.float32)
+
+
+@pytest.mark.parametrize(("n_steps", "length"), [(1, 1), (2, 1), (2, 3)])
+def test_a_recurrent_dqn_remembers_the_steps_before_each_value(n_steps, length):
+    options = {"rollout_length": 6, "buffer_size": 6, "batch_size": 64, "epsilon_start": 0}
+    options |= {"recurrent": Summing(), "n_steps": n_steps, "sequence_length": length}
+    learner = learn.DQN(Choice(max_steps=3), **SINGLE | options)
+    actor = tower(part0=linear([[0, 0, 1]])) | {"cell": {"weight": np.float32(1)}}
+    state = learner.init(0).replace(params={"actor": actor}, targets={"actor": actor})
+    buffer, group = learner.learn(*learner.collect(state))[0].buffer, learner.groups()
+    batch, _ = learner.draw_batch(buffer, jax.random.key(0), 1.0)
+
+    def loss(params, sample, apply):
+        return apply(params, sample.obs).policy.best_value(), {}
+
+    now = group.map_loss(loss, state.params, state.moments, batch)["loss"]
+    later = group.apply_next(state.params, state.moments, batch).policy.best_value()
+    now, later, seen, last = index(
+        (now, later, batch.obs[..., 0], batch.next_obs[..., 0]), batch.counts
+    )
+    assert set(seen) == {1, 2, 3}
+    assert (batch.counts.sum(0).max(), last.tolist()) == (
+        length,
+        np.minimum(seen + n_steps, 4).tolist(),
+    )
+    assert_same((now, later), (seen * (seen + 1) / 2, last * (last + 1) / 2))
+
+
+def test_a_recurrent_dqn_ranks_the_sequences_of_a_game():
+    options = SMALL | {"recurrent": "lstm", "memory_size": 2, "sequence_length": 3, "n_steps": 1}
+    learner = learn.DQN(Relay(), **options, prioritized=True)
+    state, metrics = learner.train(learner.init(0))
+    batch, _ = learner.draw_batch(state.buffer, jax.random.key(0), 1.0)
+    assert set(batch.span[batch.counts].tolist()) <= {1, 2}  # to the next turn, or to the end
+    assert (batch.counts.sum(-1) <= 1).all()
+    assert 0 < metrics["loss"][-1] < 9
+    assert learn.replay.sample(state.buffer, 0, 64).weight.min() < 1

@@ -80,7 +80,7 @@ def test_stacked_frames_are_depth(space, depth):
 def test_each_cell_gets_its_own_history():
     learner = learn.PPO(FrameStack(Screen(space=jvec.Box(0, 2, (5, 7, 3))), 4))
     group, frames = learner.groups(), np.random.default_rng(0).random((2, 4, 5, 7, 3), np.float32)
-    seen = group._encode(group.initial_statistics(False, False), {"obs": frames})["obs"]
+    seen = group.encode(group.initial_statistics(False, False), {"obs": frames})["obs"]
     np.testing.assert_array_equal(seen, np.concatenate(list(frames.swapaxes(0, 1)), -1))
 
 

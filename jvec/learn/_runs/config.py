@@ -21,7 +21,10 @@ from jvec.learn._own_code import path_of, source_of
 from jvec.learn._registry import name_of
 from jvec.learn._runs.captures import describe_captures, summarise
 
-CLASSES = {name: getattr(m, name) for m in (jvec.wrappers, curricula) for name in m.__all__}
+_PUBLIC = (
+    getattr(module, name) for module in (jvec.wrappers, curricula) for name in module.__all__
+)
+CLASSES = {cls.__name__: cls for cls in _PUBLIC if isinstance(cls, type)}
 """Those that a stored run may name."""
 _DEPTH, _BREADTH = 5, 200  # how far into another library's environment its settings are read
 
@@ -30,14 +33,20 @@ def describe_algorithm(algorithm: Any) -> dict[str, Any]:
     """`describe`, with what it takes to find the class again."""
     cls, entry = type(algorithm), describe(algorithm)
     options = entry["options"]
-    if source := source_of(algorithm.env):
-        options["env"]["source"] = {"id": source.id, "options": describe(source.options)}
+    options["env"] = describe_env(algorithm.env)
     named = {"algorithm": name} if (name := name_of(algorithm)) else {}
     if cls.__module__.startswith("jvec."):
         return {"class": cls.__name__, **named, "options": options}
     # Code among the options need not be built if it is the class's own.
     kept = [x.name for x in dataclasses.fields(cls) if getattr(algorithm, x.name) is x.default]
     return entry | named | {"defaults": kept}
+
+
+def describe_env(env: jvec.Env) -> dict[str, Any]:
+    """`describe`, with any call that made it."""
+    if (source := source_of(env)) is None:
+        return describe(env)
+    return describe(env) | {"source": {"id": source.id, "options": describe(source.options)}}
 
 
 def algorithm_name(entry: dict[str, Any]) -> str:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,13 @@ from jvec.learn._protocol import Algorithm, S, checked, count_updates, is_pure, 
 from jvec.learn._runs import divergence, updates
 from jvec.learn._runs import folder as folders
 from jvec.learn._runs import progress as reports
+from jvec.learn._runs.env_options import for_evaluation
 from jvec.learn._runs.metrics import Row
 from jvec.learn._runs.opening import open_run, stored_settings
+from jvec.learn._runs.rebuilding import build
 from jvec.learn._runs.recorder import Recorder
 from jvec.learn._runs.settings import Settings, check_settings
+from jvec.learn._runs.starting import Start
 from jvec.learn._runs.weights import weights_picker
 from jvec.learn._storage import files, processes
 from jvec.learn._storage.files import PathLike
@@ -44,6 +47,9 @@ def run(
     progress: bool = True,
     callback: Callable[[S, Row], object] | None = None,
     tensorboard: bool | None = None,
+    init_from: PathLike | None = None,
+    data: PathLike | None = None,
+    eval_env_options: Mapping[str, Any] | None = None,
 ) -> S:
     """Spend the learner's budget, keeping metrics and checkpoints in `folder`; return the state.
 
@@ -62,6 +68,9 @@ def run(
         progress: Show progress on standard error.
         callback: Is given the state and the row of metrics after each update.
         tensorboard: Write the metrics for TensorBoard too, in `folder/tensorboard`.
+        init_from: A run or checkpoint, from whose weights and statistics this one starts.
+        data: An .npz file, or "minari:ID", with which an off-policy learner's buffer starts.
+        eval_env_options: Parameters of the environment that only the evaluations have.
 
     Raises `FloatingPointError`, with the cause, if the loss or the weights stop being finite.
     """
@@ -74,6 +83,9 @@ def run(
         checkpoint_every=checkpoint_every,
         keep=keep,
         tensorboard=tensorboard,
+        init_from=init_from,
+        data=data,
+        eval_env_options=eval_env_options,
     )
     frames = learner.total_frames if stop_at is None else as_count("stop_at", stop_at)
     last = min(-(-frames // learner.frames_per_update), count_updates(learner))
@@ -93,10 +105,14 @@ def run(
             loop = _Loop(Recorder(learner, folder, stored_settings(folder, given)), devices, state)
         else:
             loop = _Loop(Recorder(learner, folder, Settings.new(learner, given)), devices)
+        if loop.evaluated is not learner:
+            cleanup.callback(as_source(loop.evaluated.env).close)
+        if not resume:
+            start = Start(learner, loop.settings)
             with reports.compiling(progress):
-                loop.try_out(and_evaluate=overwrite)
+                loop.try_out(start, and_evaluate=overwrite or loop.evaluated is not learner)
             processes.on_first(lock)
-            loop.recorder.begin(loop.state, overwrite)
+            loop.recorder.begin(loop.state, overwrite, start.origin)
         loop.recorder.open(int(loop.state.updates), cleanup)
         return loop.go(last, progress, callback)
 
@@ -132,15 +148,16 @@ class _Loop:
     def __init__(self, recorder: Recorder, devices: Devices | None, state: PyTree = None) -> None:
         self.recorder, self.devices = recorder, devices
         self.learner, self.settings = recorder.learner, recorder.settings
+        self.evaluated = for_evaluation(self.learner, build(self.settings.eval_env_options))
         self.state = state  # after the last logged update; None while it is replaced in place
         self._ahead: tuple[PyTree, Metrics] | None = None  # the next update, if it has started
         self._pick_weights: Callable[[PyTree], PyTree] | None = None
 
-    def try_out(self, and_evaluate: bool) -> None:
+    def try_out(self, start: Start, and_evaluate: bool) -> None:
         """Start. Whatever can fail for its size or options does so before anything is written."""
-        self._start()
+        self._start(start)
         if updates.donates(self.learner):
-            self.state = updates.initial_state(self.learner, self.settings.seed)
+            self.state = start.state()
         if and_evaluate and self.settings.eval_seeds:
             self._evaluate(self.state)
 
@@ -198,10 +215,10 @@ class _Loop:
     def _evaluate(self, state: PyTree) -> dict[str, Evaluation]:
         with _allowing_unfinished():
             seeds = range(self.settings.eval_seeds)
-            scores = score(self.learner, state, seeds, devices=self.devices)
+            scores = score(self.evaluated, state, seeds, devices=self.devices)
             return processes.to_host(scores)
 
-    def _start(self) -> None:
+    def _start(self, start: Start) -> None:
         """Make the first state and update. While XLA compiles one program, trace the next.
 
         The other thread only fills JAX's caches. Its results are dropped, and an error comes again.
@@ -213,11 +230,11 @@ class _Loop:
                 shapes = other.submit(updates.state_shapes, learner)
                 wait([shapes])  # or both threads would trace `init`
                 traced = other.submit(lambda: updates.trace_update(learner, shapes.result()))
-            self.state = updates.initial_state(learner, self.settings.seed)
+            self.state = start.state()
             if looks_ahead:
                 wait([traced])
             if looks_ahead and seeds:
-                other.submit(score_one_way, learner, self._weights_of(self.state), seeds)
+                other.submit(score_one_way, self.evaluated, self._weights_of(self.state), seeds)
             self._ahead = updates.first_update(learner, self.state, self.devices)
 
     def _weights_of(self, state: PyTree) -> PyTree:

@@ -12,8 +12,9 @@ from jvec.learn._own_code import NeedsCode, allow
 from jvec.learn._protocol import Algorithm, checked
 from jvec.learn._runs.config import describe, describe_algorithm, differences
 from jvec.learn._runs.folder import best_checkpoint, read_config, with_advice
+from jvec.learn._runs.options_file import readable
 from jvec.learn._runs.rebuilding import build_algorithm, training_options
-from jvec.learn._runs.settings import Settings
+from jvec.learn._runs.settings import OF_THE_EXPERIMENT, Settings
 from jvec.learn._runs.updates import initial_state
 from jvec.learn._runs.weights import load_weights
 from jvec.learn._storage.checkpoints import load
@@ -67,8 +68,9 @@ def open_run(
 def stored_settings(folder: Path, given: dict[str, Any]) -> Settings:
     """The run's, but for those that are `given` now."""
     stored = read_config(folder)[1]["settings"]
-    if given.get("seed", stored["seed"]) != stored["seed"]:
-        raise ValueError(f"the run in {folder} has seed {stored['seed']}, not {given['seed']}")
+    for name in ("seed", *OF_THE_EXPERIMENT):
+        if (new := given.get(name, old := stored.get(name))) != old:
+            raise ValueError(f"the run in {folder} has {name} {readable(old)}, not {readable(new)}")
     return Settings(**(stored | given))
 
 

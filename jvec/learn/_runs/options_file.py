@@ -6,8 +6,10 @@ from typing import Any
 import tomli_w
 
 from jvec.learn._runs.config import algorithm_name, class_of
+from jvec.learn._runs.settings import OF_THE_EXPERIMENT
 from jvec.learn._storage import files
 
+_NAMES = {"Learnability": "sfl", "LevelReplay": "plr", "Widening": "widening"}
 _HEADING = "# Written by jvec, which may write it again.\n"
 
 
@@ -35,8 +37,17 @@ def readable_options(config: dict[str, Any]) -> dict[str, Any]:
         parameters = parameters["options"]
     elif "source" in env:
         about["env"], parameters = env["source"]["id"], env["source"]["options"]
+    settings = {
+        k: readable(x)
+        for k, x in config["settings"].items()
+        if x is not None or k not in OF_THE_EXPERIMENT
+    }
+    if isinstance(curriculum := options.get("curriculum"), dict) and (
+        name := _NAMES.get(curriculum.get("class", ""))
+    ):
+        options |= {"curriculum": name, "curriculum_options": curriculum["options"]}
     about["algorithm"] = algorithm_name(learner) or class_of(learner)
-    return about | config["settings"] | readable(options) | {"env_options": readable(parameters)}
+    return about | settings | readable(options) | {"env_options": readable(parameters)}
 
 
 def readable(entry: Any) -> Any:

@@ -36,16 +36,17 @@ class Recorder:
         self._updates = 0  # logged so far
         self._started = time.monotonic()
 
-    def begin(self, state: PyTree, overwrite: bool) -> None:
+    def begin(self, state: PyTree, overwrite: bool, origin: dict[str, Any] | None = None) -> None:
         """Start a run with its first checkpoint, so that it can be resumed from now on."""
+        self._config |= {"origin": origin} if origin else {}
         folders.begin(self.folder, self._config, state, overwrite)
 
     def open(self, updates: int, cleanup: contextlib.ExitStack) -> None:
         """Go on from the checkpoint at `updates`. What was logged after it is dropped."""
         if best := folders.best_checkpoint(self.folder):
             self._best = {"eval_return": checkpoints.load_config(best)["eval_return"]}
-        if name := folders.read_config(self.folder)[1].get("eval_policy"):
-            self._config["eval_policy"] = name
+        stored = folders.read_config(self.folder)[1]
+        self._config |= {name: stored[name] for name in ("eval_policy", "origin") if name in stored}
         self._updates = updates
         processes.on_first(lambda: self._open_files(updates, cleanup))
 

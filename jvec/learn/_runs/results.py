@@ -20,6 +20,7 @@ from jvec.learn._runs.folder import checkpoints, read_config
 from jvec.learn._runs.metrics import Row, read_metrics
 from jvec.learn._runs.options_file import readable
 from jvec.learn._runs.scoring import stored_reward_wrappers
+from jvec.learn._runs.settings import OF_THE_EXPERIMENT
 from jvec.learn._storage.files import PathLike
 
 Folders = PathLike | Iterable[PathLike]
@@ -72,7 +73,8 @@ class Run:
             return {"run": str(self.folder)}
         learner = self.config["learner"]
         options = {name: x for name, x in learner["options"].items() if name != "backend"}
-        flat = dict(_flatten(readable(options)))
+        given = {name: x for name in OF_THE_EXPERIMENT if (x := self.config["settings"].get(name))}
+        flat = dict(_flatten(readable(options | given)))
         if source := options["env"].get("source"):
             flat |= dict(_flatten(readable(source["options"]), "env.")) | {"source": source["id"]}
         return {"algorithm": algorithm_name(learner) or class_of(learner)} | flat

@@ -1,11 +1,19 @@
 """A run's settings: what it does around the learner's updates."""
 
 import dataclasses
+import os
 import time
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from jvec.extend import MAX_SEEDS, as_count, check_seed, require
 from jvec.learn._protocol import Algorithm, count_updates
+from jvec.learn._runs.config import describe
+from jvec.learn._storage.files import PathLike
+
+OF_THE_EXPERIMENT = "init_from", "data", "eval_env_options"
+MINARI = "minari:"  # before an id, in place of a file's path
 
 _EVAL_SEEDS = 32
 _EVALUATIONS = 20
@@ -22,6 +30,15 @@ class Settings:
     checkpoint_every: int | None
     keep: int
     tensorboard: bool = False
+    init_from: str | None = None
+    data: str | None = None
+    eval_env_options: dict[str, Any] | None = None
+    """Described, as JSON."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has none of the settings that set a run's scores apart."""
+        return all(getattr(self, name) is None for name in OF_THE_EXPERIMENT)
 
     @classmethod
     def new(cls, learner: Algorithm[Any], given: dict[str, Any]) -> "Settings":
@@ -39,15 +56,34 @@ class Settings:
         return _passes(learner, update, self.checkpoint_every)
 
 
-def check_settings(*, tensorboard: bool | None = None, **counts: Any) -> dict[str, Any]:
-    """Those that were given, with the counts as plain integers."""
+def check_settings(
+    *,
+    tensorboard: bool | None = None,
+    init_from: PathLike | None = None,
+    data: PathLike | None = None,
+    eval_env_options: Mapping[str, Any] | None = None,
+    **counts: Any,
+) -> dict[str, Any]:
+    """Those that were given, with the counts as plain integers and the paths in full."""
     least = {"seed": -(2**63), "eval_seeds": 0}
-    given = {
+    given: dict[str, Any] = {
         name: as_count(name, value, least.get(name, 1), MAX_SEEDS if name == "eval_seeds" else None)
         for name, value in counts.items()
         if value is not None
     }
     check_seed(given.get("seed", 0))
+    for name, path in (("init_from", init_from), ("data", data)):
+        if not isinstance(path, str | os.PathLike | None):
+            raise TypeError(f"{name} must be a path, got {path!r:.200}")
+        if path is not None:
+            is_id = name == "data" and str(path).startswith(MINARI)
+            given[name] = str(path if is_id else Path(path).expanduser().resolve())
+    if eval_env_options:
+        if not isinstance(eval_env_options, Mapping):
+            raise TypeError(f"eval_env_options must be a dict, got {eval_env_options!r:.200}")
+        if given.get("eval_seeds") == 0:
+            raise ValueError("eval_env_options would be ignored, as eval_seeds is 0")
+        given["eval_env_options"] = describe(eval_env_options)
     if not isinstance(tensorboard, bool | None):
         raise TypeError(f"tensorboard must be True or False, got {tensorboard!r:.200}")
     if tensorboard:

@@ -19,6 +19,7 @@ from jvec.learn._runs import folder as folders
 from jvec.learn._runs import updates
 from jvec.learn._runs.loop import run
 from jvec.learn._runs.opening import check_learner, stored_settings
+from jvec.learn._runs.rebuilding import build
 from jvec.learn._runs.settings import Settings, check_settings
 from jvec.learn._runs.sweep_groups import Member, most_that_fit, train_together
 from jvec.learn._storage import processes
@@ -42,6 +43,7 @@ def sweep(
     `seeds` is a count or a list. Runs that differ only in seeds and traced options are vmapped, at
     most `group_size` at a time, or fewer if memory is short. `resume` goes on with every run.
     `settings` are `run`'s `eval_seeds`, `eval_every`, `checkpoint_every`, `keep` and `tensorboard`.
+    With its `init_from`, `data` or `eval_env_options`, the runs go one at a time.
 
     Returns each run's folder, with None if it finished, or else why it diverged.
     """
@@ -124,8 +126,8 @@ def list_seeds(seeds: Any) -> list[int]:
 def _batches(members: list[Member], waiting: set[Path], most: int) -> Iterator[list[Member]]:
     """The runs that are vmapped together. A resumed sweep has the batches of an unbroken one."""
     for group in _groups(members, waiting):
-        is_on_host = not is_pure(group[0].learner)
-        size, start = 1 if is_on_host else most_that_fit(group, most), 0
+        can_share = is_pure(group[0].learner) and group[0].settings.is_plain
+        size, start = most_that_fit(group, most) if can_share else 1, 0
         # Nearly equal parts share their programs, and what is left at any point splits the same.
         for parts_left in range(-(-len(group) // size), 0, -1):
             end = start - (start - len(group)) // parts_left
@@ -152,11 +154,12 @@ def _groups(members: list[Member], waiting: set[Path]) -> list[list[Member]]:
 
 def _program(member: Member) -> Hashable:
     types = ((np.shape(x), jnp.result_type(x)) for x in jax.tree.leaves(member.learner))
-    return structure_key(member.learner), dataclasses.replace(member.settings, seed=0), *types
+    return structure_key(member.learner), repr(dataclasses.replace(member.settings, seed=0)), *types
 
 
 def _train_alone(member: Member, label: str | None) -> None:
     if label is not None:
         print(f"{label}{member.folder.name}", file=sys.stderr)
     resume, settings = member.saved_updates() is not None, dataclasses.asdict(member.settings)
+    settings["eval_env_options"] = build(member.settings.eval_env_options)
     run(member.learner, member.folder, resume=resume, progress=label is not None, **settings)

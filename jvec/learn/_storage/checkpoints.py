@@ -10,6 +10,7 @@ import re
 import secrets
 import shutil
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -104,12 +105,21 @@ def load(path: PathLike, like: PyTree, *, partial: bool = False) -> PyTree:
         items = {name: item for name, item in items.items() if name in wanted}
     arrays = _read_arrays(path.resolve() / manifest["store"], items)
     migrations.migrate(manifest, arrays)
-    migrations.add_deaths(manifest, arrays, wanted)
+    migrations.add_zeros(manifest, arrays, wanted)
 
     if misfit := _find_misfit(manifest, wanted, _environments(like), partial):
         raise manifests.Misfit(f"the checkpoint {path} does not fit: {misfit}")
     leaves = (_restore(arrays.get(name), manifest["leaves"][name], x) for name, x in wanted.items())
     return jax.tree.unflatten(jax.tree.structure(like), leaves)
+
+
+def load_whole_fields(path: Path, like: PyTree, fields: Collection[str]) -> PyTree:
+    """A partial `load`, in which `like` may leave out nothing of these fields."""
+    found, wanted = load(path, like, partial=True), _by_name(like)
+    saved = migrations.migrate(manifests.read(path), None)["leaves"]
+    if extra := [x for x in saved if x.partition("/")[0] in fields and x not in wanted]:
+        raise manifests.Misfit(f"the checkpoint {path} does not fit: it also holds {extra[0]}")
+    return found
 
 
 def load_config(path: PathLike) -> Any:
@@ -225,7 +235,7 @@ def _by_name(tree: PyTree) -> dict[str, Any]:
 def _environments(tree: PyTree) -> list[str]:
     """Whose worlds the tree holds: two environments may have worlds of the same shapes."""
     nodes = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, jvec.State))
-    return sorted(node.env_name for node in nodes if isinstance(node, jvec.State))
+    return sorted(x.env_name for x in nodes if isinstance(x, jvec.State) and jax.tree.leaves(x))
 
 
 def _describe(name: str, leaf: Any) -> dict[str, Any]:

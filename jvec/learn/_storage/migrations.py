@@ -4,6 +4,7 @@ Raise `manifest.VERSION` and add an entry whenever a stored array or option is a
 reshaped or removed, or a new option's default changes results.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,7 @@ Arrays = dict[str, Any]
 # What AlphaZero did before it had the other learners' options.
 _ALPHAZERO = {"anneal": True, "network": "auto", "frames_as_depth": False, "activation": "relu"}
 _ALPHAZERO |= {"layer_norm": True, "normalize_observations": False}
+_PLR = {"capacity": 2048, "replay_probability": 0.5, "temperature": 0.3, "staleness": 0.3}
 
 
 def _keep_frames_apart(manifest: Manifest, _: Arrays | None) -> None:
@@ -41,6 +43,10 @@ def _spell_out_defaults(manifest: Manifest, _: Arrays | None) -> None:
     if name := learner.get("class"):  # a built-in algorithm
         defaults = _ALPHAZERO if name == "AlphaZero" else {"frames_as_depth": True}
         learner["options"] |= {"backend": "auto"} | defaults | learner["options"]
+        if (curriculum := learner["options"].get("curriculum")) in ("plr", "robust-plr"):
+            is_robust = curriculum == "robust-plr"
+            own = {"robust": is_robust, "score": "positive_" * is_robust + "value_loss"}
+            learner["options"]["curriculum"] = {"class": "LevelReplay", "options": _PLR | own}
         is_mappo = learner["options"].get("central_critic")
         learner.setdefault("algorithm", "mappo" if is_mappo else name.lower())
 
@@ -61,15 +67,14 @@ def migrate(manifest: Manifest, arrays: Arrays | None) -> Manifest:
     return manifest
 
 
-def add_deaths(manifest: Manifest, arrays: Arrays, wanted: dict[str, Any]) -> None:
-    """Before version 3 a learner held back no steps of the dead, which is what zeros say."""
+def add_zeros(manifest: Manifest, arrays: Arrays, wanted: dict[str, Any]) -> None:
+    """Before version 3, no steps of the dead were held back, and level replay counted no frames."""
     for name, like in wanted.items() if manifest["version"] < 3 else ():
-        owner, found, _ = f"/{name}".partition("/deaths/")
-        if (
-            found
-            and name not in manifest["leaves"]
-            and f"{owner}/updates"[1:] in manifest["leaves"]
-        ):
+        # Each is known by an array that has always stood beside it.
+        beside = re.sub(
+            r"(^|/)deaths/.*", r"\1updates", re.sub(r"(^|/)usage$", r"\1played_at", name)
+        )
+        if name not in manifest["leaves"] and beside in manifest["leaves"]:
             manifest["leaves"][name] = {"dtype": str(like.dtype), "shape": list(like.shape)}
             arrays[name] = np.zeros(like.shape, like.dtype)
 

@@ -10,6 +10,7 @@ from jvec.learn.algorithms.pqn import PQN
 from jvec.learn.algorithms.sac import SAC
 from jvec.learn.algorithms.state import OffPolicyState, Sample, TrainState
 from jvec.learn.algorithms.td3 import TD3
+from jvec.learn.algorithms.team_pqn import TeamPQN
 
 __all__ = [
     "DQN",
@@ -21,12 +22,14 @@ __all__ = [
     "Learner",
     "OffPolicyState",
     "Sample",
+    "TeamPQN",
     "TrainState",
 ]
 
 register("ppo", PPO, presets=presets.PPO)
 register("mappo", PPO, presets=presets.PPO, central_critic=True)
 register("pqn", PQN, presets=presets.PQN)
+register("pqn-vdn", TeamPQN, presets=presets.TEAM_PQN)
 register("dqn", DQN, presets=presets.DQN)
 register("sac", SAC, presets=presets.SAC)
 register("td3", TD3, presets=presets.TD3)

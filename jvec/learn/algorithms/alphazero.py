@@ -119,7 +119,7 @@ class AlphaZero(Learner, kw_only=True):
         weights = state.params, state.moments, self.progress(state)
         return SelfPlay(self, *weights, False, self.simulations, self.random_move_chance)
 
-    def _start(self, state: TrainState, group: Group) -> OffPolicyState:
+    def init_group(self, state: TrainState, group: Group) -> OffPolicyState:
         like = blank_step(group, 1, self.num_envs)
         positions = search.Model(self.env, None).positions(state.worlds.world)  # type: ignore[arg-type]
         positions = jax.tree.map(lambda x: x[None], positions)

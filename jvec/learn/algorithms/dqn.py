@@ -5,17 +5,19 @@ import optax
 from jax import Array
 
 from jvec import parameter
-from jvec.extend import MAX_COUNT
-from jvec.learn.algorithms.off_policy import OffPolicy, follow
+from jvec.extend import MAX_COUNT, select
+from jvec.learn import replay
+from jvec.learn.algorithms.memory import WithMemory
+from jvec.learn.algorithms.off_policy import OffPolicy, as_batch, follow, with_memory
 from jvec.learn.algorithms.options import EpsilonOptions
 from jvec.learn.algorithms.state import OffPolicyState, Sample
 from jvec.learn.networks import ActionHead, Apply, Group, Joint
 from jvec.learn.networks.distributions import EpsilonGreedy
-from jvec.learn.networks.models import Tower, Towers
+from jvec.learn.networks.models import Towers
 from jvec.typing import Metrics, Params
 
 
-class DQN(OffPolicy, EpsilonOptions, kw_only=True):
+class DQN(OffPolicy, WithMemory, EpsilonOptions, kw_only=True):
     """Double DQN with n-step returns and a Huber loss. It never chooses or values a masked action.
 
     An action of several parts is worth the mean of theirs.
@@ -28,22 +30,43 @@ class DQN(OffPolicy, EpsilonOptions, kw_only=True):
     """Gradient steps between moves of the target network."""
     double: bool = parameter(True, static=True)
     """Let the trained network choose the next action, and the target network value it."""
+    sequence_length: int = parameter(16, at_least=1, static=True)
+    """With memory, batch_size counts sequences, and this is the most steps in each."""
 
     def make_model(self, group: Group) -> Towers:
         if not all(choices for _, choices in group.action_parts):
             raise ValueError(f"DQN needs Discrete actions, got {group.action_space}; use SAC")
-        head = ActionHead(group.action_parts, 0.1)
-        return Towers(actor=Tower(group.module(self.make_torso(group, self.hidden)), None, head))
+        return Towers(actor=self.make_tower(group, ActionHead(group.action_parts, 0.1)))
 
     def explore(self, policy: Joint, progress: Array) -> EpsilonGreedy:
         epsilon = jnp.where(self.is_warming_up(progress), 1, self.epsilon(progress))
         return EpsilonGreedy(policy, epsilon)
 
+    def draw_batch(self, buffer: replay.Buffer, key: Array, beta: Array) -> tuple[Sample, Array]:
+        """With memory, they are `[time, sample, agent]`, and start from the stored memory."""
+        if self.recurrent is None:
+            return super().draw_batch(buffer, key, beta)
+        # The last targets need the memories of some further steps.
+        players = 1 if buffer.steps.acting is None else buffer.steps.acting[0].size
+        length = self.sequence_length + self.n_steps * players - 1
+        if length * self.num_envs > self.buffer_size:
+            raise ValueError(
+                f"buffer_size={self.buffer_size:,} must hold sequence_length and n_steps of each "
+                f"world: at least {length * self.num_envs:,} frames"
+            )
+        runs = replay.sample_sequences(buffer, key, self.batch_size, length, beta=beta)
+        drawn = replay.transitions_at(buffer, runs.frames, n_steps=self.n_steps, gamma=self.gamma)
+        time = jnp.indices(drawn.span.shape, sparse=True)[0]
+        is_covered = (time < self.sequence_length) & (time + drawn.span <= length)
+        counts = select(runs.mask, drawn.alive & is_covered, False)
+        batch = as_batch(drawn._replace(alive=counts, weight=drawn.weight * runs.weight))
+        return with_memory(batch, runs.steps, drawn.span), runs.index
+
     def gradient_step(
         self, state: OffPolicyState, batch: Sample, group: Group, key: Array, count: Array
     ) -> tuple[OffPolicyState, Metrics]:
         def next_values(params: Params) -> Joint:
-            return group.apply(params, state.moments, batch.next_seen)[0].policy
+            return group.apply_next(params, state.moments, batch).policy
 
         later = next_values(state.targets)
         next_action = (next_values(state.params) if self.double else later).mode()

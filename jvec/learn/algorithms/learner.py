@@ -57,6 +57,10 @@ class Learner(Options, kw_only=True):
         """Fresh weights and worlds, from a key or an integer seed."""
         return _init(checked(self), as_keys(key))
 
+    def warm_start(self, state: TrainState) -> TrainState:
+        """Start the optimiser and any target networks afresh, from weights that were replaced."""
+        return _warm_start(checked(self), state)
+
     def update(
         self, state: TrainState, *, devices: Devices | None = None
     ) -> tuple[TrainState, Metrics]:
@@ -151,6 +155,15 @@ class Learner(Options, kw_only=True):
         """The first `state.custom`, which is a subclass's own."""
         return None
 
+    def init_group(self, state: TrainState, group: Group) -> TrainState:
+        """Complete one group's first state. The optimiser also moves what it adds to `params`."""
+        return state
+
+    @property
+    def sees_global_state(self) -> bool:
+        """Whether rollouts have the environment's `global_state` in their context."""
+        return False
+
     def make_model(self, group: Group) -> Any:
         """The group's networks. An override returns anything that the option `model` takes."""
         raise NotImplementedError
@@ -238,10 +251,6 @@ class Learner(Options, kw_only=True):
 
     # What differs between the families of algorithms.
 
-    def _start(self, state: TrainState, group: Group) -> TrainState:
-        """Add whatever else one group's state has."""
-        raise NotImplementedError
-
     def _errors(self, state: Any, traj: jvec.Step, group: Group) -> Array:
         raise NotImplementedError
 
@@ -259,7 +268,7 @@ class Learner(Options, kw_only=True):
     def _source(self, curriculum: PyTree = None) -> Source:
         """The spaces are right without the curriculum's state."""
         env = self.env if curriculum is None else self._curriculum.apply(self.env, curriculum)
-        return as_source(env, self.backend, self._mesh, getattr(self, "central_critic", False))
+        return as_source(env, self.backend, self._mesh, self.sees_global_state)
 
     def _check_and_shard(self, state: Any, devices: Devices | None) -> tuple[Self, Any]:
         """Put the state where updates will leave it, so that they compile once."""
@@ -290,15 +299,30 @@ def _init(learner: Learner, key: Array) -> TrainState:
     def start(group: Group) -> TrainState:
         params, updates = group.initial_params(weights_key), jnp.zeros((), jnp.int32)
         moments = group.initial_statistics(learner.normalize_observations, False)
-        state = learner._start(TrainState(params, None, moments, worlds, key, updates), group)
-        init, parts = learner.make_optimiser().init, learner._parts()
-        optimisers = {part: init(_take(state.params, names)) for part, names in parts.items()}
-        return state.replace(optimiser=optimisers or init(state.params))
+        state = learner.init_group(TrainState(params, None, moments, worlds, key, updates), group)
+        return _with_new_optimiser(learner, state)
 
     state = join([start(group) for group in jax.tree.leaves(groups)], groups)
     state = state.replace(curriculum=curriculum, custom=as_arrays(custom))
     check_bytes(count_bytes(state), "The learner's state", "Lower hidden or num_envs.")
     return state
+
+
+def _with_new_optimiser(learner: Learner, state: TrainState) -> TrainState:
+    init, parts = learner.make_optimiser().init, learner._parts()
+    optimisers = {part: init(_take(state.params, names)) for part, names in parts.items()}
+    return state.replace(optimiser=optimisers or init(state.params))
+
+
+@jax.jit
+def _warm_start(learner: Learner, state: TrainState) -> TrainState:
+    def restart(group: Group) -> TrainState:
+        own = _with_new_optimiser(learner, share_of(state, groups, group))
+        targets = getattr(own, "targets", None)
+        return own.replace(targets=_take(own.params, list(targets))) if targets else own
+
+    groups = learner.groups()
+    return join([restart(group) for group in jax.tree.leaves(groups)], groups)
 
 
 @jax.jit

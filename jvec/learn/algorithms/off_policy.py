@@ -8,13 +8,23 @@ from jax import Array
 
 import jvec
 from jvec import parameter
-from jvec.extend import MAX_COUNT, any_agent, draw_once, select
+from jvec.extend import MAX_COUNT, draw_once, select
 from jvec.learn import replay
+from jvec.learn._protocol import checked
 from jvec.learn.algorithms.deaths import credit_in_buffer
 from jvec.learn.algorithms.learner import Learner
-from jvec.learn.algorithms.state import OffPolicyState, Sample, TrainState, blank_step, ranking
-from jvec.learn.networks.groups import Group, Seen
-from jvec.typing import Metrics, Params
+from jvec.learn.algorithms.state import (
+    OffPolicyState,
+    Sample,
+    TrainState,
+    blank_step,
+    join,
+    ranking,
+    share_of,
+)
+from jvec.learn.datasets import Dataset
+from jvec.learn.networks.groups import Group
+from jvec.typing import Memory, Metrics, Params
 
 _CARRIED = "params", "optimiser", "targets", "custom"  # a loop that carried more might copy it
 
@@ -69,6 +79,20 @@ class OffPolicy(Learner, kw_only=True):
         """
         raise NotImplementedError
 
+    def draw_batch(self, buffer: replay.Buffer, key: Array, beta: Array) -> tuple[Sample, Array]:
+        """The samples of one gradient step, and the frames whose priorities they set."""
+        options: Any = {"n_steps": self.n_steps, "gamma": self.gamma, "beta": beta}
+        drawn = replay.sample(buffer, key, self.batch_size, **options)
+        return as_batch(drawn), drawn.index
+
+    def add_data(self, state: OffPolicyState, data: Dataset) -> OffPolicyState:
+        """Put a dataset into the replay buffer, and count it in the observations' statistics."""
+        if len(data) > self.buffer_size:
+            raise ValueError(
+                f"the data has {len(data):,} frames, but buffer_size={self.buffer_size:,}; raise it"
+            )
+        return _add_data(checked(self), state, data.as_trajectory(self.env))
+
     def improve(
         self, state: OffPolicyState, traj: jvec.Step, group: Group
     ) -> tuple[OffPolicyState, Metrics]:
@@ -90,18 +114,12 @@ class OffPolicy(Learner, kw_only=True):
         def step(index: Array, carry: Any, priorities: Any) -> tuple[Any, Any, Metrics]:
             draw_key, noise_key = draw_once(jvec.random.split, jvec.random.fold_in(key, index))
             ranked = buffer.replace(**priorities)
-            options: Any = {"n_steps": self.n_steps, "gamma": self.gamma, "beta": beta}
-            drawn = replay.sample(ranked, draw_key, self.batch_size, **options)
-            batch = _as_batch(*drawn[:6], drawn.weight.reshape(-1, *[1] * len(group.agents)))
+            batch, frames = self.draw_batch(ranked, draw_key, beta)
             before, count = state.replace(**carry), state.updates * self.gradient_steps + index
             noise_key = group.own_key(noise_key)
             after, metrics = self.gradient_step(before, batch, group, noise_key, count)
             if self.prioritized:
-                errors = _error_sizes(batch, metrics).reshape(self.batch_size, -1).max(1)
-                if traj.acting is not None:  # a move that awaits its reply keeps its chance
-                    errors = jnp.where(any_agent(drawn.alive, 1), errors, jnp.inf)
-                alpha = self.priority_exponent
-                ranked = replay.set_priorities(ranked, drawn.index, errors, alpha=alpha)
+                ranked = self._rank(ranked, frames, batch, _error_sizes(batch, metrics), group)
             metrics = {name: batch.mean(x) for name, x in metrics.items() if name != "td_error"}
             return {name: getattr(after, name) for name in _CARRIED}, ranking(ranked), metrics
 
@@ -117,13 +135,25 @@ class OffPolicy(Learner, kw_only=True):
         state = state.replace(**carry, buffer=buffer.replace(**priorities))
         return state, jax.tree.map(lambda total: total / self.gradient_steps, totals)
 
+    def _rank(
+        self, buffer: replay.Buffer, frames: Array, batch: Sample, errors: Array, group: Group
+    ) -> replay.Buffer:
+        """A frame's priority is the largest error of its agents, or of its sequence."""
+        axis = errors.ndim - len(group.agents) - 1
+        others = [other for other in range(errors.ndim) if other != axis]
+        errors = errors.max(others)
+        if buffer.steps.acting is not None:  # a move that awaits its reply keeps its chance
+            errors = jnp.where(batch.counts.any(others), errors, jnp.inf)
+        return replay.set_priorities(buffer, frames, errors, alpha=self.priority_exponent)
+
     @property
     def _warmup_updates(self) -> int:
         return -(-self.warmup_frames // self.frames_per_update)
 
-    def _start(self, state: TrainState, group: Group) -> OffPolicyState:
+    def init_group(self, state: TrainState, group: Group) -> OffPolicyState:
         like = blank_step(group, 1, self.num_envs)
-        like = like.replace(acting=like.alive if self._source().takes_turns() else None)
+        acting = like.alive if self._source().takes_turns() else None
+        like = like.replace(acting=acting, extras=_first_memory(group, 1, self.num_envs))
         buffer = replay.init(like, self.buffer_size, prioritized=self.prioritized)
         return OffPolicyState(**vars(state), targets=state.params, buffer=buffer)
 
@@ -131,9 +161,10 @@ class OffPolicy(Learner, kw_only=True):
         """Those of a gradient step on the rollout itself. The compiler drops the rest of it."""
         steps, discount = _as_stored(traj), jnp.where(traj.terminated, 0, self.gamma)
         counts = traj.alive if traj.acting is None else traj.acting
-        batch = _as_batch(
-            steps.obs, steps.action, steps.reward, steps.next_obs, discount, counts, 1
-        )
+        moves = steps.obs, steps.action, steps.reward, steps.next_obs, discount, counts
+        ones = jnp.ones(counts.shape, jnp.int32)
+        batch = as_batch(replay.Transitions._make((*moves, None, ones, None, ones)))
+        batch = with_memory(batch, steps, ones) if group.is_recurrent else batch
         _, metrics = self.gradient_step(state, batch, group, state.key, state.updates)
         return _error_sizes(batch, metrics)
 
@@ -152,18 +183,60 @@ def _as_stored(traj: jvec.Step) -> jvec.Step:
         action=[x if x.dtype == jnp.int32 else x.astype(jnp.float32) for x in extras.action],
         reward=traj.reward.astype(jnp.float32),
         next_obs=extras.next_context | {"obs": traj.next_obs},
-        **dict.fromkeys(("truncated", "episode_return", "info", "extras")),
+        extras=extras.memory if jax.tree.leaves(extras.memory) else None,
+        **dict.fromkeys(("truncated", "episode_return", "info")),
     )
 
 
-def _as_batch(seen: Seen, action: Any, reward: Array, next_seen: Seen, *others: Any) -> Sample:
-    (discount, counts, weight), seen = others, dict(seen)
+def as_batch(drawn: replay.Transitions) -> Sample:
+    seen, discount, counts = dict(drawn.obs), drawn.discount, drawn.alive
     # Masking the loss is not enough: a NaN among the inputs would reach the gradients.
-    next_seen = select(discount > 0, next_seen, jax.tree.map(jnp.zeros_like, next_seen))
-    batch = Sample(seen.pop("obs"), action, reward, next_seen.pop("obs"), counts, context=seen)
+    later = select(discount > 0, drawn.next_obs, jax.tree.map(jnp.zeros_like, drawn.next_obs))
+    batch = Sample(seen.pop("obs"), drawn.action, drawn.reward, later.pop("obs"), counts, seen)
+    weight = drawn.weight.reshape(drawn.weight.shape + (1,) * (counts.ndim - drawn.weight.ndim))
     weight = weight * counts.astype(jnp.float32)
-    batch = batch.replace(next_context=next_seen, discount=discount, weight=weight)
+    batch = batch.replace(next_context=later, discount=discount, weight=weight)
     return select(counts, batch, jax.tree.map(jnp.zeros_like, batch))
+
+
+def with_memory(batch: Sample, steps: jvec.Step, span: Array) -> Sample:
+    """For `[time, sample]` stored steps. An agent also remembers the steps that do not count."""
+    kept = steps.obs["obs"], steps.extras
+    obs, memory = select(steps.alive, kept, jax.tree.map(jnp.zeros_like, kept))
+    is_first = select(steps.t == 0, steps.alive, False)
+    return batch.replace(obs=obs, memory=memory, is_first=is_first, span=span)
+
+
+def _first_memory(group: Group, *axes: int) -> Memory:
+    memory = group.initial_memory() if group.is_recurrent else None
+    return jax.tree.map(lambda x: jnp.broadcast_to(x, axes + x.shape), memory)
+
+
+@jax.jit
+def _add_data(learner: OffPolicy, state: OffPolicyState, traj: jvec.Step) -> Any:
+    def add(group: Group) -> TrainState:
+        own, steps = share_of(state, groups, group), share_of(traj, groups, group)
+        extras = steps.extras or {}
+        steps = steps.replace(
+            obs={"obs": steps.obs},
+            action=jax.vmap(jax.vmap(group.choices))(steps.action),
+            next_obs={"obs": steps.next_obs},
+            extras=_first_memory(group, *steps.done.shape),
+            truncated=None,
+        )
+        if "action_mask" in group.seen:
+            steps.obs["action_mask"] = extras["action_mask"]
+            steps.next_obs["action_mask"] = extras["next_action_mask"]
+        steps = jax.tree.map(lambda x, like: x.astype(like.dtype), steps, own.buffer.steps)
+        if not group.is_alone:
+            whole = replay.add(replay.init(steps, len(steps.done)), steps)
+            credited = credit_in_buffer(whole, len(steps.done), learner.gamma).steps.reward
+            steps = steps.replace(reward=credited[:, None])
+        moments = group.count_inputs(own.moments, steps.replace(obs=steps.obs["obs"]))
+        return own.replace(buffer=replay.fill(own.buffer, steps), moments=moments)
+
+    groups = learner.groups()
+    return join([add(group) for group in jax.tree.leaves(groups)], groups)
 
 
 def _error_sizes(batch: Sample, metrics: Metrics) -> Array:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -14,19 +13,16 @@ from jvec import parameter, trajectories
 from jvec.extend import select
 from jvec.learn.algorithms import shaping
 from jvec.learn.algorithms.deaths import Deaths, hold_back
-from jvec.learn.algorithms.learner import Learner
-from jvec.learn.algorithms.options import check_choice
+from jvec.learn.algorithms.memory import WithMemory
 from jvec.learn.algorithms.state import Sample, TrainState, blank_step
 from jvec.learn.networks.groups import Group
-from jvec.learn.networks.layers import CELLS, MAX_WIDTH
-from jvec.learn.networks.models import Tower
 from jvec.learn.networks.moments import Moments
-from jvec.typing import Memory, Metrics
+from jvec.typing import Metrics
 
 _SAMPLE_BYTES = 24  # of one agent's step, beside its observation: reward, value and so on
 
 
-class OnPolicy(Learner, kw_only=True):
+class OnPolicy(WithMemory, kw_only=True):
     """What `PPO` and `PQN` share."""
 
     epochs: int = parameter(4, at_least=1, at_most=100_000, static=True)
@@ -35,30 +31,19 @@ class OnPolicy(Learner, kw_only=True):
     """Gradient steps in each pass."""
     lam: float = parameter(0.95, at_least=0, at_most=1)
     """The lambda of the returns."""
-    recurrent: str | nn.RNNCellBase | None = parameter(None, static=True)
-    """"gru", "lstm" or a cell, which follows the network."""
-    memory_size: int = parameter(64, at_least=1, at_most=MAX_WIDTH, static=True)
-    """The width of a "gru" or "lstm"."""
     normalize_returns: bool = parameter(True, static=True)
     """Learn values in units of the returns' running mean and deviation."""
     shaped_reward: str | None = parameter(None, static=True)
     """What to learn from at first, as in "reward=1, distance=-0.1". It fades into the reward."""
+    team_reward: bool = parameter(False, static=True)
+    """Let each agent learn from the mean reward of its group."""
 
     donates = False  # the state is small, and a run can then go back one update
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.recurrent, nn.RNNCellBase | None):
-            hint = "It can also be a flax.linen.RNNCellBase."
-            check_choice("recurrent", self.recurrent, CELLS, hint)
         if self.shaped_reward is not None:
             shaping.read_weights(self.shaped_reward)
-
-    @property
-    def initial_memory(self) -> Memory:
-        if self.recurrent is None:
-            return None
-        return jax.tree.map(lambda group: group.initial_memory()["actor"], self.groups())
 
     def check(self) -> None:
         super().check()
@@ -70,18 +55,14 @@ class OnPolicy(Learner, kw_only=True):
         if count % self.minibatches:
             raise ValueError(f"minibatches={self.minibatches} must divide {count:,}, {what}")
 
-    def make_tower(self, group: Group, head: nn.Module, central: bool = False) -> Tower:
-        """The network, then any recurrent cell, and then `head`."""
-        cell = self.recurrent
-        cell = CELLS[cell](self.memory_size) if isinstance(cell, str) else cell
-        torso = group.module(self.make_torso(group, self.hidden), central)
-        return Tower(torso, cell, head, central)
-
     def make_samples(self, state: TrainState, traj: jvec.Step) -> tuple[TrainState, Sample]:
         """One group's `[time, world, agent]` steps, with their advantages and value targets."""
         if self.shaped_reward is not None:
             early = shaping.shaped(self.shaped_reward, traj)
             traj = traj.replace(reward=early + self.progress(state) * (traj.reward - early))
+        if self.team_reward:
+            mean = traj.reward.mean(range(traj.done.ndim, traj.reward.ndim), keepdims=True)
+            traj = traj.replace(reward=jnp.broadcast_to(mean, traj.reward.shape))
         extras = traj.extras
         advantage, target, is_open = self._estimate(traj)
         samples = Sample(
@@ -154,7 +135,7 @@ class OnPolicy(Learner, kw_only=True):
         spec = PartitionSpec(*[None] * (1 + is_recurrent), self._mesh.axis_names)
         return jax.lax.with_sharding_constraint(minibatches, NamedSharding(self._mesh, spec))
 
-    def _start(self, state: TrainState, group: Group) -> TrainState:
+    def init_group(self, state: TrainState, group: Group) -> TrainState:
         returns = Moments.standard() if self.normalize_returns else None
         state = state.replace(moments=state.moments._replace(returns=returns))
         if group.is_alone:

@@ -57,7 +57,7 @@ class Options(Node):
     backend: Backend = parameter("auto", static=True)
     """"auto", "kernel" or "xla": what steps the environment, and runs the dense layers."""
     curriculum: Any = parameter(None, static=True)
-    """"plr" or "robust-plr", for prioritised level replay; in Python, any `learn.curricula`."""
+    """"sfl", "plr", "robust-plr" or "widening"; in Python, any of `learn.curricula`."""
 
     def __post_init__(self) -> None:
         put, defaults = functools.partial(object.__setattr__, self), type(self)
@@ -124,7 +124,7 @@ class Options(Node):
 
     @property
     def _curriculum(self) -> Any:
-        return curricula.NAMED.get(self.curriculum, self.curriculum)
+        return curricula.make(name) if isinstance(name := self.curriculum, str) else name
 
     @property
     def _has_own_rate(self) -> bool:

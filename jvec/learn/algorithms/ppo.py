@@ -26,6 +26,10 @@ class PPO(OnPolicy, kw_only=True):
     initial_log_std: float = parameter(0.0, static=True)
     """Of a `Box` action's noise, in units where the box reaches from -1 to 1."""
 
+    @property
+    def sees_global_state(self) -> bool:
+        return self.central_critic
+
     def make_model(self, group: Group) -> Towers:
         head = ActionHead(group.action_parts, 0.01, self.initial_log_std)  # nearly uniform at first
         critic = self.make_tower(group, ValueHead(), central="global_state" in group.seen)

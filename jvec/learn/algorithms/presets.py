@@ -114,13 +114,15 @@ PPO: Presets = {
     },
     "MiniGrid/LavaGap-v0": {"total_frames": 2 * _M, "entropy_weight": 0.3},
     "MiniGrid/Maze-v0": {
-        "total_frames": 4 * _M,
-        "rollout_length": 64,
-        "optimizer": "adam",
-        "learning_rate": 2e-3,
+        "total_frames": 2 * _M,
+        "num_envs": 128,
+        "minibatches": 4,
+        "recurrent": "gru",
+        "memory_size": 32,
     },
     "Battle-v0": {"total_frames": _M // 4, "rollout_length": 64},
     "Flocking-v0": _QUICK | {"total_frames": _M // 8, "num_envs": 32, "gamma": 0.95},
+    # On their own rewards, agents compete for food, and the team eats less.
     "LBF/*": _WIDE
     | {
         "total_frames": 4 * _M,
@@ -129,6 +131,7 @@ PPO: Presets = {
         "gamma": 0.95,
         "lam": 0.8,
         "activation": "relu",
+        "team_reward": True,
     },
     "MPE/*": {"total_frames": _M // 2, "rollout_length": 50, "gamma": 0.95},
     "RWARE/*": {
@@ -230,6 +233,10 @@ PQN: Presets = {
     },
 }
 
+TEAM_PQN: Presets = {
+    "MPE/*": {"total_frames": _M, "rollout_length": 25, "gamma": 0.9, "learning_rate": 3e-3},
+}
+
 DQN: Presets = {
     "CartPole-v1": {
         "total_frames": _M // 4,
@@ -238,6 +245,16 @@ DQN: Presets = {
         "learning_rate": 1e-3,
         "anneal": True,
         "layer_norm": True,
+    },
+    "MemoryChain-v0": {
+        "total_frames": _M // 32,
+        "recurrent": "gru",
+        "sequence_length": 8,
+        "gradient_steps": 16,
+        "batch_size": 32,
+        "target_period": 50,
+        "learning_rate": 1e-3,
+        "hidden": (64,),
     },
     "MinAtar/*": {"total_frames": _M, "n_steps": 3, "network": "mlp", "anneal": True},
 }

@@ -79,8 +79,8 @@ class SAC(OffPolicy, kw_only=True):
     def _parts(self) -> dict[str, Any]:
         return {"actor": "actor", "critics": CRITICS, "temperature": "log_temperature"}
 
-    def _start(self, state: TrainState, group: Group) -> OffPolicyState:
+    def init_group(self, state: TrainState, group: Group) -> OffPolicyState:
         log_temperature = jnp.log(jnp.asarray(self.initial_temperature, jnp.float32))
         params = state.params | {"log_temperature": log_temperature}
         targets = {name: state.params[name] for name in CRITICS}
-        return super()._start(state, group).replace(params=params, targets=targets)
+        return super().init_group(state, group).replace(params=params, targets=targets)

@@ -69,6 +69,8 @@ class Sample(struct.PyTreeNode):
     next_context: Any = None
     discount: Any = None
     """Of the value of `next_obs`. It is 0 after a termination."""
+    span: Any = None
+    """For a replayed sequence, the steps from `obs` to `next_obs`."""
     weight: Any = None
     """It corrects the bias of prioritised replay."""
     noise: Any = None

@@ -133,7 +133,7 @@ class Group:
         """
         leaf, space = (jax.tree.leaves(x["obs"])[0] for x in (seen, self.input_space))
         axes = leaf.shape[: leaf.ndim - len(self._own_shape(space))]
-        inputs = self._encode(statistics, seen)
+        inputs = self.encode(statistics, seen)
         with dense.use_backend(self.backend):
             if action is not None:
                 return over(axes, self.model.criticise, params)(inputs, action), None
@@ -157,13 +157,18 @@ class Group:
 
             return _checked_metrics(loss, loss(params, sample, apply))
 
-        unrolled = None
-        if self.is_recurrent:  # through time once, which `apply` then looks up
-            seen = samples.context | {"obs": samples.obs}
-            recorded = self._encode(statistics, seen), samples.memory, samples.is_first
-            with dense.use_backend(self.backend):
-                unrolled = self._mask(self.model.unroll(params, *recorded), seen)
+        # Through time once, which `apply` then looks up.
+        unrolled = self._unroll(params, statistics, samples)[0] if self.is_recurrent else None
         return over(samples.counts.shape, of_sample)(samples, unrolled)
+
+    def apply_next(self, params: Params, statistics: Statistics, samples: Any) -> Output:
+        """The output for each `next_obs` of a replayed batch, remembering the steps before it."""
+        memory = None
+        if self.is_recurrent:
+            time, *others = jnp.indices(samples.span.shape, sparse=True)
+            last = (time + samples.span - 1).clip(0, len(time) - 1), *others
+            memory = jax.tree.map(lambda x: x[last], self._unroll(params, statistics, samples)[1])
+        return self.apply(params, statistics, samples.next_seen, memory)[0]
 
     def action(self, choices: list[Array]) -> Action:
         """The environment's action for one world's choices."""
@@ -178,9 +183,9 @@ class Group:
     def blank_inputs(self) -> dict[str, Any]:
         """What one agent's networks are given for an observation of zeros."""
         obs = jax.tree.map(lambda s: jnp.zeros(self._own_shape(s), s.dtype), self.input_space)
-        return self._encode(self.initial_statistics(False, False), obs)
+        return self.encode(self.initial_statistics(False, False), obs)
 
-    def _encode(self, statistics: Statistics, seen: Seen) -> dict[str, Any]:
+    def encode(self, statistics: Statistics, seen: Seen) -> dict[str, Any]:
         """Floats throughout: one-hot for a `Discrete`, and normalised where there are moments."""
 
         def encode(space: Any, moments: Moments | None, x: Array) -> Array:
@@ -195,6 +200,13 @@ class Group:
             if name in seen
         }
         return inputs | {"obs": jax.tree.map(self._unstack, self.input_space["obs"], inputs["obs"])}
+
+    def _unroll(self, params: Params, stats: Statistics, samples: Any) -> tuple[Output, Memory]:
+        seen = samples.context | {"obs": samples.obs}
+        recorded = self.encode(stats, seen), samples.memory, samples.is_first
+        with dense.use_backend(self.backend):
+            output, memories = self.model.unroll(params, *recorded)
+        return self._mask(output, seen), memories
 
     def _unstack(self, space: Any, x: Array) -> Array:
         """A stack of images or grids as `[height, width, frames * depth]`. Any other is flat."""

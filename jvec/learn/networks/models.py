@@ -73,20 +73,21 @@ class Tower(NamedTuple):
 
     def unroll(
         self, params: Params, inputs: PyTree, memories: Memory, is_first: Array
-    ) -> tuple[Any, Array]:
+    ) -> tuple[Any, Array, Memory]:
         """`apply` along `[time, ...]`. Memory starts as recorded, and afresh with an episode."""
         axes, fresh = is_first.shape, self.memory()
         cell, head = from_linen(self.cell), from_linen(self.head)  # type: ignore[arg-type]
 
-        def remember(memory: Memory, row: tuple[Array, Array]) -> tuple[Memory, Array]:
+        def remember(memory: Memory, row: tuple[Array, Array]) -> tuple[Memory, Any]:
             restarted = jax.tree.map(lambda x, like: x + jnp.zeros_like(like), fresh, memory)
             memory = select(row[0], restarted, memory)
-            return over(axes[1:], cell.apply, params["cell"])(memory, row[1])
+            memory, features = over(axes[1:], cell.apply, params["cell"])(memory, row[1])
+            return memory, (features, memory)
 
         features = over(axes, self.torso.apply, params["torso"])(self._visible(inputs))
         start = jax.tree.map(lambda x: x[0], memories)
-        _, features = jax.lax.scan(remember, start, (is_first, features))
-        return over(axes, head.apply, params["head"])(features), features
+        _, (features, memories) = jax.lax.scan(remember, start, (is_first, features))
+        return over(axes, head.apply, params["head"])(features), features, memories
 
     def _visible(self, inputs: dict[str, PyTree]) -> PyTree:
         return inputs if self.sees_global_state else inputs["obs"]
@@ -106,20 +107,24 @@ class Towers(dict[str, Tower]):
         self, params: Params, inputs: PyTree, memory: dict[str, Memory]
     ) -> tuple[Output, dict[str, Memory]]:
         """Run the towers that `memory` names."""
-        results = {name: self[name].apply(params[name], inputs, memory[name]) for name in memory}
-        return _join(results), {name: result[2] for name, result in results.items()}
+        return _join(
+            {name: self[name].apply(params[name], inputs, memory[name]) for name in memory}
+        )
 
     def criticise(self, params: Params, inputs: PyTree, action: list[Array]) -> Output:
         critics = (name for name in self if self[name].sees_action)
         return Output(None, [self[x].apply(params[x], inputs, None, action)[0] for x in critics])
 
-    def unroll(self, params: Params, inputs: PyTree, memories: Memory, is_first: Array) -> Output:
+    def unroll(
+        self, params: Params, inputs: PyTree, memories: Memory, is_first: Array
+    ) -> tuple[Output, dict[str, Memory]]:
         return _join({x: self[x].unroll(params[x], inputs, memories[x], is_first) for x in self})
 
 
-def _join(results: dict[str, Any]) -> Output:
+def _join(results: dict[str, Any]) -> tuple[Output, dict[str, Memory]]:
     policy, features, *_ = results["actor"]
-    return Output(policy, results["critic"][0] if "critic" in results else None, features)
+    output = Output(policy, results["critic"][0] if "critic" in results else None, features)
+    return output, {name: result[2] for name, result in results.items()}
 
 
 class Whole(NamedTuple):

@@ -1,11 +1,16 @@
-"""`--env-options` for the environment of a stored run."""
+"""Other parameters for the environment of a learner or a stored run."""
 
+import dataclasses
 from typing import Any
+
+import jax
 
 import jvec
 from jvec.extend import is_env_id
 from jvec.interop.host import HostEnv
-from jvec.learn.extend import NeedsCode, load_stored, make_env, source_of
+from jvec.learn._own_code import NeedsCode, load_stored, source_of
+from jvec.learn._protocol import checked
+from jvec.learn._registry import make_env
 
 
 def change_env(env: jvec.Env, options: dict[str, Any]) -> jvec.Env:
@@ -28,3 +33,16 @@ def change_env(env: jvec.Env, options: dict[str, Any]) -> jvec.Env:
             raise TypeError(f"{error} If it is {source.id}'s, add --import {code.module}") from None
         except TypeError:
             raise error from None
+
+
+def for_evaluation(learner: Any, options: dict[str, Any] | None) -> Any:
+    """The learner under other parameters. They may not change the shapes of its spaces."""
+    if not options:
+        return learner
+    changed = checked(dataclasses.replace(learner, env=change_env(learner.env, options)))
+    for name in ("observation_space", "action_space"):
+        old, new = (getattr(each.env, name) for each in (learner, changed))
+        forms = [jax.tree.map(lambda x: (x.shape, getattr(x, "n", None)), s) for s in (old, new)]
+        if forms[0] != forms[1]:
+            raise ValueError(f"eval_env_options change the {name} from {old} to {new}")
+    return changed

@@ -1,11 +1,8 @@
-"""Curricula: pure components that choose what a learner trains on. They need no built-in learner.
-
-Roll out in `apply(env, state)`, learn from `select(state, traj)`, and then `update` the state.
-"""
+"""Prioritised level replay."""
 
 import dataclasses
 import functools
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,45 +11,17 @@ from jax import Array
 
 import jvec
 from jvec import parameter
-from jvec.extend import any_agent, as_keys, name_of, prepare_fields, select, suggest
+from jvec.extend import as_keys, select, suggest
+from jvec.learn.curricula._curriculum import Curriculum, has_ended, new_seeds, per_world
 from jvec.trajectories._stats import mean_where
 from jvec.typing import Metrics, PyTree
-from jvec.wrappers import Levels, Randomize
-
-__all__ = ["Curriculum", "LevelBuffer", "LevelReplay", "Widening", "Width"]
+from jvec.wrappers import Levels
 
 _SCORES: dict[str, Any] = {
     "value_loss": abs,
     "positive_value_loss": functools.partial(jnp.maximum, 0),
 }
-_FIRST_SEED = 2**31  # of the levels, so that an evaluation's seeds are held out
-
-
-@dataclasses.dataclass(frozen=True)
-class Curriculum:
-    """What a learner's `curriculum=` takes. Its options are static, and its state is a pytree."""
-
-    names: ClassVar[tuple[str, ...]] = ()
-    """The entries that it adds to `info`, which are not logged."""
-
-    def __post_init__(self) -> None:
-        prepare_fields(self)
-
-    def init(self, key: Any, env: jvec.Env, num_envs: int) -> PyTree:
-        """The state for `num_envs` worlds."""
-        raise NotImplementedError
-
-    def apply(self, env: jvec.Env, state: Any) -> jvec.Env:
-        """The environment to reset and roll out in. Another state never recompiles."""
-        raise NotImplementedError
-
-    def select(self, state: Any, traj: jvec.Step) -> jvec.Step:
-        """The rollout, with `alive` false on the steps that must not be learned from."""
-        return traj
-
-    def update(self, state: Any, traj: jvec.Step, errors: PyTree) -> tuple[PyTree, Metrics]:
-        """Take in a `[time, world]` rollout. `errors`, such as advantages, are like its rewards."""
-        raise NotImplementedError
+_MEMORY = 0.9  # of the counts of frames and episodes, for each rollout
 
 
 class LevelBuffer(struct.PyTreeNode):
@@ -70,6 +39,8 @@ class LevelBuffer(struct.PyTreeNode):
     partial: Array
     """`[world, 2]`: the sum of the scores of its current episode's steps, and their number."""
     key: Array
+    usage: Array
+    """Recent `[frames, episodes begun]`, on new levels in row 0 and on stored ones in row 1."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,8 +49,8 @@ class LevelReplay(Curriculum):
 
     capacity: int = parameter(2048, at_least=1, at_most=2**24, static=True)
     replay_probability: float = parameter(0.5, at_least=0, at_most=1, static=True)
-    """That an episode is on a stored level rather than a new one."""
-    temperature: float = parameter(0.3, above=0, static=True)
+    """That a frame is on a stored level rather than a new one."""
+    temperature: float = parameter(1.0, above=0, static=True)
     """A level's weight is its rank to the power of -1 / this."""
     staleness: float = parameter(0.3, at_least=0, at_most=1, static=True)
     """The share of the replays that go by how long ago a level was played."""
@@ -108,6 +79,7 @@ class LevelReplay(Curriculum):
             upcoming=jnp.zeros(max(1024, 4 * num_envs), jnp.uint32),
             partial=jnp.zeros((num_envs, 2), jnp.float32),
             key=as_keys(key),
+            usage=jnp.zeros((2, 2), jnp.float32),
         )
         return self._draw(empty)
 
@@ -126,8 +98,7 @@ class LevelReplay(Curriculum):
     def select(self, state: LevelBuffer, traj: jvec.Step) -> jvec.Step:
         if not self.robust:
             return traj
-        stored = jnp.where(state.scores > -jnp.inf, state.seeds, 0)  # no level has the seed 0
-        is_replay = jnp.isin(traj.info["level_seed"], stored, method="binary_search")
+        is_replay = self._is_stored(state, traj)
         alive, acting = jax.tree.map(
             lambda x: select(is_replay, x, False), (traj.alive, traj.acting)
         )
@@ -147,17 +118,26 @@ class LevelReplay(Curriculum):
         def add(before: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
             return select(row[1], 0.0, before + row[0]), before + row[0]
 
-        rows = jnp.stack([_per_world(terms, traj), _per_world(counted, traj)], -1)
+        rows = jnp.stack([per_world(terms, traj), per_world(counted, traj)], -1)
         partial, totals = jax.lax.scan(add, state.partial, (rows, traj.done))
         scores = (totals[..., 0] / jnp.maximum(totals[..., 1], 1)).ravel()
-        ended = (traj.done & any_agent(traj.alive, traj.done.ndim)).ravel()
+        ended = has_ended(traj).ravel()
         clock = state.episodes + jnp.cumsum(ended, dtype=jnp.uint32)
         results = traj.info["level_seed"].ravel(), jnp.where(ended, scores, -jnp.inf), clock
-        state = self._store(state.replace(partial=partial, episodes=clock[-1]), *results)
+        is_replay = self._is_stored(state, traj)
+        counts = [[x.sum(), (x & (traj.t == 0)).sum()] for x in (~is_replay, is_replay)]
+        usage = _MEMORY * state.usage + jnp.array(counts, jnp.float32)
+        state = state.replace(partial=partial, episodes=clock[-1], usage=usage)
+        state = self._store(state, *results)
 
         is_stored = state.scores > -jnp.inf
         size, mean_score = is_stored.sum(dtype=jnp.float32), mean_where(is_stored, state.scores)
-        return self._draw(state), {"levels": size, "mean_score": mean_score}
+        replayed = is_replay.mean(dtype=jnp.float32)
+        return self._draw(state), {"levels": size, "mean_score": mean_score, "replayed": replayed}
+
+    def _is_stored(self, state: LevelBuffer, traj: jvec.Step) -> Array:
+        stored = jnp.where(state.scores > -jnp.inf, state.seeds, 0)  # no level has the seed 0
+        return jnp.isin(traj.info["level_seed"], stored, method="binary_search")
 
     def _store(self, state: LevelBuffer, *results: Array) -> LevelBuffer:
         """Give each level its latest score, and keep the best. `results` are in order of time."""
@@ -179,73 +159,12 @@ class LevelReplay(Curriculum):
     def _draw(self, state: LevelBuffer) -> LevelBuffer:
         key, new_key, coin_key, replay_key = jvec.random.split(state.key, 4)
         shape, stored = state.upcoming.shape, (state.scores > -jnp.inf).sum()
-        new = jvec.random.randint(new_key, shape, 0, self.num_levels or 2**31 - 1)
         index = jax.random.choice(replay_key, self.capacity, shape, p=self.probabilities(state))
-        replays = jvec.random.bernoulli(coin_key, self.replay_probability, shape) & (stored > 0)
+        # Each episode tosses the coin, so the kind with shorter episodes must come up more often.
+        shares = jnp.array([1 - self.replay_probability, self.replay_probability], jnp.float32)
+        odds = shares * (1 + state.usage[:, 1]) / (1 + state.usage[:, 0])
+        chance = jnp.where(state.usage[:, 1].all(), odds[1] / odds.sum(), shares[1])
+        replays = jvec.random.bernoulli(coin_key, chance, shape) & (stored > 0)
         old = state.seeds[jnp.minimum(index, stored - 1)]
-        fresh = new.astype(jnp.uint32) + jnp.uint32(_FIRST_SEED)
+        fresh = new_seeds(new_key, shape[0], self.num_levels)
         return state.replace(upcoming=jnp.where(replays, old, fresh), key=key)
-
-
-class Width(struct.PyTreeNode):
-    """The state of `Widening`."""
-
-    share: Array
-    """Of each range that is in use, from 0 to 1."""
-    total: Array
-    episodes: Array
-    """The sum and the number of the returns since the last decision."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Widening(Curriculum):
-    """Open the `ranges` of a `Randomize` out from the environment's own values, as it is solved.
-
-    Whenever `episodes` more have ended with a mean return of at least `threshold`, every range
-    grows by `step` of its full width. Evaluations use the full ranges.
-    """
-
-    threshold: float = parameter(static=True)
-    step: float = parameter(0.1, above=0, at_most=1, static=True)
-    episodes: int = parameter(100, at_least=1, static=True)
-
-    def init(self, key: Any, env: jvec.Env, num_envs: int) -> Width:
-        return Width(*jnp.zeros(3, jnp.float32))
-
-    def apply(self, env: jvec.Env, state: Width) -> jvec.Env:
-        layer: Any = env
-        while not (isinstance(layer, Randomize) and layer.ranges):
-            if not isinstance(layer, jvec.Wrapper):
-                raise ValueError(f"Widening needs a Randomize with ranges, got {name_of(env)}")
-            layer = layer.env
-
-        def narrowed(name: str, low: Any, high: Any) -> tuple[Array, ...]:
-            owner: Any = layer.env
-            while name not in owner.__dataclass_fields__:
-                owner = owner.env
-            centre = jnp.clip(getattr(owner, name), low, high)
-            return tuple(centre + state.share * (bound - centre) for bound in (low, high))
-
-        return env.replace(ranges={name: narrowed(name, *x) for name, x in layer.ranges.items()})
-
-    def update(self, state: Width, traj: jvec.Step, errors: PyTree = None) -> tuple[Width, Metrics]:
-        ended = traj.done & any_agent(traj.alive, traj.done.ndim)
-        agents = sum(x.size for x in jax.tree.leaves(traj.episode_return)) // ended.size
-        returns = jnp.where(ended, _per_world(traj.episode_return, traj) / agents, 0)
-        total, episodes = state.total + returns.sum(), state.episodes + ended.sum(dtype=jnp.float32)
-        is_due = episodes >= self.episodes
-        grows = is_due & (total >= self.threshold * episodes)
-        share = jnp.where(grows, jnp.minimum(state.share + self.step, 1), state.share)
-        return Width(share, *select(is_due, (0.0, 0.0), (total, episodes))), {"share": share}
-
-
-def _per_world(tree: PyTree, traj: jvec.Step) -> Any:
-    """Summed over the agents."""
-    groups = (x.reshape(*traj.done.shape, -1) for x in jax.tree.leaves(tree))
-    return sum(x.astype(jnp.float32).sum(-1) for x in groups)
-
-
-NAMED = {
-    "plr": LevelReplay(),
-    "robust-plr": LevelReplay(robust=True, score="positive_value_loss"),
-}
