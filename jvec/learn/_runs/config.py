@@ -33,7 +33,7 @@ def describe_algorithm(algorithm: Any) -> dict[str, Any]:
     """`describe`, with what it takes to find the class again."""
     cls, entry = type(algorithm), describe(algorithm)
     options = entry["options"]
-    options["env"] = describe_env(algorithm.env)
+    options["env"] |= describe_source(algorithm.env)
     named = {"algorithm": name} if (name := name_of(algorithm)) else {}
     if cls.__module__.startswith("jvec."):
         return {"class": cls.__name__, **named, "options": options}
@@ -42,11 +42,10 @@ def describe_algorithm(algorithm: Any) -> dict[str, Any]:
     return entry | named | {"defaults": kept}
 
 
-def describe_env(env: jvec.Env) -> dict[str, Any]:
-    """`describe`, with any call that made it."""
-    if (source := source_of(env)) is None:
-        return describe(env)
-    return describe(env) | {"source": {"id": source.id, "options": describe(source.options)}}
+def describe_source(env: jvec.Env) -> dict[str, Any]:
+    """What to add to an environment's description: the call that made it, if that is known."""
+    source = source_of(env)
+    return {"source": {"id": source.id, "options": describe(source.options)}} if source else {}
 
 
 def algorithm_name(entry: dict[str, Any]) -> str:

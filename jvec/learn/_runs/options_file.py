@@ -5,11 +5,12 @@ from typing import Any
 
 import tomli_w
 
+from jvec.learn import curricula
 from jvec.learn._runs.config import algorithm_name, class_of
 from jvec.learn._runs.settings import OF_THE_EXPERIMENT
 from jvec.learn._storage import files
 
-_NAMES = {"Learnability": "sfl", "LevelReplay": "plr", "Widening": "widening"}
+_NAMES = {cls.__name__: name for name, (cls, options) in curricula.NAMED.items() if not options}
 _HEADING = "# Written by jvec, which may write it again.\n"
 
 

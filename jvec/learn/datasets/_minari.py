@@ -13,7 +13,7 @@ import jvec
 from jvec import interop
 from jvec.extend import agents_of, name_of, require
 from jvec.learn._own_code import NeedsCode, allow
-from jvec.learn._runs.config import describe_env
+from jvec.learn._runs.config import describe, describe_source
 from jvec.learn._runs.rebuilding import build
 from jvec.learn.datasets._dataset import Dataset
 from jvec.typing import PyTree
@@ -30,7 +30,7 @@ def to_minari(data: Dataset, id: str, env: jvec.Env, **metadata: Any) -> Any:
     view.spec = require("gymnasium.envs.registration", "minari").EnvSpec(
         "jvec/Stored-v0",
         entry_point="jvec.learn.datasets:make_env",
-        kwargs={"description": json.dumps(describe_env(env))},
+        kwargs={"description": json.dumps(describe(env) | describe_source(env))},
     )
 
     def episode(index: int, start: int, end: int) -> Any:
