@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import jax
 from jax.experimental import topologies
@@ -55,7 +56,8 @@ def compile_for_h100(function: Callable[..., Any], *arguments: Any) -> str:
         return jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=_card())
 
     shapes = jax.tree.map(on_card, jax.eval_shape(lambda: arguments))
-    return jax.jit(function).lower(*shapes).compile().as_text() or ""
+    with mock.patch("jvec._core.engine.backends.is_on_accelerator", return_value=True):
+        return jax.jit(function).lower(*shapes).compile().as_text() or ""
 
 
 class Counts(NamedTuple):

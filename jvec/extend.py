@@ -7,6 +7,7 @@ from jvec._core.engine.devices import Devices, as_mesh, count_cores, place_world
 from jvec._core.engine.hints import sparse, zeros_are_free
 from jvec._core.engine.mapping import direct_step, map_worlds
 from jvec._core.engine.rollout import Record
+from jvec._core.engine.time_loop import small_scan
 from jvec._core.evaluation.evaluate import DEFAULT_STEP_CAP
 from jvec._core.evaluation.results import MAX_SEEDS, interquartile_mean, mean_interval
 from jvec._core.support.arguments import (
@@ -137,6 +138,7 @@ __all__ = [  # noqa: RUF022 (by subject)
     "count_cores",
     "draw_once",
     "place_worlds",
+    "small_scan",
     "sparse",
     "vary_like",
     "worth_running",

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jvec
-from jvec._cli.bench import FAMILIES
+from jvec._cli.bench.verifying import FAMILIES
 
 
 class Counter(jvec.Env):

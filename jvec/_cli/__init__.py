@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 
-from jvec._cli.bench import bench
+from jvec._cli.bench.command import bench
 from jvec._cli.catalogue import catalogue
 from jvec._cli.check import check
 from jvec._cli.collect import collect

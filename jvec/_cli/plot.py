@@ -4,6 +4,7 @@ from pathlib import Path
 
 from jvec import learn
 from jvec._cli.imports import Imports
+from jvec._cli.outputs import check_picture, save_picture
 
 
 def plot(
@@ -28,18 +29,14 @@ def plot(
         title: In place of the environment's name.
         ylabel: In place of the metric's name.
     """
-    import matplotlib  # slow to import
-
     figure = learn.plot_runs(runs, metric=metric, labels=labels or None, smooth=smooth)
     out = out or runs[0] / "curves.png"
-    if out.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
-        raise ValueError(f"--out must end in a picture's suffix, such as .png; got {str(out)!r}")
+    check_picture(out, "--out")
     for panel in figure.axes:
         panel.set_ylabel(panel.get_ylabel() if ylabel is None else ylabel)
     if title is not None:
         (figure.axes[0].set_title if len(figure.axes) == 1 else figure.suptitle)(
             title, parse_math=False
         )
-    with matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse the default Type 3 fonts
-        figure.savefig(out, dpi=200)
+    save_picture(figure, out)
     print(f"wrote {out}")

@@ -1,9 +1,6 @@
 """`jvec report`."""
 
-import csv as csvlib
 import json as jsonlib
-import re
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +10,8 @@ from rich.text import Text
 
 from jvec import learn
 from jvec._cli.imports import Imports
+from jvec._cli.outputs import print_csv
 
-# A spreadsheet reads these as formulas, numbers, truth values or dates.
-_NOT_TEXT = re.compile(
-    r"[^a-z]|(true|false)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W?\d+$", re.I
-)
 _COLUMNS = {"mean": "mean", "interquartile_mean": "interquartile mean", "improvement": "P(better)"}
 
 
@@ -45,17 +39,11 @@ def report(
     if json:
         print(jsonlib.dumps(rows, indent=2, allow_nan=False))
     elif csv:
-        names = [name for name in rows[0] if name != "scores"]
-        table = [names, *([_as_cell(row[name]) for name in names] for row in rows)]
-        csvlib.writer(sys.stdout, lineterminator="\n").writerows(table)
+        print_csv([name for name in rows[0] if name != "scores"], rows)
     else:
         for env in dict.fromkeys(row["env"] for row in rows):
             _print_table([row for row in rows if row["env"] == env])
         print("In brackets: 95% intervals over training seeds.")
-
-
-def _as_cell(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and _NOT_TEXT.match(value) else value
 
 
 def _print_table(rows: list[dict[str, Any]]) -> None:

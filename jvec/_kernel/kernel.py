@@ -38,7 +38,8 @@ class Kernel:
         fixed: PyTree = None,
         carry: PyTree = None,
     ) -> None:
-        runtime.get()
+        if jax.default_backend() == "cpu":  # a process on a GPU may have no CPU back end
+            runtime.get()
         self.mode = mode
         self.is_demanded = False  # as in `Call`
         arguments, structure = jax.tree.flatten((shared, fixed, carry))

@@ -62,14 +62,8 @@ def cores_for_a_device(context: Any) -> int:
     return launch.count_cores() // getattr(mesh, "size", 1)
 
 
-def _for_cpu(context: Any, call: Call, worlds: int) -> tuple[str, Any] | None:
-    try:
-        kernel, plan = launch.prepare(call, worlds, cores_for_a_device(context))
-    except Unsupported as reason:
-        if call.is_demanded:
-            raise KernelError.of("This call", reason) from reason
-        logging.getLogger("jvec").warning("XLA runs in place of a kernel, because %s.", reason)
-        return None
+def _for_cpu(context: Any, call: Call, worlds: int) -> tuple[str, Any]:
+    kernel, plan = launch.prepare(call, worlds, cores_for_a_device(context))
     context.module_context.add_keepalive(kernel)
     return runtime.FFI_TARGET, plan.as_array()
 
@@ -86,7 +80,14 @@ def _lower(context: Any, *operands: Any, call: Call, batch_shape: tuple[int, ...
     target, worlds = TARGETS.get(_sole_platform(context) or ""), math.prod(batch_shape)
     if not can_call_kernels(context):
         return _plain(operands, call)
-    if not (prepared := target and worlds and target(context, call, worlds)):
+    try:
+        prepared = target and worlds and target(context, call, worlds)
+    except Unsupported as reason:
+        if call.is_demanded:
+            raise KernelError.of("This call", reason) from reason
+        logging.getLogger("jvec").warning("XLA runs in place of a kernel, because %s.", reason)
+        prepared = None
+    if not prepared:
         return _plain(operands, call)
     count = len(call.is_shared)
     return jax.ffi.ffi_lowering(prepared[0])(

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 import jvec
-from jvec.extend import any_agent, sanitize_action, select
+from jvec.extend import any_agent, sanitize_action, select, small_scan
 from jvec.typing import Metrics, PyTree
 
 _LARGEST = 1e10  # MuJoCo's bound too. Sums of squares of larger numbers soon overflow float32
@@ -49,8 +49,8 @@ def leave_out(traj: jvec.Step) -> tuple[jvec.Step, Array]:
         return worst, worst
 
     marks, is_last = traj.info[_MARK], traj.done.at[-1].set(True)
-    under_way, worst = jax.lax.scan(worst_so_far, jnp.zeros_like(marks[0]), (marks, traj.done))
-    worst = jax.lax.scan(worst_of_all, under_way, (worst, is_last), reverse=True)[1]
+    under_way, worst = small_scan(worst_so_far, jnp.zeros_like(marks[0]), (marks, traj.done))
+    worst = small_scan(worst_of_all, under_way, (worst, is_last), reverse=True)[1]
     is_out = (worst > 0) | ~any_agent(traj.alive, 2)  # or it is the step that `abandon` costs
 
     def blank(x: Array) -> Array:

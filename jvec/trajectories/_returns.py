@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jvec import Step
-from jvec.extend import is_traced
+from jvec.extend import is_traced, small_scan
 from jvec.trajectories._axes import breaks, check_leading, check_step, expand
 from jvec.typing import Reward
 
@@ -121,7 +121,7 @@ def _sum_backwards(terms: Array, goes_on: Array, decay: Array) -> Array:
 
     terms = terms.astype(jnp.result_type(terms, decay))
     rows = terms, goes_on, decay if jnp.ndim(decay) else None
-    return jax.lax.scan(add, jnp.zeros_like(terms[0]), rows, reverse=True)[1]
+    return small_scan(add, jnp.zeros_like(terms[0]), rows, reverse=True)[1]
 
 
 def _masked(mask: Array, x: Array) -> Array:

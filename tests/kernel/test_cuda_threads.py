@@ -1,24 +1,28 @@
 """The GPU's per-thread code, run on the CPU. tests/gpu assembles it."""
 
-import json
+import ctypes
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import jvec
-from jvec._cli import main
+from jvec._core.engine import backends
+from jvec._kernel import Kernel
+from jvec._kernel.cpu import runtime
 from jvec._kernel.cuda import launch
 
-from cuda_emulator import emulated
+import cuda_emulator
 from helpers import Squad, Walk, assert_same, play
+from kernel_checks import kernel_of
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _threads():
-    with emulated():
+    with cuda_emulator.emulated():
         yield
 
 
@@ -57,22 +61,87 @@ def test_lowering_for_cuda_needs_no_cuda_and_is_opted_into():
     assert "custom_call" not in lowered("auto") + lowered("kernel", "tpu")
 
 
-def test_verify_writes_a_report_and_notices_a_wrong_kernel(tmp_path, monkeypatch, capsys):
-    command = ["bench", "Catch-v0", "--verify", "--batch-sizes", "8", "--repeats", "1", "--report"]
-    main([*command, str(tmp_path / "good.json")])
-    (row,) = json.loads((tmp_path / "good.json").read_text())["results"]
-    assert (row["agrees"], row["worst_error"], row["kernel"]["steps_per_second"] > 0) == (
-        True,
-        0,
-        True,
+def test_with_a_network_each_step_is_one_launch_and_the_results_are_the_same():
+    env, weights = (
+        jvec.make("CartPole-v1", max_steps=5),
+        jax.random.normal(jax.random.key(0), (4, 200)),
     )
 
-    def skewed(*arguments, backend, rollout=jvec.rollout, **options):
-        state, traj = rollout(*arguments, backend=backend, **options)
-        return state.replace(episode_return=state.episode_return + (backend == "xla")), traj
+    def run(length, state, backend="kernel"):
+        def policy(key, obs):
+            return (obs @ weights).max() > 0.1
 
-    monkeypatch.setattr(jvec, "rollout", skewed)
-    for cause in ("do not agree on Catch-v0", "bad.json exists"):
-        with pytest.raises(SystemExit) as raised:
-            main([*command, str(tmp_path / "bad.json")])
-        assert cause in capsys.readouterr().err + str(raised.value)
+        return jvec.rollout(env, policy, state, length, backend=backend)
+
+    state, run = jvec.reset(env, 0, 35), jax.jit(run, static_argnums=(0, 2))
+    assert run.lower(11, state).as_text().count(launch.FFI_TARGET) == 2  # one is before the loop
+    assert_same(run(11, state), run(11, state, "xla"))
+    assert_same(run(11, run(11, state)[0])[0], run(22, state)[0], 0)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
+@pytest.mark.parametrize("size", [4, 8, 12, 33, 144, 400])
+def test_rows_of_any_width_in_buffers_that_are_aligned_only_to_their_elements(dtype, size):
+    """A wide move from a wrong address would crash, on x86 as on a card."""
+    worlds, row = 71, jax.ShapeDtypeStruct((size,), dtype)
+    kernel = Kernel(lambda _, x, __: (None, x[::-1] + 1), "map", None, row)
+    function = ctypes.c_void_p(cuda_emulator.load(kernel._call()))
+    for shifts in (0, 0), (1, 0), (0, 1):
+        given, made = (np.zeros(worlds * size + 65, dtype) for _ in shifts)
+        starts = [
+            -x.ctypes.data % 16 // x.itemsize + n
+            for x, n in zip((given, made), shifts, strict=True)
+        ]
+        rows, results = (
+            x[i : i + worlds * size] for x, i in zip((given, made), starts, strict=True)
+        )
+        rows[:] = np.random.default_rng(0).integers(0, 100, rows.size)
+        values = np.array([rows.ctypes.data, results.ctypes.data, worlds, 1])
+        parameters = (values.ctypes.data + np.array([0, 16, 24])).ctypes
+        grid = 2, 1, 1, 64, 1, 1, 0, None
+        assert cuda_emulator.driver().cuLaunchKernel(function, *grid, parameters, None) == 0
+        np.testing.assert_array_equal(
+            results.reshape(worlds, -1), rows.reshape(worlds, -1)[:, ::-1] + 1
+        )
+        assert np.count_nonzero(made) == results.size  # nothing was written beside them
+
+
+@pytest.mark.parametrize(
+    ("status", "name"), [(701, "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES"), (12345, "an error")]
+)
+def test_a_refused_launch_gives_the_drivers_error(status, name):
+    run = jax.jit(lambda: play(Walk(), 2, 3, backend="kernel")).lower().compile()
+    ctypes.c_int.in_dll(cuda_emulator.driver(), "next_status").value = status
+    with pytest.raises(
+        jax.errors.JaxRuntimeError, match=rf"launch a kernel with {name} \({status}\)"
+    ):
+        jax.block_until_ready(run())
+
+
+def test_a_world_too_large_for_a_thread_is_refused():
+    with pytest.raises(ValueError, match="a GPU's thread has room for 500 and 65,536"):
+        in_kernel_for_cuda(jvec.make("Flocking-v0", num_agents=128))
+
+
+def test_a_process_with_no_cpu_back_end(monkeypatch):
+    """As with JAX_PLATFORMS=cuda."""
+
+    def devices(backend=None, real=jax.devices):
+        if backend == "cpu":
+            raise RuntimeError("Unknown backend cpu")
+        return real(backend)
+
+    monkeypatch.setattr(jax, "devices", devices)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(backends, "has_gpu", lambda: True)
+    monkeypatch.setattr(runtime, "_make_runtime", runtime.Runtime)
+    assert launch.FFI_TARGET in in_kernel_for_cuda(jvec.make("MountainCar-v0")).as_text()
+    assert not kernel_of(jnp.sin, (jnp.zeros(3),)).suits_host((3,))
+
+
+def in_kernel_for_cuda(env):
+    return (
+        jax.jit(lambda: play(env, 2, 3, backend="kernel"))
+        .trace()
+        .lower(lowering_platforms=("cuda",))
+    )

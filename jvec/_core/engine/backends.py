@@ -109,6 +109,11 @@ def _attempt(backend: Backend, build: Callable[[], Kernel]) -> Kernel | Unsuppor
     return kernel.slow if kernel.slow and backend == "auto" else kernel
 
 
+def is_on_accelerator() -> bool:
+    """There, launches cost more than arithmetic."""
+    return jax.default_backend() != "cpu"
+
+
 def is_jit_disabled() -> bool:
     return bool(jax.config.values["jax_disable_jit"])
 

@@ -161,7 +161,7 @@ def _step(
         world = backends.one_world(state, state.t.ndim)
         choice = player.choose(backend, env, world, restarts=auto_reset)
         restart = functools.partial(restarts.by_select if choice.parts else restarts.cheaply, env)
-        after, result, invalid = player.step(
+        after, result, invalid, _ = player.step(
             env, state, action, restart if auto_reset else None, choice
         )
         if not auto_reset:

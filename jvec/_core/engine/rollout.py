@@ -36,13 +36,18 @@ from jvec._core.world.parameters import prepare
 from jvec._core.world.policy import Policy, PolicyLike, as_policy
 from jvec._core.world.state import State, Step
 from jvec._kernel import Kernel
-from jvec.typing import PyTree
+from jvec.typing import Obs, PyTree
 
 Record = Callable[[Step], Any]
 """What `record=` takes."""
 Shared = tuple[Env, Any, Captured]
 """What all worlds share: the environment, any policy, and what `record` reads."""
-Carry = tuple[State, restarts.PrefetchedResets | None]
+
+
+class Carry(NamedTuple):
+    state: State
+    prefetched: restarts.PrefetchedResets | None  # without them, resets are lazy
+    obs: Obs = None  # the state's, where each step's kernel observes for the next
 
 
 def rollout(
@@ -137,9 +142,9 @@ def _rollout(shared: Shared, state: State, plan: _Plan) -> tuple[State, Any, Any
             return plain
         # The last ones are dropped, so these stand for them.
         prefetched = restarts.PrefetchedResets.stale(state)
-        arguments = state.batch_shape, shared, None, (state, prefetched), plan.length
-        (state, _), series = choice.whole.instead_of(((plain[0], prefetched), plain[1]), *arguments)
-        return state, series
+        arguments = state.batch_shape, shared, None, Carry(state, prefetched), plan.length
+        last, series = choice.whole.instead_of((Carry(plain[0], prefetched), plain[1]), *arguments)
+        return last.state, series
 
     state = vary_like(conform_state(shared[0], state), shared)
     if plan.layout is None:
@@ -166,11 +171,12 @@ class Steps:
             kept = step if record is None else as_arrays(captured.call(record, step))
             return kept, (invalid, t) if checked else None
 
-        self.player, self.keep = Player(), backends.traced_once(keep)
+        self.player = Player(looks_ahead=backends.is_on_accelerator())
+        self.keep = backends.traced_once(keep)
 
     def advance(self, shared: Shared, carry: Carry, choice: Choice = XLA) -> tuple[Carry, Any]:
-        """One step of a batch. Unless they are prefetched, resets are lazy."""
-        (env, policy, captured), (state, prefetched) = shared, carry
+        """One step of a batch."""
+        (env, policy, captured), (state, prefetched, obs) = shared, carry
 
         def restart(state: State, done: Array) -> State:
             nonlocal prefetched
@@ -183,9 +189,10 @@ class Steps:
             state, prefetched = restarts.from_prefetched(env, state, done, prefetched)
             return state
 
-        state, step, invalid = self.player.play(env, policy, state, restart, choice)
+        state, step, invalid, following = self.player.play(env, policy, state, restart, choice, obs)
         keep = over_batch(functools.partial(self.keep, captured), state.t.ndim)
-        return (state, prefetched), keep(step.t, step, invalid)
+        after = Carry(state, prefetched, None if obs is None else following)
+        return after, keep(step.t, step, invalid)
 
     def choose(self, backend: Backend, shared: Shared, state: State) -> Choice:
         """The kernels for worlds like `state`."""
@@ -195,7 +202,7 @@ class Steps:
 
         def whole() -> Kernel:
             prefetched = jax.eval_shape(restarts.PrefetchedResets.stale, state)
-            return Kernel(play_world, "scan", shared, carry=(state, prefetched))
+            return Kernel(play_world, "scan", shared, carry=Carry(state, prefetched))
 
         return self.player.choose(backend, shared[0], state, shared[1], whole, restarts=True)
 
@@ -219,5 +226,7 @@ def _scan(
     if is_lazy is None:
         is_lazy = not (choice.whole or choice.parts) and has_costly_reset(shared[0], count)
     prefetched = None if is_lazy else restarts.PrefetchedResets.stale(state)
-    (state, _), series = scan_time(step_batch, (state, prefetched), plan.length)
-    return trim(state), series
+    looks_ahead = choice.parts and steps.player.looks_ahead
+    obs = steps.player.observe(shared[0], state, choice) if looks_ahead else None
+    last, series = scan_time(step_batch, Carry(state, prefetched, obs), plan.length)
+    return trim(last.state), series

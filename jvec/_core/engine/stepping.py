@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 from jax import Array
@@ -15,19 +15,29 @@ from jvec._core.world.env import Env, as_arrays, name_of
 from jvec._core.world.policy import Policy
 from jvec._core.world.state import State, Step, select
 from jvec._kernel import Kernel
-from jvec.typing import Action
+from jvec.typing import Action, Obs
 
 Restart = Callable[[State, Array], State]
 """`restart(state, done)`, for a batch."""
 
 
-class Player:
-    """With `keeps_obs`, one kernel steps and observes. Otherwise a second observes for a policy."""
+class Played(NamedTuple):
+    state: State
+    step: Step
+    is_invalid: Array  # the action
+    obs: Obs  # of `state`, if the player looks ahead
 
-    def __init__(self, *, keeps_obs: bool = False) -> None:
+
+class Player:
+    """With `keeps_obs`, one kernel steps and observes. Otherwise a second observes for a policy.
+
+    With `looks_ahead`, a step also observes for the next one, which saves that one a launch.
+    """
+
+    def __init__(self, *, keeps_obs: bool = False, looks_ahead: bool = False) -> None:
         parts: Any = _observe, transition.act, transition.advance
         self._observe, self._act, self._advance = map(backends.traced_once, parts)
-        self._keeps_obs = keeps_obs
+        self._keeps_obs, self.looks_ahead = keeps_obs, looks_ahead
 
     def choose(
         self,
@@ -46,7 +56,7 @@ class Player:
             backends.check_policy_is_small(jax.make_jaxpr(self._act)(env, policy, state, obs).jaxpr)
             return whole()  # type: ignore[misc]
 
-        def in_lane(env: Env, inputs: tuple[State, Action]) -> tuple[State, Step, Array]:
+        def in_lane(env: Env, inputs: tuple[State, Action]) -> Played:
             restart = functools.partial(transition.restart_if, env, may_branch=True)
             return self._step(env, *inputs, restart if restarts else None)
 
@@ -60,15 +70,19 @@ class Player:
 
     def step(
         self, env: Env, state: State, action: Action, restart: Restart | None, choice: Choice
-    ) -> tuple[State, Step, Array]:
+    ) -> Played:
         """`transition.advance`, and then any `restart`, which the memory follows."""
         bare, kernel = transition.without_memory(state), choice.parts[0] if choice.parts else None
         plain = self._step(env, bare, action, restart)
-        after, step, invalid = backends.prefer(
-            kernel, plain, state.batch_shape, env, (bare, action)
-        )
-        memory = select(step.done, state.initial_memory, state.memory) if restart else state.memory
-        return after.replace(memory=memory, initial_memory=state.initial_memory), step, invalid
+        played: Played = backends.prefer(kernel, plain, state.batch_shape, env, (bare, action))
+        first, memory = state.initial_memory, state.memory
+        memory = select(played.step.done, first, memory) if restart else memory
+        return played._replace(state=played.state.replace(memory=memory, initial_memory=first))
+
+    def observe(self, env: Env, state: State, choice: Choice = XLA) -> Obs:
+        shape, bare = state.batch_shape, transition.without_memory(state)
+        obs = over_batch(functools.partial(self._observe, env), len(shape))(bare)
+        return backends.prefer(choice.parts[1] if choice.parts else None, obs, shape, env, bare)
 
     def play(
         self,
@@ -77,23 +91,21 @@ class Player:
         state: State,
         restart: Restart | None = None,
         choice: Choice = XLA,
-    ) -> tuple[State, Step, Array]:
-        """`step` by the policy's action."""
-        shape, bare = state.batch_shape, transition.without_memory(state)
-        obs = over_batch(functools.partial(self._observe, env), len(shape))(bare)
-        obs = backends.prefer(choice.parts[1] if choice.parts else None, obs, shape, env, bare)
-        act = over_batch(functools.partial(self._act, env, policy), len(shape))
+        obs: Obs = None,
+    ) -> Played:
+        """`step` by the policy's action. `obs` is the state's, if that is known."""
+        obs = self.observe(env, state, choice) if obs is None else obs
+        act = over_batch(functools.partial(self._act, env, policy), state.t.ndim)
         action, memory, extras = act(state, obs)
-        after, step, invalid = self.step(env, state.replace(memory=memory), action, restart, choice)
-        return after, step.replace(obs=obs, extras=extras), invalid
+        played = self.step(env, state.replace(memory=memory), action, restart, choice)
+        return played._replace(step=played.step.replace(obs=obs, extras=extras))
 
-    def _step(
-        self, env: Env, state: State, action: Action, restart: Restart | None
-    ) -> tuple[State, Step, Array]:
+    def _step(self, env: Env, state: State, action: Action, restart: Restart | None) -> Played:
         advance = over_batch(functools.partial(self._advance, env), state.t.ndim)
         after, step, invalid = advance(state, action)
         after = restart(after, step.done) if restart else after
-        return after, step if self._keeps_obs else step.replace(obs=None), invalid
+        obs = self.observe(env, after) if self.looks_ahead else None
+        return Played(after, step if self._keeps_obs else step.replace(obs=None), invalid, obs)
 
 
 def _observe(env: Env, state: State) -> Any:

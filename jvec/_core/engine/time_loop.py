@@ -17,6 +17,7 @@ Advance = Callable[[PyTree], tuple[PyTree, PyTree]]
 
 _MOST_STEPS = 8  # in one turn of the loop
 _MOST_OPERATIONS = 12_000  # likewise; they set the time to compile
+_SMALL_STEPS = 16  # in one turn of a `small_scan`
 
 
 def scan_time(advance: Advance, carry: PyTree, length: int) -> tuple[PyTree, PyTree]:
@@ -34,6 +35,16 @@ def scan_time(advance: Advance, carry: PyTree, length: int) -> tuple[PyTree, PyT
         return plainly(carry)
     unrolled = functools.partial(_unrolled, compiled, length, steps)
     result: Any = lax.platform_dependent(carry, cpu=plainly, default=unrolled)
+    return result
+
+
+def small_scan(
+    step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, rows: Any, *, reverse: bool = False
+) -> tuple[Any, Any]:
+    """`lax.scan` of a few operations. On an accelerator, several steps share each launch."""
+    plainly = functools.partial(lax.scan, step, reverse=reverse)
+    unrolled = functools.partial(plainly, unroll=_SMALL_STEPS)
+    result: Any = lax.platform_dependent(carry, rows, cpu=plainly, default=unrolled)
     return result
 
 

@@ -241,7 +241,7 @@ def _play_queue(
         return _Slot.begin(shared, jax.tree.map(lambda leaf: leaf[index], starts))
 
     def advance(slots: _Slot) -> _Slot:
-        state, step, _ = player.play(env, policy, slots.state, choice=choice)
+        state, step, *_ = player.play(env, policy, slots.state, choice=choice)
         return select(slots.is_free, slots, slots.after(state, step, step_cap))
 
     def play_round(carry: tuple[_Slot, Array, Array, Any]) -> tuple[_Slot, Array, Array, Any]:

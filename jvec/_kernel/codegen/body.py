@@ -315,7 +315,7 @@ class Body:
         if not self._memory.is_table(node):
             return self._load_from(dtype, self._memory.home(node), position)
         address = code.address(self._start(node), position, dtype.itemsize)
-        scalar = code.let(f"load {element}, ptr {address}, align 1")
+        scalar = code.let(f"load {element}, ptr {address}, align {dtype.itemsize}")
         first = code.let(f"insertelement {vector} poison, {element} {scalar}, i32 0")
         lanes = f"<{self._memory.width} x i32> zeroinitializer"
         value = code.let(f"shufflevector {vector} {first}, {vector} poison, {lanes}")
@@ -323,7 +323,8 @@ class Body:
 
     def _load_from(self, dtype: DType, home: Home, position: Operand) -> str:
         vector, address = self._vector(dtype, in_memory=True), self._element(dtype, home, position)
-        return self._from_memory(dtype, self.code.let(f"load {vector}, ptr {address}, align 1"))
+        value = self.code.let(f"load {vector}, ptr {address}, align {dtype.itemsize}")
+        return self._from_memory(dtype, value)
 
     def _to_memory(self, dtype: DType, value: str) -> str:
         if dtype is not BOOL:
@@ -337,8 +338,8 @@ class Body:
 
     def _store(self, dtype: DType, value: str, home: Home, position: Operand = 0) -> None:
         code, vector = self.code, self._vector(dtype, in_memory=True)
-        value = self._to_memory(dtype, value)
-        code.do(f"store {vector} {value}, ptr {self._element(dtype, home, position)}, align 1")
+        value, address = self._to_memory(dtype, value), self._element(dtype, home, position)
+        code.do(f"store {vector} {value}, ptr {address}, align {dtype.itemsize}")
 
     def _element(self, dtype: DType, home: Home, position: Operand) -> str:
         stride = self._memory.stride(dtype)
@@ -357,5 +358,5 @@ class Body:
 
     def _copy_bytes(self, node: Node, source: Home, target: Home) -> None:
         code, size = self.code, node.size * self._memory.stride(node.dtype)
-        places = f"ptr {code.address(*target)}", f"ptr {code.address(*source)}"
+        places = (f"ptr align {node.dtype.itemsize} {code.address(*x)}" for x in (target, source))
         code.call("void", "llvm.memcpy.p0.p0.i64", *places, f"i64 {size}", "i1 false")

@@ -1,5 +1,6 @@
 ; XLA's foreign-function interface: the structs of xla/ffi/api/c_api.h, version 0.3.
 ; Each begins with its size and a pointer to extensions.
+; The file with the handlers defines @jvec_type_id and @traits.
 
 %List = type { i64, ptr, i64, ptr, ptr }  ; 2 length, 4 items
 %Attributes = type { i64, ptr, i64, ptr, ptr, ptr }  ; 5 items
@@ -60,7 +61,9 @@ answer:
   %metadata.p = getelementptr %Extension, ptr %extension, i32 0, i32 3
   %metadata = load ptr, ptr %metadata.p
   %type = load i64, ptr @jvec_type_id
-  %value = insertvalue %Metadata { i64 48, %Version { i64 24, ptr null, i32 0, i32 3 }, i32 0, i64 0 }, i64 %type, 3
+  %traits = load i32, ptr @traits
+  %typed = insertvalue %Metadata { i64 48, %Version { i64 24, ptr null, i32 0, i32 3 }, i32 0, i64 0 }, i64 %type, 3
+  %value = insertvalue %Metadata %typed, i32 %traits, 2
   store %Metadata %value, ptr %metadata
   ret i1 true
 no:

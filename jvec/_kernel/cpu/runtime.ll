@@ -20,6 +20,7 @@ declare i32 @sched_yield()
 @jvec_entries = global ptr null
 @jvec_type_id = global i64 0
 @jvec_is_linux = global i8 0
+@traits = private constant i32 0
 
 ; The one attribute of a call: `Launch` in launch.py.
 %Launch = type {

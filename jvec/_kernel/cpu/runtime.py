@@ -145,14 +145,14 @@ class Runtime:
         def capsule(name: str) -> Any:
             return jax.ffi.pycapsule(ctypes.c_void_p(self._library.addresses[f"jvec_{name}"]))
 
-        jax.devices("cpu")  # until the back end has started, JAX only queues registrations
         try:
+            jax.devices("cpu")  # until the back end has started, JAX only queues registrations
             jax.ffi.register_ffi_type(
                 FFI_TARGET, {"type_id": capsule("type_id"), "type_info": capsule("type_info")}
             )
             handlers = {stage: capsule(stage) for stage in ("instantiate", "execute")}
             jax.ffi.register_ffi_target(FFI_TARGET, handlers)
-        except jax.errors.JaxRuntimeError as error:
+        except RuntimeError as error:
             raise Unsupported(f"this XLA refuses jvec's kernels ({error})") from error
 
     def load(self, code: bytes) -> Kernel:

@@ -7,8 +7,10 @@
   ptr   ; 2 its CUkernel
 }
 @jvec_loaded = global ptr null
-@jvec_cu_launch_kernel = global ptr null
+@jvec_cuLaunchKernel = global ptr null
+@jvec_cuGetErrorName = global ptr null
 @jvec_type_id = internal global i64 0  ; this handler has no state
+@traits = private constant i32 1  ; COMMAND_BUFFER_COMPATIBLE: XLA may record it in a CUDA graph
 
 ; The one attribute of a call: `describe` in launch.py.
 %Grid = type {
@@ -20,13 +22,17 @@
 }
 %StreamArguments = type { i64, ptr, ptr, ptr }  ; context, stream
 
-@refused = private constant [45 x i8] c"jvec: CUDA refused to launch a kernel's grid\00"
+declare i32 @snprintf(ptr, i64, ptr, ...)
+@refused = private constant [51 x i8] c"jvec: CUDA refused to launch a kernel with %s (%d)\00"
+@unnamed = private constant [9 x i8] c"an error\00"
 
 define ptr @jvec_launch(ptr %frame) {
 start:
   %request = alloca %StreamArguments
   %buffers = alloca [512 x ptr]
   %parameters = alloca [3 x ptr]
+  %name.p = alloca ptr
+  %message = alloca [160 x i8]
   %was_query = call i1 @answer_query(ptr %frame)
   br i1 %was_query, label %leave, label %check
 check:
@@ -83,12 +89,18 @@ launch:
   %blocks = trunc i64 %blocks.wide to i32
   %threads = trunc i64 %threads.wide to i32
   %kernel = extractvalue %Loaded %l, 2
-  %cuLaunchKernel = load ptr, ptr @jvec_cu_launch_kernel
+  %cuLaunchKernel = load ptr, ptr @jvec_cuLaunchKernel
   %status = call i32 %cuLaunchKernel(ptr %kernel, i32 %blocks, i32 1, i32 1, i32 %threads, i32 1, i32 1, i32 0, ptr %stream, ptr %parameters, ptr null)
   %succeeded = icmp eq i32 %status, 0
   br i1 %succeeded, label %leave, label %failed
 failed:
-  %launch.error = call ptr @fail(ptr %frame, ptr @refused, i32 13)  ; INTERNAL
+  %cuGetErrorName = load ptr, ptr @jvec_cuGetErrorName
+  %lookup = call i32 %cuGetErrorName(i32 %status, ptr %name.p)
+  %is_named = icmp eq i32 %lookup, 0
+  %given = load ptr, ptr %name.p
+  %name = select i1 %is_named, ptr %given, ptr @unnamed
+  call i32 (ptr, i64, ptr, ...) @snprintf(ptr %message, i64 160, ptr @refused, ptr %name, i32 %status)
+  %launch.error = call ptr @fail(ptr %frame, ptr %message, i32 13)  ; INTERNAL
   ret ptr %launch.error
 leave:
   ret ptr null

@@ -5,7 +5,6 @@ import functools
 import hashlib
 import importlib.resources
 import threading
-from typing import Any
 
 import jax
 import numpy as np
@@ -13,11 +12,12 @@ from jax.extend.backend import get_backend
 
 from jvec._kernel import cache
 from jvec._kernel.cpu import machine, runtime
-from jvec._kernel.cuda import ptx, thread
+from jvec._kernel.cuda import ptx, rows, thread
 from jvec._kernel.program import Call
 
 FFI_TARGET = "jvec_cuda_kernel"
 _FEW_WORLDS = 2**14  # up to this many, a block is one warp, so that the worlds reach every core
+_DRIVER_FUNCTIONS = "cuLaunchKernel", "cuGetErrorName"  # those that the handler calls
 
 _lock = threading.Lock()
 
@@ -51,13 +51,13 @@ def prepare(call: Call, worlds: int) -> np.ndarray:
     with _lock:
         launcher = _launcher()
         if has_gpu() and hash not in launcher.entries:
-            launcher.add(hash, _load(code), _driver().cuLaunchKernel)
+            launcher.add(hash, _load(code), _driver())
     return describe(hash, call, worlds)
 
 
 def describe(hash: int, call: Call, worlds: int) -> np.ndarray:
     """`%Grid` in launch.ll."""
-    threads = 32 if worlds <= _FEW_WORLDS else 128
+    threads = rows.WARP if worlds <= _FEW_WORLDS else rows.MAX_BLOCK
     return np.array([hash, worlds, call.length or 1, -(-worlds // threads), threads], np.int64)
 
 
@@ -71,19 +71,20 @@ class Launcher:
     """The handler, and the kernels that it knows. None of them is ever unloaded."""
 
     def __init__(self, text: str, platform: str) -> None:
-        exports = "jvec_launch", "jvec_loaded", "jvec_cu_launch_kernel"
+        exports = [f"jvec_{name}" for name in ("launch", "loaded", *_DRIVER_FUNCTIONS)]
         self._library = machine.Library(machine.assemble(text, machine.host()), exports)
         self.entries: dict[int, _Entry] = {}
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # XLA may outlive Python's finalising
         handler = jax.ffi.pycapsule(ctypes.c_void_p(self._library.addresses["jvec_launch"]))
         jax.ffi.register_ffi_target(FFI_TARGET, handler, platform=platform)
 
-    def add(self, hash: int, kernel: int, launch_kernel: Any) -> None:
-        slot, first = (
-            ctypes.c_void_p.from_address(self._library.addresses[name])
-            for name in ("jvec_cu_launch_kernel", "jvec_loaded")
-        )
-        slot.value = ctypes.cast(launch_kernel, ctypes.c_void_p).value
+    def add(self, hash: int, kernel: int, driver: ctypes.CDLL) -> None:
+        def variable(name: str) -> ctypes.c_void_p:
+            return ctypes.c_void_p.from_address(self._library.addresses[f"jvec_{name}"])
+
+        for name in _DRIVER_FUNCTIONS:
+            variable(name).value = ctypes.cast(driver[name], ctypes.c_void_p).value
+        first = variable("loaded")
         self.entries[hash] = _Entry(first.value or 0, hash, kernel)
         first.value = ctypes.addressof(self.entries[hash])
 

@@ -1,15 +1,12 @@
-"""`jvec bench --verify`: the kernel against XLA, on this machine's own device."""
+"""Whether the kernel agrees with XLA, on this machine's own device."""
 
-import json
-from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
 import jvec
-from jvec._cli.machine import describe_machine
+from jvec._cli.bench.timing import Job
 
 _WORLDS = 67  # which fill no block and no vector
 _STEPS, _EPISODE = 24, 10
@@ -17,34 +14,9 @@ _TOLERANCE = 1e-3  # of one step, as a share of 1 + the largest value in the arr
 _OUTLIERS = 0.01  # the share of steps that may differ: rounding can decide a contact or an ending
 
 
-def verify(ids: Sequence[str], path: Path, time: Callable[[str, Any], dict[str, Any]]) -> None:
-    """`time(id, backend)` measures a rollout. The report is rewritten after each environment."""
-    if path.exists():
-        raise FileExistsError(f"{path} exists; remove it, or choose another --report")
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"there is no folder {str(path.parent)!r} for the report")
-    report: dict[str, Any] = describe_machine() | {"results": []}
-    failed: list[str] = []
-    for id in ids:
-        row: dict[str, Any] = {"env": id}
-        try:
-            row |= _compare(jvec.make(id))
-            row |= {backend: time(id, backend) for backend in ("kernel", "xla")}
-        except (RuntimeError, ValueError) as error:  # what a driver says belongs in the report
-            row |= {"agrees": False, "error": str(error)}
-        report["results"].append(row)
-        path.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
-        failed += [id] * (not row["agrees"])
-        print(_as_line(row), flush=True)
-    print(f"wrote {path}")
-    if failed:
-        raise ValueError(
-            f"the back ends do not agree on {', '.join(failed)}; please send us {path}"
-        )
-
-
-def _compare(env: jvec.Env) -> dict[str, Any]:
+def compare(job: Job) -> dict[str, Any]:
     """Both take each step from one state. A whole rollout must then equal the kernel's steps."""
+    env = jvec.make(job.env, **job.env_options)
     if "max_steps" in getattr(env, "unwrapped", env).__dataclass_fields__:
         env = env.replace(max_steps=_EPISODE)  # so that resets are compared too
     policy, state = jvec.random_policy(env), jvec.reset(env, 0, _WORLDS)
@@ -83,14 +55,3 @@ def _errors(got: Any, expected: Any) -> np.ndarray:
             error = np.where(error & ~(np.isnan(a) & np.isnan(b)), np.fmin(gap, 1), 0)
         worst = np.maximum(worst, error.max(1, initial=0))
     return worst
-
-
-def _as_line(row: dict[str, Any]) -> str:
-    if "error" in row:
-        return f"{row['env']}: FAILED: {row['error'].splitlines()[0]}"
-    speeds = (f"{x} {row[x].get('steps_per_second', 0):,.0f}" for x in ("kernel", "xla"))
-    return (
-        f"{row['env']}: {'agree' if row['agrees'] else 'DIFFER'}; {row['differing_steps']} of "
-        f"{row['steps']:,} steps differ, worst error {row['worst_error']:.1e}; "
-        f"steps/s: {', '.join(speeds)}"
-    )

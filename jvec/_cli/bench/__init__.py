@@ -1,0 +1,1 @@
+"""`jvec bench`: timing, checking a device, and reports of both."""
