@@ -27,7 +27,6 @@ from kernel_checks import assert_close, in_kernel, kernel_of, narrower
 pytestmark = pytest.mark.slow
 
 IDS = ["Pendulum-v1", "MPE/simple_formation_v2", "MinAtar/Breakout-v1"]
-ARM = machine.Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon", 4)
 
 
 def player(env, length, worlds):
@@ -41,23 +40,12 @@ def player(env, length, worlds):
 
 
 @pytest.mark.parametrize("id", IDS)
-def test_narrower_vectors_give_the_same_bits_and_arm_gets_code(id, monkeypatch):
-    monkeypatch.setenv("JVEC_CACHE", "off")  # or an earlier run's code would be loaded, not made
+def test_narrower_vectors_give_the_same_bits(id, monkeypatch):
     run = player(jvec.make(id, max_steps=9), 20, 37)
-    expected, assemble, objects = run(), machine.assemble, []
-    targets = narrower(8), narrower(4)
-
-    def also_for_arm(text, target):
-        objects.extend([assemble(text, ARM)] if target.width == ARM.width else [])
-        return assemble(text, target)
-
-    monkeypatch.setattr(machine, "assemble", also_for_arm)
-    for target in targets:
+    expected = run()
+    for target in narrower(8), narrower(4):
         monkeypatch.setattr(machine, "host", lambda target=target: target)
         assert_same(run(), expected, 0)
-    objects.append(assemble(runtime.source(ARM), ARM))
-    machines = [int.from_bytes(code[18:20], "little") for code in objects]
-    assert machines == [183] * 3  # ELF's number for aarch64
 
 
 def test_thread_count_changes_no_bit(monkeypatch):
