@@ -61,7 +61,8 @@ def save_video(
 ) -> None:
     """Play from `state`, and save `length` frames as a .gif or an .mp4, or the last as a .png.
 
-    Each episode shows its first and last world. `size` is a width, or a width and a height.
+    The video includes each episode's initial and final world. `size` is a width, or a width and a
+    height.
     """
     env, file = _check(env, state), VideoFile(path, length, fps, size)
     file.check_fits(render(env, state), count_bytes(state.world))

@@ -23,7 +23,7 @@ _GAP, _GAP_SHADE = 4, 200
 
 
 def tile(pictures: Sequence[np.ndarray], columns: int | None = None) -> np.ndarray:
-    """Pictures of one size on a sheet, row by row. By default the sheet is about square."""
+    """Arrange pictures of one size in a grid, row by row. By default the grid is about square."""
     tiles = [Image.fromarray(picture) for picture in pictures]
     columns = columns or math.ceil(math.sqrt(len(tiles)))
     rows = -(-len(tiles) // columns)
@@ -38,9 +38,10 @@ def tile(pictures: Sequence[np.ndarray], columns: int | None = None) -> np.ndarr
 
 
 class VideoFile:
-    """A .gif or .mp4 of `length` frames, or a .png of the last. It checks its arguments at once.
+    """A writer of a .gif or .mp4 of `length` frames, or of a .png of the last frame.
 
-    `size` is the width in pixels, or the width and the height.
+    The constructor checks its arguments. `size` is the width in pixels, or the width and the
+    height.
     """
 
     def __init__(
@@ -64,9 +65,9 @@ class VideoFile:
             require("av", "mp4")
 
     def check_fits(self, frame: np.ndarray, kept: int = 0) -> None:
-        """Refuse a film of frames like this one that cannot fit in memory.
+        """Raise `MemoryError` if a video of frames like this one would not fit in memory.
 
-        The caller keeps `kept` further bytes for each frame.
+        `kept` is the number of further bytes that the caller holds for each frame.
         """
         width, height = self._shape_for(frame)
         at_once, each = _BYTES_PER_PIXEL[self._kind]
@@ -76,7 +77,10 @@ class VideoFile:
         check_bytes(needed, what, f"Lower its length or size{other}.")
 
     def write(self, frame: Callable[[int], np.ndarray]) -> None:
-        """`frame(t)` is uint8 `[height, width, 3]`. A failure leaves an existing file as it was."""
+        """Write the file, calling `frame(t)` for each uint8 `[height, width, 3]` picture.
+
+        A failure to draw or encode a frame leaves an existing file as it was.
+        """
         self.check_fits(frame(0))
 
         def picture(t: int) -> Image.Image:

@@ -23,7 +23,7 @@ _backend = contextvars.ContextVar[Backend]("backend", default="auto")
 
 @struct.dataclass
 class Layer:
-    """`activation(x @ kernel + bias)`, with layer normalisation between them if it has a `norm`."""
+    """A dense layer, `activation(x @ kernel + bias)`. Any `norm` comes before the activation."""
 
     kernel: Array
     """`[inputs, outputs]`."""
@@ -36,7 +36,7 @@ class Layer:
 
 
 def apply(layers: Sequence[Layer], x: ArrayLike) -> Array:
-    """The layers, in order, on the last axis of `x`. It works under every JAX transformation."""
+    """Apply the layers in order to the last axis of `x`. Every JAX transformation works on it."""
     x = jnp.asarray(x)
     if not layers:
         return x
@@ -51,7 +51,7 @@ def apply(layers: Sequence[Layer], x: ArrayLike) -> Array:
 
 @contextlib.contextmanager
 def use_backend(backend: Backend) -> Iterator[None]:
-    """With "xla", the stacks that are traced inside this context never become kernels."""
+    """Set the back end for dense layers traced in this context. "xla" rules out kernels."""
     token = _backend.set(check_backend(backend))
     try:
         yield
@@ -71,6 +71,7 @@ class MLP(nn.Module):
 
     @nn.compact
     def __call__(self, x: ArrayLike) -> Array:
+        """Apply the layers to the last axis of `x`."""
         count, given = len(self.features), self.kernel_init
         initialisers = [given] * count if callable(given) else given
         if len(initialisers) != count:
@@ -91,7 +92,10 @@ def declare(
     activation: str | None = None,
     layer_norm: bool = False,
 ) -> Layer:
-    """In a compact linen method: the weights of a `Dense` of this name, and of its `LayerNorm`."""
+    """Declare the weights of a `Dense` called `name`, and of any `LayerNorm`, as a `Layer`.
+
+    Call it inside a compact linen method.
+    """
     zeros, ones = nn.initializers.zeros, nn.initializers.ones
     dense = ("kernel", kernel_init, (inputs, outputs)), ("bias", zeros, (outputs,))
     norm = ("scale", ones, (outputs,)), ("bias", zeros, (outputs,))

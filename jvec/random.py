@@ -62,7 +62,7 @@ def split(key: Array, num: int | Sequence[int] = 2) -> Array:
 
 
 def fold_in(key: Array, data: ArrayLike) -> Array:
-    """Make the key that belongs to the integer `data`. The same `key` may be folded many times."""
+    """Derive a new key from `key` and the integer `data`. One `key` may be folded many times."""
     return _wrap(*threefry(*_words(key), np.uint32(0), jnp.asarray(data).astype(jnp.uint32)))
 
 
@@ -141,7 +141,10 @@ def categorical(key: Array, logits: ArrayLike) -> Array:
 
 
 def among(key: Array, flags: ArrayLike) -> Array:
-    """Draw int32 indices of true entries, uniformly, along the last axis. A row of none gives 0."""
+    """Draw the int32 index of a true entry of `flags`, uniformly along the last axis.
+
+    A row with no true entry gives 0.
+    """
     allowed = jnp.asarray(flags, bool)
     size = allowed.shape[-1]
     positions = np.arange(-(-size // 32) * 32, dtype=np.uint32).reshape(-1, 32)
@@ -164,7 +167,10 @@ def among(key: Array, flags: ArrayLike) -> Array:
 
 
 def distinct(key: Array, count: int, size: int) -> Array:
-    """Draw `count` different int32 values from `[0, size)`, in random order. It is for few."""
+    """Draw `count` different int32 values from `[0, size)`, in random order.
+
+    Use it only when `count` is small.
+    """
     if not 0 <= count <= size:
         raise ValueError(f"{count} different values cannot be drawn from {size}")
     drawn = randint(key, count, 0, size - np.arange(count))  # each a rank among those left

@@ -30,11 +30,11 @@ _ILLEGAL = -1e30  # a logit; finite, so that 0 * it is 0
 
 
 class Position(NamedTuple):
-    """A world as the player to move finds it."""
+    """A world as the player to move sees it: its observation, its legal actions and its index."""
 
     obs: Obs
     legal: Array
-    """`[action]`."""
+    """`[action]`: whether each action is legal."""
     player: Array
 
 
@@ -50,7 +50,7 @@ class Model(Node):
     gamma: float = parameter(1.0, at_least=0, at_most=1)
 
     def root(self, params: Params, worlds: World) -> Any:
-        """The `mctx.RootFnOutput` of worlds with one batch axis, such as `state.world`."""
+        """Return the `mctx.RootFnOutput` for worlds with one batch axis, such as `state.world`."""
         self.check()
         logits, value = self.judge(params, self.positions(worlds))
         embedding = worlds, jnp.zeros(len(value), bool)
@@ -58,10 +58,11 @@ class Model(Node):
         return output(prior_logits=logits, value=value, embedding=embedding)
 
     def invalid_actions(self, worlds: World) -> Array:
-        """`[world, action]`, for the mctx policies' argument of that name."""
+        """Return the `[world, action]` mask that mctx's policies take as `invalid_actions`."""
         return ~self.positions(worlds).legal
 
     def __call__(self, params: Params, key: Array, action: Array, embedding: Any) -> Any:
+        """Take one action in each world. Return an `mctx.RecurrentFnOutput` and the embedding."""
         inputs = jax.random.key_data(random.split(key, len(action))), action, *embedding
         env = prepare(self.env)
         results = map_worlds(_expand, env, inputs, action.shape, name=name_of(env))
@@ -76,11 +77,11 @@ class Model(Node):
         return output, (worlds, is_over)
 
     def positions(self, worlds: World) -> Position:
-        """Of worlds with one batch axis."""
+        """Return the `Position` of the player to move in each of `worlds`, with one batch axis."""
         return jax.vmap(_position, (None, 0))(self.env, worlds)
 
     def judge(self, params: Params, positions: Position) -> tuple[Array, Array]:
-        """The network's logits, with illegal actions ruled out, and its values."""
+        """Return the network's logits, with illegal actions masked, and its values."""
         logits, value = jax.vmap(self.network, (None, 0))(params, positions.obs)
         if (logits.shape, value.shape) != (positions.legal.shape, positions.player.shape):
             raise ValueError(
@@ -91,7 +92,7 @@ class Model(Node):
         return logits.astype(jnp.float32), value.astype(jnp.float32)
 
     def check(self) -> None:
-        """Refuse an environment that a tree search does not fit."""
+        """Raise unless there is one agent, or two that take turns, with one `Discrete` action."""
         env = prepare(self.env)
         agents, space = getattr(agents_of(env), "shape", None), env.action_space
         if agents != () and not (agents == (2,) and takes_turns(env)):

@@ -13,7 +13,7 @@ Obs: TypeAlias = Any
 Action: TypeAlias = Any
 """A member of the action space."""
 Reward: TypeAlias = Any
-"""A number for each agent: an array, or a dict of them for unlike groups."""
+"""A number for each agent: an array, or a dict of arrays if there are several groups."""
 Memory: TypeAlias = Any
 """What a policy carries from step to step."""
 Params: TypeAlias = Any

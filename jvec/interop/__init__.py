@@ -1,4 +1,4 @@
-"""Adapters between jvec and other libraries. Each imports its neighbour on first use."""
+"""Adapters between jvec and other libraries. Each imports its library on first use."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -35,7 +35,8 @@ def from_jaxmarl(env: Any, **options: Any) -> Env:
     """Adapt a JaxMARL environment, or the one that `jaxmarl.make(env, **options)` gives.
 
     Agents with the same spaces, whose names differ only in a last number, share a leading axis.
-    Several such groups make a dict. The result's `agent_names` says who is where.
+    Several such groups make a dict. The result's `agent_names` gives the name of the agent at each
+    position.
     """
     jaxmarl = require("jaxmarl", "jaxmarl")
     if isinstance(env, str) and "SMAX" in env and isinstance(options.get("scenario"), str):

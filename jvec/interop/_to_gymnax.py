@@ -41,7 +41,7 @@ else:
 def to_gymnax(
     env: jvec.Env | str, /, *, step_values: int = 6, backend: Backend = "auto", **options: Any
 ) -> tuple[environment.Environment, Any]:
-    """`env, params`, as `gymnax.make` returns them.
+    """Adapt an environment to gymnax's API, and return `env, params` as `gymnax.make` does.
 
     `env` is an environment or an id, and `options` set its parameters. `step` returns
     `obs, state, reward, terminated, truncated, info`, as in gymnax 1. With `step_values=5` one

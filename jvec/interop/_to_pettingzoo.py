@@ -41,10 +41,10 @@ def to_pettingzoo(
 ) -> pettingzoo.ParallelEnv:
     """One world as a `pettingzoo.ParallelEnv`, with a dict entry for each agent.
 
-    `env` is an environment or an id, and `options` set its parameters. Agents take their names
-    from the environment's `agent_names`, if it has them, and otherwise from their groups:
-    `"scouts_0"`, or `"agent_0"` where there are no groups. An agent that dies may still be paid, so
-    it stays until the episode ends, with `infos[name]["alive"]` false.
+    `env` is an environment or an id, and `options` set its parameters. Agents take their names from
+    the environment's `agent_names`, if it has them, and otherwise from their groups: `"scouts_0"`,
+    or `"agent_0"` where there are no groups. An agent that dies may still get rewards, so it stays
+    until the episode ends, with `infos[name]["alive"]` false.
     """
     env, backend = with_backend(env, options, backend)
     return PettingZooEnv(env, render_mode, backend)

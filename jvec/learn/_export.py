@@ -41,15 +41,16 @@ def export(
     wrapped: bool = False,
     without_search: bool = False,
 ) -> Any:
-    """The policy for the bare environment, with what its wrappers do, and a free batch axis.
+    """Export the trained policy as ONNX or with `jax.export`, for any batch size.
+
+    The exported policy is for the unwrapped environment, and includes what the wrappers do. With
+    `wrapped`, it is for `learner.env` as it is. `without_search` exports the network alone in place
+    of a policy that searches.
 
     A `path` that ends in .onnx gets ONNX, and the result is the model. Otherwise the result is a
     `jax.export.Exported`, whose `call` takes keywords and returns a dict; a `path` that ends in
     .jaxexport gets it serialised. The input is `obs`, and the outputs are the greedy `action` and
     the exploring policy's distribution. Unless `greedy`, `action` is drawn with an input `noise`.
-
-    With `wrapped`, the file is for `learner.env` as it is. `without_search` accepts the network
-    alone in place of a policy that searches.
     """
     check_export_path(path)
     is_onnx = str(path).lower().endswith(".onnx")
@@ -69,6 +70,7 @@ def export(
 
 
 def check_export_path(path: PathLike | None) -> None:
+    """Raise unless `path` is None, or names a .onnx or .jaxexport file in an existing folder."""
     if path is None:
         return
     if Path(path).suffix.lower() not in (".onnx", ".jaxexport"):

@@ -17,7 +17,7 @@ _ALLOWED: set[str] = set()
 
 
 class NeedsCode(Exception):
-    """A stored run names a class or function of the user's."""
+    """Raised when a stored run names a user's class or function that cannot be loaded as it is."""
 
     def __init__(self, name: str, module: str | None = None) -> None:
         super().__init__(name)
@@ -31,14 +31,17 @@ def allow(module: str) -> None:
 
 
 def load_named(path: str) -> Any:
-    """From a "module:name" that the user gave."""
+    """Load a "module:name" that the user gave, and let stored runs use that module."""
     found = load_object(path)
     _ALLOWED.add(path.partition(":")[0])
     return found
 
 
 def load_stored(path: str) -> Any:
-    """From a "module:name" in a file. It must be defined in an allowed package, not imported."""
+    """Load a "module:name" that was read from a file, or raise `NeedsCode`.
+
+    The object must be defined in an allowed package, and not merely imported into it.
+    """
     module, _, name = path.partition(":")
     if not any(f"{module}.".startswith(f"{allowed}.") for allowed in _ALLOWED):
         raise NeedsCode(name, module)
@@ -78,6 +81,7 @@ def remember(env: Env, source: Source) -> None:
 
 
 def source_of(env: Env) -> Source | None:
+    """Return the id and options that `env` was made from, or None if they were not recorded."""
     return _SOURCES.get(_identity(env)) if _SOURCES else None
 
 

@@ -14,12 +14,12 @@ from jvec.typing import Memory, Metrics
 S = TypeVar("S")
 
 POLICY_NAMES = {True: "greedy", False: "sampled"}
-"""By the value of `greedy=`."""
+"""The name of the policy for each value of `greedy=`."""
 _REQUIRED = "env", "total_frames", "frames_per_update", "init", "update", "policy"
 
 
 class Algorithm(Protocol[S]):
-    """A dataclass pytree whose fields are its options. It is all that runs and commands know.
+    """The interface that runs and commands need: a dataclass pytree whose fields are its options.
 
     Its state `S` is a pytree of arrays with `.params`, and with `.updates`, which counts from 0.
     These members are optional:
@@ -35,11 +35,12 @@ class Algorithm(Protocol[S]):
     """
 
     @property
-    def env(self) -> jvec.Env: ...
+    def env(self) -> jvec.Env:
+        """The environment to train on."""
 
     @property
     def total_frames(self) -> int:
-        """The budget, which a run rounds up to whole updates."""
+        """The training budget in frames, which a run rounds up to whole updates."""
 
     @property
     def frames_per_update(self) -> int:
@@ -52,13 +53,13 @@ class Algorithm(Protocol[S]):
         """Collect and learn once. The metrics are scalars; `"episodes"` may be `EpisodeStats`."""
 
     def policy(self, state: S, *, greedy: bool = True) -> jvec.Policy:
-        """The policy as it stands. Unless `greedy`, it explores."""
+        """Return the current policy. Unless `greedy`, it explores."""
 
 
 def evaluate(
     algorithm: Algorithm[S], state: S, seeds: Any, *, greedy: bool = True, **options: Any
 ) -> jvec.Evaluation:
-    """One episode of any algorithm's policy for each seed. `options` are `jvec.evaluate`'s."""
+    """Play one episode of an algorithm's policy for each seed. `options` go to `jvec.evaluate`."""
     own: Any = getattr(algorithm, "evaluate", None)
     if own is not None:
         return own(state, seeds, greedy=greedy, **options)
@@ -68,7 +69,7 @@ def evaluate(
 def score_one_way(
     algorithm: Algorithm[S], state: S, seeds: Any, *, greedy: bool = True, **options: Any
 ) -> jvec.Evaluation:
-    """`evaluate`, but a game for two is played against random moves, from both seats."""
+    """Call `evaluate`, or for a two-player game with turns, `against_random`."""
     if not is_game_for_two(algorithm.env):
         return evaluate(algorithm, state, seeds, greedy=greedy, **options)
     return against_random(algorithm, algorithm.policy(state, greedy=greedy), seeds, **options)
@@ -85,14 +86,21 @@ def score(
 
 
 def is_game_for_two(env: jvec.Env) -> bool:
-    """In a zero-sum game the two seats' returns average to 0, so self-play cannot show progress."""
+    """Whether `env` is a game in which two players take turns.
+
+    In a zero-sum game the two seats' returns average to 0, so self-play cannot show progress.
+    """
     return takes_turns(env) and getattr(agents_of(env), "shape", None) == (2,)
 
 
 def against_random(
     algorithm: Any, policy: jvec.Policy, seeds: Any, **options: Any
 ) -> jvec.Evaluation:
-    """Its returns are `[seed, seat]`, and the rest is of the games in seat 0."""
+    """Evaluate `policy` against a random opponent, from both seats of a two-player game.
+
+    The result's `returns` are `[seed, seat]`, and `unfinished` covers both games. Its other fields
+    are those of the games in seat 0.
+    """
     rival = jvec.random_policy(algorithm.env)
     match: Any = play_seeds(algorithm, policy, seeds, versus=rival, **options)
     first, second = match.games
@@ -100,6 +108,7 @@ def against_random(
 
 
 def play_seeds(algorithm: Any, policy: jvec.Policy, seeds: Any, **options: Any) -> jvec.Evaluation:
+    """Evaluate `policy` on the algorithm's `acting_env`, starting from its `initial_memory`."""
     source = as_source(acting_env(algorithm), getattr(algorithm, "backend", "auto"))
     return source.evaluate(policy, seeds, memory=initial_memory(algorithm), **options)
 
@@ -110,14 +119,17 @@ def is_pure(algorithm: Algorithm[Any]) -> bool:
 
 
 def acting_env(algorithm: Algorithm[Any]) -> jvec.Env:
+    """Return the environment that the algorithm's policy plays on: `acting_env`, or else `env`."""
     return getattr(algorithm, "acting_env", algorithm.env)
 
 
 def initial_memory(algorithm: Algorithm[Any]) -> Memory:
+    """Return the memory that the algorithm's policy starts with, or None if it has none."""
     return getattr(algorithm, "initial_memory", None)
 
 
 def count_updates(algorithm: Algorithm[Any]) -> int:
+    """Return the number of updates in the algorithm's `total_frames`, rounded up."""
     return int(-(-algorithm.total_frames // algorithm.frames_per_update))
 
 

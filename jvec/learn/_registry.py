@@ -24,6 +24,8 @@ _PLUGINS = "jvec.algorithms"  # the group of entry points
 
 
 class Entry(NamedTuple):
+    """A registered algorithm: its class, its default options, and its presets by id pattern."""
+
     cls: type[Any]
     defaults: Options
     presets: Mapping[str, Options]
@@ -39,7 +41,7 @@ def register(
 
     `defaults` are options. `presets` has further ones for the ids that match each pattern, such as
     `{"MinAtar/*": {"gamma": 0.9}}`; every pattern that matches applies, in order. By default a
-    subclass has its base's presets, but for the options whose defaults it changes.
+    subclass inherits its base's presets, except for the options whose defaults it changes.
     """
     if not isinstance(name, str) or not name:
         raise TypeError(f"an algorithm's name must be a non-empty string, got {name!r:.200}")
@@ -86,7 +88,10 @@ def list_algorithms() -> list[str]:
 
 
 def find_algorithm(name: str) -> Entry | Callable[..., Any]:
-    """A class is registered on the way, so that its options become flags. A factory is not."""
+    """Return the `Entry` or the factory for a registered name or a "module:name".
+
+    A class is registered as a side effect, so that its options become flags. A factory is not.
+    """
     if not isinstance(name, str) or (name not in list_algorithms() and ":" not in name):
         raise ValueError(f"there is no algorithm {name!r}. {suggest(str(name), list_algorithms())}")
     if name in ALGORITHMS:
@@ -108,11 +113,12 @@ def make(
     workers: int = 0,
     **options: Any,
 ) -> Any:
-    """An algorithm on an environment. Each is a registered name, or "module:name".
+    """Build a learner for the environment `id`.
 
-    `env_options` go to `jvec.make`. `options` override those that were tuned for the environment.
-    With `host`, the id is Gymnasium's, and its simulators run on `workers` processes.
-    An algorithm's factory is called as `factory(env, **options)`.
+    `id` and `algorithm` are each a registered name, or "module:name". `env_options` go to
+    `jvec.make`. `options` override those that were tuned for the environment. With `host`, the id
+    is Gymnasium's, and its simulators run on `workers` processes. An algorithm's factory is called
+    as `factory(env, **options)`.
     """
     found = find_algorithm(algorithm)
     if not isinstance(found, Entry):
@@ -140,6 +146,7 @@ def _tuned(presets: Mapping[str, Options], ids: Collection[str]) -> dict[str, An
 
 
 def make_env(id: str, options: Options, host: bool, workers: int) -> jvec.Env:
+    """Build the environment for `make`: with `jvec.make`, or as a `HostEnv` if `host` is true."""
     if not isinstance(host, bool):
         raise TypeError(f"host must be True or False, got {host!r:.200}")
     if host:

@@ -1,4 +1,4 @@
-"""What the `jvec` command is built from, beyond `jvec.learn`: for tools of your own around runs."""
+"""The helpers that the `jvec` command uses beyond `jvec.learn`, for your own tools around runs."""
 
 from jvec.learn._export import check_export_path, has_distribution
 from jvec.learn._own_code import NeedsCode, allow, load_named, load_stored, source_of

@@ -49,7 +49,7 @@ _LEAST_PRIORITY = 1e-6  # so that every frame can be drawn again
 
 
 class Buffer(struct.PyTreeNode):
-    """A ring of the latest steps of each world."""
+    """A ring buffer of the latest steps of each world."""
 
     steps: jvec.Step
     """`[row * world, ...]`. A row is one time step of all worlds."""
@@ -73,14 +73,17 @@ class Buffer(struct.PyTreeNode):
 
 
 class Transitions(NamedTuple):
-    """`[sample, agent, ...]`. The target of a value is `reward + discount * V(next_obs)`."""
+    """A batch of sampled transitions, `[sample, agent, ...]`.
+
+    The value target is `reward + discount * V(next_obs)`.
+    """
 
     obs: Obs
     action: Action
     reward: Reward
     """The discounted sum over the steps taken. Like `discount`, it is at least float32."""
     next_obs: Obs
-    """The true successor of the last of them, before any reset."""
+    """The observation after the last of the steps taken, before any reset."""
     discount: Reward
     """`gamma` to the power of the steps taken, or 0 for an agent that has terminated."""
     alive: PyTree
@@ -88,9 +91,9 @@ class Transitions(NamedTuple):
     weight: Array
     """`[sample]`: the importance weight, of which the largest is 1. All are 1 if uniform."""
     index: Array  # type: ignore[assignment]  # it hides the tuple's method
-    """`[sample]`, for `set_priorities`."""
+    """`[sample]`: each transition's index in the buffer, for `set_priorities`."""
     span: PyTree
-    """Like `reward`: the steps from `obs` to `next_obs`."""
+    """The number of steps from `obs` to `next_obs`, shaped like `reward`."""
 
 
 class Sequences(NamedTuple):
@@ -147,9 +150,9 @@ def add(buffer: Buffer, traj: jvec.Step) -> Buffer:
 
 
 def fill(buffer: Buffer, traj: jvec.Step) -> Buffer:
-    """`add` one world's `[time, 1, ...]` steps, cut into an equal part for each world.
+    """Add one world's `[time, 1, ...]` steps, split equally among the buffer's worlds.
 
-    The first steps are repeated to make up the last part.
+    If they do not divide evenly, the first steps are repeated to fill the last part.
     """
     _check_trajectory(traj)
     if traj.done.shape[1:] != (1,):
@@ -186,7 +189,7 @@ def sample(
 def sample_sequences(
     buffer: Buffer, key: Any, size: int, length: int, *, beta: ArrayLike = 0.4
 ) -> Sequences:
-    """Draw `size` first steps as `sample` does, each with up to `length - 1` that follow it."""
+    """Draw `size` sequences of up to `length` steps. Their starts are drawn as in `sample`."""
     counts = _check_draw(buffer, size, "length", length)
     return _sample_sequences(buffer, as_keys(key), beta, *counts)
 
@@ -195,7 +198,10 @@ def sample_sequences(
 def transitions_at(
     buffer: Buffer, frames: Array, *, n_steps: int = 1, gamma: ArrayLike = 0.99
 ) -> Transitions:
-    """What `sample` gives when it draws these frames, with their shape as the leading axes."""
+    """Return the transitions that `sample` gives when it draws these frames.
+
+    Their leading axes have the shape of `frames`.
+    """
     flat = _transitions(buffer, frames.ravel(), gamma, as_count("n_steps", n_steps))
     return jax.tree.map(lambda x: x.reshape(frames.shape + x.shape[1:]), flat)
 

@@ -20,10 +20,11 @@ _CINERT = np.array([0, 7, 14, 1, 2, 8, 16, 5, 9, 35])
 
 
 class Data(NamedTuple):
-    """The fields of MuJoCo's `MjData` that have these names. What is not read costs nothing.
+    """The results of `step` or `forward`, with fields named as in MuJoCo's `MjData`.
 
-    After `step`, as in MuJoCo, only `qpos`, `qvel` and `act` are new. The others are from the last
-    evaluation of the dynamics, which came before the last integration.
+    A field that is not read costs nothing. After `step`, as in MuJoCo, only `qpos`, `qvel` and
+    `act` are new. The others are from the last evaluation of the dynamics, which came before the
+    last integration.
     """
 
     qpos: Array
@@ -35,17 +36,17 @@ class Data(NamedTuple):
     xpos: Array
     """`[body, 3]`: each body's origin."""
     xmat: Array
-    """`[body, 3, 3]`: its axes, as columns."""
+    """`[body, 3, 3]`: each body's rotation matrix, whose columns are its axes."""
     xipos: Array
-    """`[body, 3]`: its centre of mass."""
+    """`[body, 3]`: each body's centre of mass."""
     site_xpos: Array
     """`[site, 3]`."""
     cinert: Array
-    """`[body, 10]`: its inertia about the centre of mass of its whole tree."""
+    """`[body, 10]`: each body's inertia about the centre of mass of its kinematic tree."""
     cvel: Array
-    """`[body, 6]`: its angular and linear velocity at that point."""
+    """`[body, 6]`: each body's angular and linear velocity, at its tree's centre of mass."""
     cfrc_ext: Array
-    """`[body, 6]`: the torque about that point, and the force, from outside its tree's joints."""
+    """`[body, 6]`: the external torque, about the tree's centre of mass, and force on each body."""
     qfrc_actuator: Array
     """`[nv]`: the actuators' forces."""
     qfrc_constraint: Array
@@ -57,11 +58,11 @@ class Data(NamedTuple):
     act: Array
     """`[na]`: the actuators' activations."""
     sensordata: Array
-    """Each sensor's numbers in turn. `Model.sensor_slice` finds them."""
+    """All sensors' readings, concatenated. `Model.sensor_slice` locates each sensor's."""
     actuator_force: Array
-    """`[nu]`: before the gear."""
+    """`[nu]`: each actuator's force, before it is multiplied by the gear."""
     xquat: Array
-    """`[body, 4]`: the same turn as `xmat`."""
+    """`[body, 4]`: the rotation of `xmat`, as a quaternion."""
     site_xmat: Array
     """`[site, 3, 3]`."""
     geom_xpos: Array

@@ -19,9 +19,9 @@ _FORMAT = 2  # format 1 lacks `ADDED_FIELDS`
 
 
 def load(path: Any, *, max_contacts: int | None = None) -> Model:
-    """Read a file, or in its place MJCF in a string, an `MjModel` or an `MjSpec`.
+    """Load a model from a file, a string of MJCF, an `MjModel` or an `MjSpec`.
 
-    All need the extra `mujoco`, except a `.json` file that `save` wrote. An impossible number, or a
+    All need the extra `mujoco`, except a `.json` file that `save` wrote. An invalid value, or a
     feature that is not simulated, raises a `ValueError` that names it. `max_contacts` replaces the
     model's own `Model.max_contacts`.
     """

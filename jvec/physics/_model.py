@@ -19,7 +19,7 @@ COLUMNS = {
 
 
 class Keyframe(NamedTuple):
-    """A state that the file names, and its controls."""
+    """A named state from the model's file, with its controls."""
 
     qpos: np.ndarray
     qvel: np.ndarray
@@ -38,7 +38,7 @@ class Model(Tables, struct.PyTreeNode):
     body_inertia: Any
     """`[body, 3]`: the principal moments, in kg m^2."""
     geom_friction: Any
-    """`[geom]`: the coefficient of sliding friction. A contact takes the larger of its two."""
+    """`[geom]`: the coefficient of sliding friction. A contact takes the larger of its geoms'."""
     actuator_gear: Any
     """`[nu]`: what an actuator's force is multiplied by."""
     body_ipos: Any
@@ -50,14 +50,16 @@ class Model(Tables, struct.PyTreeNode):
     dof_frictionloss: Any
     """`[nv]`: the most force or torque with which dry friction holds a joint."""
     actuator_gainprm: Any
-    """`[nu, 3]`: the gain is these times 1, the length and the speed. A servo has `[kp, 0, 0]`."""
+    """`[nu, 3]`: the gain's coefficients of 1, length and velocity. A servo has `[kp, 0, 0]`."""
     actuator_biasprm: Any
-    """`[nu, 3]`: the same for the force at a control of 0. A servo has `[0, -kp, -kv]`."""
+    """`[nu, 3]`: the bias force's coefficients, as for the gain. A servo has `[0, -kp, -kv]`."""
     pair_friction: Any
     """`[pair, 2]`: the sliding friction of each explicit pair, along its two tangents."""
 
     @classmethod
     def of(cls, description: Description) -> "Model":
+        """Build a model from a `Description`. To read a file, use `load`."""
+
         def numbers(name: str) -> np.ndarray:
             array: np.ndarray = getattr(description, name)[COLUMNS.get(name, ...)]
             return array
@@ -65,9 +67,10 @@ class Model(Tables, struct.PyTreeNode):
         return cls(description, *(numbers(field.name) for field in dataclasses.fields(cls)[1:]))
 
     def scaled(self, *, mass: Any = 1.0, friction: Any = 1.0, motors: Any = 1.0) -> "Model":
-        """Multiply by one factor, or by one for each body, geom or motor. Inertia follows mass.
+        """Return a copy with its masses, frictions and actuator gears multiplied by these factors.
 
-        An explicit pair's friction takes the larger factor of its two geoms.
+        Each factor is a scalar, or has an entry for each body, geom or actuator. Inertia scales
+        with mass. An explicit pair's friction takes the larger factor of its two geoms.
         """
         sizes = len(self.body_mass), len(self.geom_friction), self.nu
         mass, friction, motors = (

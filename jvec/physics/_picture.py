@@ -70,7 +70,7 @@ def render(
     size: int = 256,
     markers: Any = (),
 ) -> np.ndarray:
-    """uint8 `[size, size, 3]`: shaded bodies and their shadows, on a chequered ground.
+    """Draw shaded bodies and their shadows on a chequered ground, as uint8 `[size, size, 3]`.
 
     The camera follows the bodies' centre of mass, at a fixed `height` if one is given, or else
     stays on the point `lookat`. It is `distance` metres away, `elevation` degrees up, and faces

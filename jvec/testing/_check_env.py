@@ -33,7 +33,7 @@ class EnvCheckError(AssertionError):
 
 
 def check_env(env: Env, *, steps: int = 64, seed: int = 0, skip: Iterable[str] = ()) -> None:
-    """Raise `EnvCheckError`, saying what to mend, unless `env` keeps the contract.
+    """Check that `env` follows the `Env` contract, or raise `EnvCheckError` saying what to fix.
 
     The checks are "purity", "jit", "agreement", "key_reuse", "vmap", "turns", "spaces",
     "retracing" and "x64". Those that play take random legal actions, in 8 worlds for `steps` steps.

@@ -19,14 +19,18 @@ from jvec.typing import PyTree, Shape
 
 
 def flatten(tree: PyTree, *, batch_shape: int | Shape | None = None) -> Any:
-    """`[time, *batch, ...]` to `[frame, ...]`. Without a `Step` in `tree`, give `batch_shape`."""
+    """Reshape `[time, *batch, ...]` arrays to `[frame, ...]`.
+
+    Without a `Step` in `tree`, give `batch_shape`.
+    """
     return _flatten(tree, frame_shape(tree, batch_shape))
 
 
 def batch_major(tree: PyTree, *, batch_shape: int | Shape | None = None) -> Any:
-    """`[time, *batch, ...]` to `[*batch, time, ...]`, for export: the other tools need time first.
+    """Transpose `[time, *batch, ...]` arrays to `[*batch, time, ...]`.
 
-    Without a `Step` in `tree`, give `batch_shape`.
+    This is for export: the other functions here need time first. Without a `Step` in `tree`, give
+    `batch_shape`.
     """
     last = len(frame_shape(tree, batch_shape)) - 1
     return jax.tree.map(lambda x: jnp.moveaxis(x, 0, last), tree)

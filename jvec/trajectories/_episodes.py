@@ -28,7 +28,10 @@ def episode_ids(traj: Step) -> Array:
 
 
 class Episodes(struct.PyTreeNode):
-    """One episode in each column, from row 0 and padded with zeros; by world, then by time."""
+    """A trajectory split into episodes, one in each column.
+
+    Each starts at row 0 and is padded with zeros. Columns are ordered by world, and then by time.
+    """
 
     steps: Any
     """The pytree that was split, `[time, episode, agent, ...]`."""

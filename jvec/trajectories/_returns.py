@@ -24,10 +24,10 @@ def gae(
 
     `values` is V(obs) and `next_values` is V(next_obs). They and the results are shaped like
     `traj.reward`. A truncated step and the rollout's last step bootstrap from `next_values`; a
-    terminated step does not. What an agent is paid after its death counts, discounted, towards its
-    last step. Both results are 0 where an agent was not alive.
+    terminated step does not. Rewards after an agent's death count, discounted, towards its last
+    step. Both results are 0 where an agent was not alive.
 
-    With turns, what a player is paid while it waits likewise counts towards its last move, and
+    With turns, rewards that a player gets while it waits likewise count towards its last move, and
     both results are 0 out of turn. `gamma` applies on every step, and `lam` on each own move. A
     waiting player's value is read only where the rollout or the episode is cut off.
     """

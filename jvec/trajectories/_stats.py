@@ -18,7 +18,7 @@ from jvec.typing import PyTree
 class EpisodeStats(Node):
     """Statistics of finished episodes; NaN if there are none. Combine them with `+` or `sum`.
 
-    Those of returns are per agent, shaped like one world's reward.
+    The statistics of returns are per agent, shaped like one world's reward.
     """
 
     mean_return: Any
@@ -104,7 +104,8 @@ def _leaves(stats: EpisodeStats) -> Any:
 def episode_stats(traj: Step) -> EpisodeStats:
     """Statistics of the episodes that ended in `traj`, counting their steps in earlier calls too.
 
-    Short episodes end more often, so these suit a training log; `jvec.evaluate` has no such bias.
+    Short episodes end more often and so are over-represented. That suits a training log;
+    `jvec.evaluate` has no such bias.
     """
     check_step(traj, "alive", "truncated", "t", "episode_return", needs_time=False)
     return _episode_stats(traj.done, traj.alive, traj.truncated, traj.t, traj.episode_return)

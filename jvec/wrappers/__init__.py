@@ -1,4 +1,4 @@
-"""Environments that hold an environment.
+"""Wrappers: environments that hold another environment and change how it behaves.
 
 Wrappers sit inside the auto-reset, so they compose in any order and also transform `next_obs`.
 """

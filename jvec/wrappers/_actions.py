@@ -21,8 +21,8 @@ from jvec.wrappers._functions import WithFunction
 class TransformAction(WithFunction):
     """Take actions from `space`, by default the inner one, and pass on `function(action)`.
 
-    A live agent's invalid result makes the reward NaN. The inner action mask is dropped: it no
-    longer applies.
+    If `function` gives a live agent an invalid action, the reward is NaN. The inner action mask is
+    dropped: it no longer applies.
     """
 
     function: Callable[[Any], Any] = parameter(static=True)

@@ -15,7 +15,7 @@ from jvec.typing import Action, Obs, PyTree, Reward, World
 
 
 class Wrapper(Env):
-    """Passes everything on to `env`. Override what should differ.
+    """The base class of wrappers. It forwards every method to `env`; override what should differ.
 
     A wrapper whose world holds more than the inner world overrides `reset`, `step` and `inner`.
     """
@@ -24,10 +24,12 @@ class Wrapper(Env):
 
     @property  # type: ignore[misc]
     def max_steps(self) -> int | None:  # type: ignore[override]
+        """The inner environment's `max_steps`."""
         return self.env.max_steps
 
     @property
     def unwrapped(self) -> Env:
+        """The innermost environment, without any wrappers."""
         return self.env.unwrapped if isinstance(self.env, Wrapper) else self.env
 
     @property

@@ -23,9 +23,10 @@ class OnLevel(NamedTuple):
 class Levels(Wrapper):
     """Start each episode on a level, drawn in proportion to `weights`, or else uniformly.
 
-    Level `i` is row `i` of each table that is given. Seed `s` is the start of `jvec.reset(env, s)`.
-    `worlds` are starts, stacked as in `state.world`. `parameters` is a dict of the environment's
-    fields. Tables of the same size never recompile. With `level`, only that one is played.
+    Level `i` is row `i` of each table that is given. A seed `s` in `seeds` gives the initial world
+    of `jvec.reset(env, s)`. `worlds` are initial worlds, stacked as in `state.world`. `parameters`
+    is a dict of the environment's fields. Tables of the same size never recompile. With `level`,
+    only that one is played.
 
     `info["level"]` is the episode's row, and `info["level_seed"]` its seed.
     """
@@ -63,6 +64,7 @@ class Levels(Wrapper):
 
     @property
     def num_levels(self) -> int:
+        """The number of levels, which is the length of each table."""
         return len(jax.tree.leaves((self.seeds, self.worlds, self.parameters))[0])
 
     def inner(self, world: OnLevel) -> tuple[Env, Any]:
@@ -90,7 +92,10 @@ class Levels(Wrapper):
         return world._replace(inner=inner), reward, terminated
 
     def info(self, world: OnLevel) -> PyTree:
-        """Beside the inner entries. What would not fit beside them goes under "inner"."""
+        """Return the inner `info`, with `"level"` and any `"level_seed"` added.
+
+        An inner `info` that is not a dict, or that has its own `"level"`, goes under `"inner"`.
+        """
         own = {"level": world.level} | ({} if world.seed is None else {"level_seed": world.seed})
         if (inner := super().info(world)) is None:
             return own

@@ -15,7 +15,7 @@ from jvec.wrappers._functions import WithFunction
 
 
 class TransformObservation(WithFunction):
-    """Show `function(obs)`, given one world's observation. `space` is inferred if left out."""
+    """Replace one world's observation with `function(obs)`. `space` is inferred if left out."""
 
     function: Callable[[Any], Any] = parameter(static=True)
     space: Any = parameter(None, static=True)

@@ -14,7 +14,7 @@ from jvec.wrappers._functions import WithFunction
 
 
 class TransformReward(WithFunction):
-    """Pay `function(reward)`, given each group's array of rewards. NaN stays NaN."""
+    """Replace each group's array of rewards with `function(reward)`. NaN stays NaN."""
 
     function: Callable[[Array], Array] = parameter(static=True)
 

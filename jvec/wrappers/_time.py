@@ -43,7 +43,7 @@ class Stacked(NamedTuple):
 class FrameStack(_Extended):
     """Show the last `size` observations, oldest first, on a new axis after the agent axis.
 
-    An episode starts with its first observation in every place.
+    An episode starts with the stack full of copies of its first observation.
     """
 
     size: int = parameter(at_least=1, static=True)
@@ -151,7 +151,7 @@ class Sticking(NamedTuple):
 
 
 class StickyActions(_Extended):
-    """With `probability`, each agent repeats what it last did in this episode instead.
+    """With `probability`, replace each agent's action with its previous one in this episode.
 
     In a game with turns, that is its last move, unless that has become illegal.
     """

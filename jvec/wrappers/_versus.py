@@ -45,10 +45,12 @@ class Versus(Wrapper):
 
     `opponent` is a policy for the whole game, or a list of policies that differ only in their
     weights. Each episode draws one of those, in proportion to `weights`, and draws the agent's
-    `seat` if that is None. Other weights never recompile. `memory` is the opponent's at the start.
+    `seat` if that is None. Changing the weights never recompiles. `memory` is the opponent's
+    initial memory.
 
-    After `replace(opponent=...)`, games that are under way finish against their old opponents.
-    A game whose opponent is in neither the pool nor the one before it is truncated.
+    After `replace(opponent=...)`, games that are under way finish against their old opponents. A
+    game whose opponent is in neither the current list of opponents nor the previous one is
+    truncated.
     """
 
     opponent: Any
@@ -129,7 +131,7 @@ class Versus(Wrapper):
         return _of_seat(super().action_mask(world), world.seat)
 
     def acting(self, world: Seated) -> PyTree:
-        """False only if the game ended before the agent's first turn."""
+        """Whether it is the agent's turn: false only if the game ended before its first turn."""
         return _of_seat(who_acts(self.env, world.inner, ~world.terminated), world.seat)
 
     def truncated(self, world: Seated) -> Array:

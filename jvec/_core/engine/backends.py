@@ -24,7 +24,7 @@ _SMALL_POLICY = 512  # multiply-adds in matrix products; above it, XLA's own pro
 
 
 def set_backend(backend: Backend) -> None:
-    """Say what `backend="auto"` means in this process, and in those that it starts.
+    """Set the back end that `backend="auto"` selects, in this process and those that it starts.
 
     It sets the environment variable `JVEC_BACKEND`. A change empties JAX's caches, so that
     functions that were compiled earlier follow it too.
@@ -35,7 +35,7 @@ def set_backend(backend: Backend) -> None:
 
 
 def check_backend(backend: Any, name: str = "backend") -> Backend:
-    """Refuse anything but "auto", "kernel" and "xla"."""
+    """Return `backend`, or raise `ValueError` unless it is "auto", "kernel" or "xla"."""
     if not isinstance(backend, str) or backend not in get_args(Backend):
         hint = suggest(str(backend), get_args(Backend))
         raise ValueError(f"{name} cannot be {backend!r:.200}. {hint}")

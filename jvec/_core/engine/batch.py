@@ -64,10 +64,10 @@ def _reset(
 
 
 def fork(state: State, key: Any, shape: int | Shape = ()) -> State:
-    """Copies of the worlds on new leading axes, each with a future of its own.
+    """Copy the worlds onto new leading axes of `shape`, and give each copy its own random keys.
 
-    Plain copies share the noise that the real world will meet, so a planner must use this. A copy's
-    future depends on its place in `shape`, on `key` and on its own world.
+    A planner must use this, because plain copies would draw the same random numbers as the real
+    world. A copy's random numbers depend on its index in `shape`, on `key` and on its source world.
     """
     if not isinstance(state, State):
         raise TypeError(f"fork takes the State that jvec.reset returns, got {state!r:.200}")
@@ -133,10 +133,10 @@ def step(
 ) -> tuple[State, Step]:
     """Take one step in every world. A world whose episode ends starts its next one at once.
 
-    With `auto_reset=False` such a world stays as it ended, `done` and paying nothing, until
+    With `auto_reset=False` such a world stays as it ended, `done` and with zero reward, until
     `reset_where` restarts it. With `checked=True` an invalid action raises instead of making the
-    reward NaN; under `jit`, that needs `checkify.checkify` around the outermost function.
-    `backend` is as in `jvec.rollout`.
+    reward NaN; under `jit`, that needs `checkify.checkify` around the outermost function. `backend`
+    is as in `jvec.rollout`.
     """
     env, state = prepare(env), check_owner(env, state)
     options = auto_reset, checked, backends.resolve(backend), layout_of(state.t)
@@ -234,7 +234,7 @@ def raise_if_invalid(env: Env, invalid: Array, t: Array) -> None:
 
 
 def invalid_kinds(env: Env) -> str:
-    """What makes an action invalid, for a message."""
+    """Return a phrase for error messages that lists the ways in which an action can be invalid."""
     return "an illegal move, " * turns.takes_turns(env) + "NaN, infinite or out of range"
 
 

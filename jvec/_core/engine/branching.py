@@ -20,20 +20,22 @@ _worth_running.def_abstract_eval(lambda needed: needed)
 
 
 def worth_running(needed: Array) -> Array:
-    """The predicate of a `cond` around work that is harmless when it is not `needed`.
+    """Return the predicate for a `cond` that skips work unless it is `needed`.
 
-    Under `vmap` it is one flag for all worlds, and in a kernel one for all lanes. It is always
-    true on accelerators and across shards, where a branch synchronises.
+    The work must be harmless when it is not needed, as it may run anyway. Under `vmap` the result
+    is one flag for all worlds, and in a kernel one for all SIMD lanes. It is always true on
+    accelerators and across shards, where a branch synchronises.
     """
     result: Array = _worth_running.bind(needed)
     return result
 
 
 def draw_once(draw: Callable[[Array], T], key: Array) -> T:
-    """`draw(key)`, for random numbers that several operations read.
+    """Return `draw(key)`, computed only once however many operations read the result.
 
-    On a CPU, XLA would repeat the hash inside each of them, which is slow to compile and to run.
-    It fuses nothing across a branch, and cannot see that this one is always taken.
+    On a CPU, XLA would repeat the hash inside each of those operations, which is slow to compile
+    and to run. So the draw goes inside a branch: XLA fuses nothing across a branch, and cannot see
+    that this one is always taken.
     """
 
     def blank(key: Array) -> T:

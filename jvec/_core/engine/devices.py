@@ -16,7 +16,7 @@ from jvec._kernel import count_cores
 from jvec.typing import Shape
 
 Devices = Sequence[Any] | Mesh
-"""What `devices=` takes."""
+"""The type of `devices=`: a sequence of JAX devices, or a `Mesh`."""
 
 
 def use_cpu_cores(count: int | None = None) -> list[Any]:
@@ -119,9 +119,9 @@ def place(layout: Layout, shared: Any, batch: Any) -> tuple[Any, Any]:
 
 
 def place_worlds(tree: Any, devices: Devices) -> Any:
-    """Share the worlds of each `State` in `tree` among the devices, and copy the rest to each.
+    """Shard the worlds of each `State` in `tree` across the devices, and replicate the rest.
 
-    Do so before a compiled update and at its end, and it compiles once.
+    Call it before a compiled update and at the update's end, so that the update compiles only once.
     """
     whole = Layout(as_mesh(devices), None)
 
@@ -196,7 +196,8 @@ def _constrain(tree: Any, mesh: Mesh, spec: P) -> Any:
 def vary_like(tree: Any, *others: Any) -> Any:
     """Inside a user's `shard_map`, mark `tree` as varying between devices if any input does.
 
-    A loop's carry must keep its type, and a constant that meets such a value does not.
+    A loop's carry must keep its type, and a constant changes type when combined with a varying
+    value.
     """
 
     def varying(leaf: Any) -> frozenset[Any]:

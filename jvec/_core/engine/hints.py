@@ -30,7 +30,10 @@ def sparse(function: _Function, **options: Any) -> _Function:
 
 
 def zeros_are_free() -> jax.Array:
-    """In a `sparse` function, a constant by which to select between two forms of one sum."""
+    """Return a boolean constant that is true in a kernel, and false under XLA.
+
+    Use it in a `sparse` function to select between two ways of computing the same sum.
+    """
     result: jax.Array = _zeros_are_free.bind()
     return result
 

@@ -47,9 +47,10 @@ def map_worlds(
     name: str,
     backend: Backend = "auto",
 ) -> PyTree:
-    """`function(shared, one world's inputs)` for each world. Call it under `jit`.
+    """Compute `function(shared, one world's inputs)` for each world. Call it under `jit`.
 
-    `function` must hash, as an equal one is not compiled again. `name` is for error messages.
+    `function` must be hashable, because an equal function is not compiled again. `name` is for
+    error messages.
     """
     plain = functools.partial(function, shared)
     for _ in batch_shape:
@@ -67,10 +68,11 @@ def direct_step(
     name: str,
     backend: Backend = "auto",
 ) -> DirectStep | None:
-    """A step on NumPy arrays, which costs far less than a call through JAX. None if unsuited.
+    """Build a step function on NumPy arrays, which costs far less to call than one through JAX.
 
-    `function` maps `parameters, (leaves, action)` to `leaves, results`, as in `map_worlds`. The
-    step takes `leaves, action`. What it returns is valid until the step after next.
+    Returns None if there is no suitable kernel. `function` maps `parameters, (leaves, action)` to
+    `leaves, results`, as in `map_worlds`. The step takes `leaves, action`, and what it returns is
+    valid until the step after next.
     """
     static = function, name, backends.resolve(backend), len(batch_shape)
     kernel = _kernel.eval_shape(*static, parameters, inputs)

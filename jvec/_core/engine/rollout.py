@@ -39,7 +39,7 @@ from jvec._kernel import Kernel
 from jvec.typing import Obs, PyTree
 
 Record = Callable[[Step], Any]
-"""What `record=` takes."""
+"""The type of `record=`: a function from one world's `Step` to the values to keep."""
 Shared = tuple[Env, Any, Captured]
 """What all worlds share: the environment, any policy, and what `record` reads."""
 
@@ -65,13 +65,13 @@ def rollout(
 ) -> tuple[State, Any]:
     """Run `length` steps with auto-reset. Return the last state and `[time, *batch, ...]` steps.
 
-    `record(step)` sees one world's step, and its results are stacked in place of the steps; what
-    it drops is never computed. Like a policy function, define it once: a new function recompiles,
-    though new values in the arrays that it reads do not.
-    `devices`, a list or a `Mesh`, share the worlds, and each runs `chunk_size` of them at a time;
-    neither changes the results. Nor does `lazy_reset`, which gathers the worlds that need a reset;
-    by default it does so if a reset costs more than a step. `checked` is as in `jvec.step`.
-    `backend` is "auto", "kernel" or "xla"; `jvec.explain` says what "auto" chooses.
+    `record(step)` sees one world's step, and its results are stacked in place of the steps; what it
+    drops is never computed. Like a policy function, define it once: a new function recompiles,
+    though new values in the arrays that it reads do not. The worlds are sharded across `devices`, a
+    list or a `Mesh`, and each device runs `chunk_size` of them at a time; neither changes the
+    results. Nor does `lazy_reset`, which computes resets only for the worlds that need one; by
+    default it is on if a reset costs more than a step. `checked` is as in `jvec.step`. `backend` is
+    "auto", "kernel" or "xla"; `jvec.explain` says what "auto" chooses.
     """
     env, state = prepare(env), check_owner(env, state)
     policy = as_policy(policy, env)

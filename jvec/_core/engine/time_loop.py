@@ -41,7 +41,7 @@ def scan_time(advance: Advance, carry: PyTree, length: int) -> tuple[PyTree, PyT
 def small_scan(
     step: Callable[[Any, Any], tuple[Any, Any]], carry: Any, rows: Any, *, reverse: bool = False
 ) -> tuple[Any, Any]:
-    """`lax.scan` of a few operations. On an accelerator, several steps share each launch."""
+    """Run `lax.scan` with a small body. On an accelerator, several steps share each launch."""
     plainly = functools.partial(lax.scan, step, reverse=reverse)
     unrolled = functools.partial(plainly, unroll=_SMALL_STEPS)
     result: Any = lax.platform_dependent(carry, rows, cpu=plainly, default=unrolled)

@@ -57,17 +57,18 @@ def evaluate(
     random_moves: int = 0,
     levels: Any = None,
 ) -> Any:
-    """Play the first episode of each seed's world, and report them in the order given.
+    """Play one episode for each seed, the first of its world, and report them in the order given.
 
-    `seeds` is a list, range or array of integers, or of keys. `num_envs` worlds play at a time
-    (at most 4,096 by default), which changes no result. `memory` is one world's initial memory.
-    `worlds`, one for each seed, replace the drawn starts. An episode still going after `step_cap`
-    steps is reported as unfinished; the default is 10,000 if there is no time limit, else no cap.
-    `devices`, a list or a `Mesh`, each take an equal share of the seeds and of `num_envs`.
-    `backend` is as in `jvec.rollout`. The result is an `Evaluation`.
+    `seeds` is a list, range or array of integers, or of keys. `num_envs` worlds play at a time (at
+    most 4,096 by default), which changes no result. `memory` is one world's initial memory.
+    `worlds`, one for each seed, replace the random initial worlds. An episode still going after
+    `step_cap` steps is reported as unfinished; the default is 10,000 if there is no time limit,
+    else no cap. `devices`, a list or a `Mesh`, each take an equal share of the seeds and of
+    `num_envs`. `backend` is as in `jvec.rollout`. The result is an `Evaluation`.
 
     On a `wrappers.Levels`, `levels` has an index into its table for each seed; `seeds` then count
-    from 0 by default. With neither, each level whose weight is not 0 is played once.
+    from 0 by default. With neither `levels` nor `seeds`, each level whose weight is not 0 is played
+    once.
 
     With `versus`, a second policy that starts from `versus_memory`, the two play each seed from
     both seats, and the result is a `Match`. Both games open with the same `random_moves` steps.

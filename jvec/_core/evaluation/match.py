@@ -33,20 +33,20 @@ class Rate(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class MatchSummary:
-    """Shares of the games, each with its `.rate` and Wilson's `.interval`.
+    """A match's win, draw and loss rates, each with a `.rate` and a Wilson score `.interval`.
 
     A seed's two games are not independent, so the intervals count them as one.
     """
 
     count: int
-    """Seeds. There are twice as many games."""
+    """The number of seeds. There are twice as many games."""
     samples: int
-    """What the intervals count: the seeds, or the openings if those alone decided the games."""
+    """The intervals' sample size: the seeds, or the distinct openings if they decided the games."""
     wins: Rate
     draws: Rate
     losses: Rate
     score: Rate
-    """Wins, and half of the draws."""
+    """The win rate plus half of the draw rate."""
     mean_return: float
     confidence: float
     caveats: tuple[str, ...]
@@ -65,7 +65,7 @@ class Match(struct.PyTreeNode):
     """The result of `evaluate(..., versus=)`. The higher return wins a game."""
 
     games: tuple[Evaluation, Evaluation]
-    """With the policy in seat 0, and in seat 1."""
+    """The evaluations with the policy in seat 0, and in seat 1."""
     moves: Array
     """`[seed, seat, 2]`: digests of each game's random opening, and of all its moves."""
 
@@ -80,7 +80,10 @@ class Match(struct.PyTreeNode):
         return jnp.stack([game.returns[..., 1 - seat] for seat, game in enumerate(self.games)], -1)
 
     def summary(self, *, confidence: float = 0.95) -> MatchSummary:
-        """No game is left out: an illegal move makes the figures NaN."""
+        """Return the win, draw and loss rates, with confidence intervals.
+
+        No game is left out: an illegal move makes the figures NaN.
+        """
         if is_traced(self) or self.returns.ndim != 2:
             raise ValueError("statistics are for one match, outside jit")
         if not 0 < confidence < 1:

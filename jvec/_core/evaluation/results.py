@@ -16,14 +16,17 @@ MAX_SEEDS = 10**7
 
 @dataclasses.dataclass(frozen=True)
 class Summary:
-    """Statistics of one score for each seed."""
+    """Summary statistics of a set of scores, one for each seed."""
 
     count: int
     mean: float
     interquartile_mean: float
     """The mean of the middle half."""
     interval: tuple[float, float]
-    """Student's t interval for the mean. NaN if there is only one seed."""
+    """The confidence interval for the mean: Student's t, or NaN if there is only one seed.
+
+    If the scores take only two values, it is widened to cover the Clopper-Pearson interval.
+    """
     confidence: float
     caveats: tuple[str, ...]
     """Sentences about unfinished episodes and NaN returns."""
@@ -40,28 +43,31 @@ class Summary:
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    """Two policies on the same seeds."""
+    """A paired comparison of two policies on the same seeds."""
 
     policy: Summary
     baseline: Summary
     difference: Summary
-    """Of the policy's score minus the baseline's, seed by seed: its interval is paired."""
+    """The policy's score minus the baseline's, seed by seed, so its interval is paired."""
 
     def __str__(self) -> str:
         return f"policy: {self.policy}\nbaseline: {self.baseline}\ndifference: {self.difference}"
 
 
 class Evaluation(struct.PyTreeNode):
-    """One episode for each seed. Every leaf is `[seed, agent, ...]`, in the order given."""
+    """The results of one episode for each seed, in the order given.
+
+    Every leaf starts with a seed axis. Those that are per agent are `[seed, agent, ...]`.
+    """
 
     seeds: Array
-    """The integers given, or the words of the keys given."""
+    """The integer seeds given, or the `jax.random.key_data` of the keys given."""
     returns: Any
     lengths: Array
     agent_lengths: Any
     """Per agent: the steps for which it was alive."""
     terminated: Any
-    """Per agent: it ended by the rules."""
+    """Per agent: whether it terminated."""
     truncated: Array
     unfinished: Array
     """The episode hit the step cap. Its return and length are those so far."""
@@ -140,8 +146,9 @@ class Evaluation(struct.PyTreeNode):
 def mean_interval(scores: np.ndarray, confidence: float = 0.95) -> tuple[Any, Any]:
     """Student's t interval for the mean over the last axis. It is NaN for a single score.
 
-    A bootstrap is too narrow for few scores: with five, its 95% interval covers 84%. Scores
-    of only two values, such as success and failure, also get Clopper and Pearson's interval.
+    A bootstrap is too narrow for few scores: with five, its 95% interval covers 84%. If the scores
+    take only two values, such as success and failure, the interval is widened to cover the
+    Clopper-Pearson interval.
     """
     from scipy import special  # slow to import
 

@@ -29,7 +29,7 @@ def is_key(x: Any) -> bool:
 
 
 def as_count(name: str, value: Any, minimum: int = 1, maximum: int | None = None) -> int:
-    """A static integer within the bounds, or else an error that has `name` in it."""
+    """Return `value` as a static integer within the bounds, or raise an error that names `name`."""
     if jax.export.is_symbolic_dim(value):
         raise TypeError(f"{name} cannot be symbolic, got {value}; export it at a fixed size")
     if is_traced(value):
@@ -48,14 +48,14 @@ def as_count(name: str, value: Any, minimum: int = 1, maximum: int | None = None
 
 
 def as_shape(name: str, value: Any, minimum: int = 1, maximum: int | None = None) -> Shape:
-    """A tuple of counts, from a sequence of them or from one."""
+    """Return `value`, an integer or a sequence of them, as a tuple checked by `as_count`."""
     if isinstance(value, tuple | list):
         return tuple(as_count(f"each size in {name}", size, minimum, maximum) for size in value)
     return (as_count(name, value, minimum, maximum),)
 
 
 def as_keys(key: Any) -> Array:
-    """Typed keys from typed keys, legacy `PRNGKey`s or one integer seed."""
+    """Convert typed keys, legacy `PRNGKey`s or one integer seed to typed keys."""
     if is_key(key):
         return key
     shape, dtype = getattr(key, "shape", ()), getattr(key, "dtype", None)
@@ -73,7 +73,7 @@ def as_keys(key: Any) -> Array:
 
 
 def as_seeds(seeds: Any) -> tuple[Array, Array]:
-    """From a sequence of integers or of keys: numbers that name them, and typed keys."""
+    """Convert a sequence of integers or of keys to `(the integers or key data, typed keys)`."""
     if isinstance(seeds, range) and seeds:  # it may be far too long to list
         check_seed(seeds[0])
         check_seed(seeds[-1])

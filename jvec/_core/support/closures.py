@@ -31,14 +31,14 @@ _OUTLINES: weakref.WeakKeyDictionary[Any, Hashable] = weakref.WeakKeyDictionary(
 
 
 class Captured(Node):
-    """What a function read when `capture` traced it. New values never recompile."""
+    """The values that a function read when `capture` traced it. Changing them never recompiles."""
 
     values: list[Any] | None = None
     outline: Hashable = struct.field(default=None, pytree_node=False)
 
     @classmethod
     def uncached(cls) -> "Captured":
-        """Equal to no other, so that the program around the function is traced again."""
+        """Return a `Captured` that equals no other, so that the enclosing program is retraced."""
         return cls(outline=object())
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -70,7 +70,11 @@ def capture(function: Callable[..., Any], *arguments: Any) -> Captured:
 
 
 def may_change(function: Any) -> bool:
-    """False if it plainly reads only its arguments, its own leaves as a pytree, and libraries."""
+    """Whether `function` may read outside values, which could change between calls.
+
+    It is False if the function clearly reads only its arguments, its own leaves as a pytree, and
+    libraries.
+    """
     if isinstance(function, jax.tree_util.Partial):
         return may_change(function.func)
     if not isinstance(function, types.FunctionType):

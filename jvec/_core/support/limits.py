@@ -18,15 +18,16 @@ DevicesInUse = Collection[Any] | None
 def check_fits(
     tree: Any, what: str, remedy: str, certain: bool = True, devices: DevicesInUse = None
 ) -> None:
+    """Call `check_bytes` with the size of a pytree of arrays, or of their shapes and dtypes."""
     check_bytes(count_bytes(tree), what, remedy, certain, devices)
 
 
 def check_bytes(
     needed: int, what: str, remedy: str, certain: bool = True, devices: DevicesInUse = None
 ) -> None:
-    """Raise `MemoryError` if so much cannot fit on `devices`, which by default are all of JAX's.
+    """Raise `MemoryError` if `needed` bytes do not fit on `devices`, by default all of JAX's.
 
-    Only warn if it is not `certain` to be built whole.
+    With `certain=False`, for arrays that may never be built in full, only warn.
     """
     if jax.export.is_symbolic_dim(needed) or needed <= _SURELY_FITS:
         return
@@ -75,6 +76,7 @@ def show_count(count: Any) -> str:
 
 
 def show_bytes(count: float) -> str:
+    """Format a number of bytes for a message, such as "1.5 GB"."""
     for unit in ("B", "kB", "MB", "GB", "TB"):
         if count < 999.5 or unit == "TB":
             break

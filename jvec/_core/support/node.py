@@ -105,6 +105,7 @@ def public_fields(node: Any) -> list[dataclasses.Field[Any]]:
 
 
 def is_static(field: dataclasses.Field[Any]) -> bool:
+    """Whether a dataclass field is static, and so is not a leaf of the pytree."""
     return not field.metadata.get("pytree_node", True)
 
 

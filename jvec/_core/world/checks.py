@@ -28,7 +28,7 @@ def same_structure(a: Any, b: Any) -> bool:
 
 
 def pair_leaves(where: str, name: str, expected: Any, got: Any, fix: str) -> list[Any]:
-    """`(label, expected leaf, leaf)` for each leaf, once the two structures are found equal."""
+    """Check that two pytrees have the same structure, and list `(label, expected leaf, leaf)`."""
     leaves = jax.tree.leaves_with_path(expected)
     if not same_structure(expected, got):
         raise TypeError(

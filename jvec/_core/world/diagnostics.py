@@ -11,7 +11,10 @@ _MAX_LENGTH = 64
 
 
 def numeric_info(info: PyTree, leading_axes: int = 0) -> dict[str, Array]:
-    """Its numbers, flags and short vectors, by names such as "goal/reached". Pictures are not."""
+    """Return the numbers, flags and short vectors of `info`, by names such as "goal/reached".
+
+    Larger arrays, such as images, are left out.
+    """
     return {
         jax.tree_util.keystr(path, simple=True, separator="/") or "info": x
         for path, x in jax.tree.leaves_with_path(info)

@@ -15,7 +15,7 @@ from jvec.typing import Action, Obs, PyTree, Reward, World
 
 
 class Env(Node):
-    """One world's rules. The library owns time, keys, resets, batching and devices.
+    """An environment, written for one world. jvec handles time, keys, resets, batching and devices.
 
     Fields are parameters. They are traced, so they can be vmapped, differentiated and changed
     without a recompile; declare those that set a shape with `jvec.parameter(..., static=True)`.
@@ -37,13 +37,13 @@ class Env(Node):
 
     @property
     def observation_space(self) -> Any:
-        """By default, unbounded boxes with the shapes and dtypes that `observe` returns."""
+        """The space of observations. By default, unbounded boxes like what `observe` returns."""
         obs = jax.eval_shape(lambda: self.observe(as_arrays(self.reset(jax.random.key(0)))))
         return jax.tree.map(widest_box, obs)
 
     @property
     def fully_observed(self) -> bool:
-        """Whether the world holds no secret from any agent, so that a search may read it.
+        """Whether no part of the world is hidden from any agent, so that a search may read it.
 
         Write `fully_observed = True` in the class. A subclass that overrides `observe` must say so
         again.
@@ -55,7 +55,10 @@ class Env(Node):
         raise NotImplementedError(f"{type(self).__name__} must define reset(key)")
 
     def step(self, key: Array, world: World, action: Action) -> tuple[World, Reward, PyTree]:
-        """Return `world, reward, terminated`. One `terminated` flag may stand for all agents."""
+        """Take one step, and return `world, reward, terminated`.
+
+        One `terminated` flag may stand for all agents.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define step(key, world, action)")
 
     def observe(self, world: World) -> Obs:
@@ -116,7 +119,7 @@ class Env(Node):
 
 
 def as_arrays(tree: PyTree) -> Any:
-    """Strongly typed arrays. A weak type that turned strong would force a second compile."""
+    """Convert the leaves to strongly typed arrays, as a change of weak type would recompile."""
     return jax.tree.map(_as_array, tree)
 
 

@@ -30,7 +30,10 @@ class Policy(Node):
         raise NotImplementedError(f"{type(self).__name__} must define act(key, obs, memory)")
 
     def perceive(self, env: Env, world: World, obs: Obs) -> PyTree:
-        """What `act` is given as `obs`. A planner overrides it, to see the mask or the world."""
+        """Return what `act` is given as `obs`, which by default is the observation itself.
+
+        A planner overrides this to see the action mask or the world.
+        """
         return obs
 
 
@@ -123,8 +126,9 @@ def random_policy(env: Env, *, legal: bool | None = None) -> _Random:
 def as_policy(policy: Any, env: Env | None = None, *, obs: Obs = None) -> Policy:
     """Check a policy's signature, and turn a plain function into a `Policy`.
 
-    Given the `env` that it will play on, or else the shapes of one world's `obs`, whatever a
-    function reads besides its arguments becomes weights, with the values that they have now.
+    Given the `env` that it will play on, or else the shapes of one world's `obs`, the values that a
+    function reads besides its arguments are captured as they are now, and become the policy's
+    weights.
     """
     if isinstance(policy, _Current):
         if is_traced(policy) or (env is None and obs is None):

@@ -94,7 +94,7 @@ def list_envs(package: str | None = None) -> list[str]:
 
 
 def is_env_id(id: str) -> bool:
-    """Whether this is a registered id, a reference's own for a port, or has a library's prefix."""
+    """Whether `id` is registered, is the original id of a port, or has a library's prefix."""
     return id in list_envs() or _is_foreign(id) or _catalogue().resolve(id) is not None
 
 
@@ -106,7 +106,10 @@ def ids_of(cls: type[Env]) -> dict[str, dict[str, Any]]:
 
 
 def suggest_id(id: str) -> str:
-    """Other libraries put a task's name among other words, as in "Breakout-MinAtar"."""
+    """Return a sentence that suggests known ids close to `id`.
+
+    It also finds a task's name among other words, as in another library's "Breakout-MinAtar".
+    """
 
     def letters(text: str) -> str:
         return re.sub("[^a-z0-9]", "", text.lower())

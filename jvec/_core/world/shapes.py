@@ -14,7 +14,7 @@ def obs_shapes(env: Env) -> Obs:
 
 
 def agents_of(env: Env) -> Reward:
-    """The shapes of one step's rewards, which say who the agents are."""
+    """Return the shapes and dtypes of one step's rewards, which give the layout of the agents."""
     return _first_rewards.eval_shape(env)
 
 

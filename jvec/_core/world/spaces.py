@@ -84,7 +84,10 @@ class Box:
             raise ValueError(f"Box needs low <= high, got low={low} and high={high}")
 
     def sample(self, key: Array) -> Array:
-        """Draw uniformly; from a normal where unbounded; from an exponential where half so."""
+        """Draw a random member.
+
+        Each entry is uniform if it has two finite bounds, exponential if one, and normal if none.
+        """
         if self.dtype.kind in "biu":
             return self._sample_integers(key)
         xp: Any = jnp if is_traced(self.low) else np
@@ -126,7 +129,7 @@ class Box:
         return jnp.all((x >= self.low) & (x <= self.high))
 
     def accepts(self, dtype: DTypeLike) -> bool:
-        """Whether values of `dtype` can be members: any float, any integer, or bool."""
+        """Whether `dtype` is of the same kind as the box's own: float, integer or bool."""
         return same_kind(dtype, self.dtype)
 
     def __eq__(self, other: object) -> bool:
@@ -176,7 +179,7 @@ def widest_box(like: Any) -> Box:
 
 
 def neutral(space: Space) -> Array:
-    """The member nearest to zero."""
+    """Return the member of `space` that is nearest to zero."""
     zeros = jnp.zeros(space.shape, space.dtype)
     return zeros if isinstance(space, Discrete) else jnp.clip(zeros, space.low, space.high)
 

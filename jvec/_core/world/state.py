@@ -14,7 +14,7 @@ from jvec.typing import Action, Memory, Obs, PyTree, Reward, Shape, World
 
 
 class State(struct.PyTreeNode):
-    """Everything needed to go on. Every leaf starts with the batch axes."""
+    """The full state of a batch of worlds. Every leaf starts with the batch axes."""
 
     world: World
     t: Array
@@ -23,7 +23,7 @@ class State(struct.PyTreeNode):
     """Index of this episode in its world."""
     episode_return: Reward
     terminated: PyTree
-    """Per agent: it has ended by the rules in this episode."""
+    """Per agent: whether it has terminated in this episode."""
     truncated: Array
     """The episode was cut off and, with auto-reset switched off, waits for `reset_where`."""
     memory: Memory
@@ -33,6 +33,7 @@ class State(struct.PyTreeNode):
 
     @property
     def batch_shape(self) -> Shape:
+        """The shape of the batch of worlds."""
         return self.t.shape
 
     @property
@@ -56,13 +57,13 @@ class Step(struct.PyTreeNode):
     next_obs: Obs
     """The true successor of `obs`, before any reset."""
     terminated: PyTree
-    """Per agent: ended by the rules, on this step or before it. Do not bootstrap."""
+    """Per agent: it terminated, on this step or before it. Do not bootstrap."""
     truncated: Array
     """Per world: cut off without having terminated. Bootstrap from `next_obs`."""
     done: Array
     """Per world: the episode ended."""
     alive: PyTree
-    """Per agent: it was active when it acted."""
+    """Per agent: it was still in the episode at the start of the step."""
     t: Array
     """Index of the step in its episode, from 0."""
     episode: Array
@@ -78,7 +79,7 @@ class Step(struct.PyTreeNode):
 
     @property
     def num_frames(self) -> int:
-        """Time x batch. Agents are not frames."""
+        """The number of frames: time steps times worlds, however many agents there are."""
         return math.prod(self.done.shape)
 
 

@@ -19,7 +19,7 @@ _MAX_T = np.iinfo(np.int32).max
 
 
 def start(env: Env, key: Array, memory: Memory) -> State:
-    """The first episode of the world that `key` names."""
+    """Return the `State` of one world at the start of its first episode, seeded by `key`."""
     keys = streams.Streams.from_key(key)
     world = as_arrays(env.reset(keys.key(streams.RESET)))
     reward = agents_of(env)
@@ -111,7 +111,7 @@ def advance(env: Env, state: State, action: Action) -> tuple[State, Step, Array]
 
 
 def act(env: Env, policy: Policy, state: State, obs: Obs) -> tuple[Any, Any, Any]:
-    """The policy's action, memory and extras, checked."""
+    """Call the policy for one world, and return its checked `action, memory, extras`."""
     name = f"{type(policy).__name__}.act"
     key = state.streams.key(streams.POLICY, state.t)
     obs = policy.perceive(env, state.world, obs)
@@ -140,7 +140,11 @@ def without_memory(state: State) -> State:
 def usable_action(
     env: Env, world: World, action: Action, alive: PyTree
 ) -> tuple[Action, Array, PyTree]:
-    """`sanitize_action` for the agents whose turn it is, legality included. Also return those."""
+    """Replace dead, waiting and invalid agents' actions as `sanitize_action` does.
+
+    With turns, an illegal move is replaced too, and counts as invalid. Returns the action, whether
+    it was invalid, and the agents whose turn it is (None without turns).
+    """
     acting = turns.who_acts(env, world, alive)
     usable, invalid = sanitize_action(env.action_space, action, alive if acting is None else acting)
     if acting is not None:
@@ -150,7 +154,7 @@ def usable_action(
 
 
 def sanitize_action(space: Any, action: Action, alive: PyTree) -> tuple[Any, Array]:
-    """Put a neutral action in place of dead agents' and invalid ones, so that they harm nothing.
+    """Replace invalid actions, and those of dead agents, with a harmless neutral action.
 
     Also return whether any live agent's action was NaN, infinite or a choice out of range.
     """

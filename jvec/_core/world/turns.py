@@ -30,9 +30,10 @@ def who_acts(env: Env, world: World, alive: PyTree) -> PyTree:
 
 
 def seat_view(env: Env, obs: Obs, seat: Array) -> Obs:
-    """`[seat, ...]` observations of a game for two, with that of `seat` in both rows.
+    """Return a two-player game's `[seat, ...]` observations, with that of `seat` in both rows.
 
-    A policy chooses for both seats at once, but must not be shown its opponent's cards.
+    A policy chooses for both seats at once, but must not see its opponent's private information.
+    The observations of a `fully_observed` game are returned unchanged.
     """
     if env.fully_observed:
         return obs
@@ -40,7 +41,10 @@ def seat_view(env: Env, obs: Obs, seat: Array) -> Obs:
 
 
 def replace_illegal(masks: PyTree, action: Action, acting: PyTree) -> tuple[Action, Array]:
-    """Put the lowest legal choice in place of an acting agent's illegal one, and say if any was."""
+    """Replace each acting agent's illegal choice with its lowest legal one.
+
+    Returns the action, and whether any choice was illegal.
+    """
     found = [jnp.zeros((), bool)]
 
     def replace(acts: Array, mask: Array | None, x: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Simulators that cannot be traced, played by jvec's policies. Unlike the core, this is impure."""
+"""Run jvec's policies on simulators that JAX cannot trace. Unlike the core, this is impure."""
 
 from jvec.interop.host._env import HostEnv
 from jvec.interop.host._pool import Pool

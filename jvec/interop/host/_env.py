@@ -50,16 +50,19 @@ class _Simulators:
 
 
 class HostEnv(Env):
-    """Simulators that cannot be traced, as a learner's `env`. Make one with `of` or `make`.
+    """A learner's `env` for simulators that JAX cannot trace. Make one with `of` or `make`.
 
-    It has their spaces. They step through its own methods, and not through `jvec.rollout`.
+    It has the simulators' spaces. Step them with its own methods, and not with `jvec.rollout`.
     """
 
     simulators: _Simulators = struct.field(pytree_node=False)
 
     @classmethod
     def of(cls, pool: Pool, eval_pool: Pool | None = None) -> "HostEnv":
-        """Train on `pool`. Evaluate on `eval_pool`, or else on more simulators from its factory."""
+        """Make a `HostEnv` that trains on `pool`.
+
+        It evaluates on `eval_pool`, or else on more simulators from the factory of `pool`.
+        """
         pools = {"train": pool} | ({} if eval_pool is None else {"evaluate": eval_pool})
         for each in pools.values():
             if not isinstance(each, Pool):
@@ -72,7 +75,10 @@ class HostEnv(Env):
     def make(
         cls, id: str, *, workers: int = 0, options: Mapping[str, Any] | None = None
     ) -> "HostEnv":
-        """From Gymnasium's registry. `options` go to its `make`. Pools open when needed."""
+        """Make a `HostEnv` from an id in Gymnasium's registry.
+
+        `options` go to `gymnasium.make`. Pools are opened when they are needed.
+        """
         registry, workers = (
             require("gymnasium", "gymnasium").registry,
             as_count("workers", workers, 0),
@@ -101,13 +107,14 @@ class HostEnv(Env):
         return self.simulators.action_space
 
     def reset(self, key: Array) -> NoReturn:
+        """Raise `TypeError`, because host simulators cannot be traced."""
         raise TypeError(
             "host simulators cannot be traced, so jvec.reset, jvec.rollout and jvec's wrappers do "
             "not take a HostEnv; use its own rollout and evaluate, and Gymnasium's wrappers"
         )
 
     def check_worlds(self, num_envs: int) -> None:
-        """Refuse a number of worlds that a pool of the user's does not have."""
+        """Raise `ValueError` if the pool that was given to `of` does not have `num_envs` worlds."""
         if (
             self.simulators.id is None
             and (has := self.simulators.pools["train"].num_envs) != num_envs
@@ -119,8 +126,8 @@ class HostEnv(Env):
     ) -> tuple[Array, Step]:
         """Play `length` steps. Return the next key, and a `Step` of `[time, world, ...]`.
 
-        The key stands for the simulators' state, which cannot be saved. The episodes go on if it
-        is the last one returned, and otherwise start afresh from it.
+        The key stands for the simulators' state, which cannot be saved. If `key` is the one that
+        the last call returned, the episodes continue. Otherwise the worlds are reset with it.
         """
         self.check_worlds(num_envs)
         simulators, pool = self.simulators, self.simulators.pool("train", num_envs)
@@ -164,13 +171,16 @@ class HostEnv(Env):
         memory: Memory = None,
         **options: Any,
     ) -> None:
-        """`Pool.save_video` from a reset with `key`. A pool of the user's shows all its worlds."""
+        """Reset with `key`, and then call `Pool.save_video`.
+
+        If the pool was given to `of`, the video shows all its worlds.
+        """
         pool = self.simulators.pool("render", num_envs)._free_pool()
         pool.reset(key, memory=memory)
         pool.save_video(policy, path, **options)
 
     def close(self) -> None:
-        """Close the pools that it opened itself. It opens them again if it is used."""
+        """Close the pools that this `HostEnv` opened itself. They reopen if it is used again."""
         while self.simulators.id is not None and self.simulators.pools:
             self.simulators.pools.popitem()[1].close()
 

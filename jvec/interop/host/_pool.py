@@ -51,9 +51,9 @@ class Pool:
 
     num_envs: int
     worlds_per_worker: tuple[int, ...]
-    """Empty if the worlds run in this process."""
+    """The number of worlds on each worker. It is empty if the worlds run in this process."""
     observation_space: Any
-    """One world's, as a pytree of jvec's spaces. So is `action_space`."""
+    """One world's observation space. Like `action_space`, it is a pytree of jvec's spaces."""
     action_space: Any
 
     def __init__(
@@ -133,9 +133,9 @@ class Pool:
     ) -> Evaluation:
         """Play one episode from `reset(seed=s)` for each seed, and report them in the order given.
 
-        The arguments are as in `jvec.evaluate`. This ends the episodes that were under way, so
-        the next `rollout` needs a `reset`. If those are a learner's, they go on instead: a second
-        set of simulators, with the indices from `num_envs` on, plays the seeds.
+        The arguments are as in `jvec.evaluate`. This ends the episodes that were under way, so the
+        next `rollout` needs a `reset`. If a learner is training on the pool, its episodes continue
+        instead: a second set of simulators, with the indices from `num_envs` on, plays the seeds.
         """
         if (free := self._free_pool()) is not self:
             return free.evaluate(policy, seeds, memory=memory, step_cap=step_cap)

@@ -49,12 +49,15 @@ def describe_source(env: jvec.Env) -> dict[str, Any]:
 
 
 def algorithm_name(entry: dict[str, Any]) -> str:
-    """Empty if it was never registered."""
+    """Return a described learner's registered name, or "" if it was never registered."""
     return entry.get("algorithm", "")
 
 
 def describe(value: Any) -> Any:
-    """Plain values stay as they are, and sequences become lists. The rest become tagged objects."""
+    """Return a description of `value` that can be stored as JSON.
+
+    Plain values stay as they are, and sequences become lists. The rest become tagged objects.
+    """
     if is_key(value):
         return describe(jax.random.key_data(value))
     if isinstance(value, jax.Array | np.ndarray | np.generic):
@@ -148,7 +151,7 @@ def _settings(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str,
 
 
 def differences(old: Any, new: Any, where: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """`name, old value, new value` for each option of `old` that `new` does not share."""
+    """Yield `name, old value, new value` for each option of `old` that differs in `new`."""
     if isinstance(old, list) and isinstance(new, list) and _has_code(old) and len(old) == len(new):
         for index, pair in enumerate(zip(old, new, strict=True)):
             yield from differences(*pair, f"{where}[{index}]")
@@ -204,7 +207,7 @@ def innermost_env(learner: Any) -> dict[str, Any]:
 
 
 def env_label(learner: Any) -> str:
-    """The id, or else the class, of that environment."""
+    """Return the id, or else the class name, of a described learner's `innermost_env`."""
     entry = innermost_env(learner)
     source = entry.get("source", {}).get("id", "")
     is_foreign = source.partition("/")[0] in ADAPTED_PACKAGES

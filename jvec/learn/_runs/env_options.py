@@ -14,7 +14,7 @@ from jvec.learn._registry import make_env
 
 
 def change_env(env: jvec.Env, options: dict[str, Any]) -> jvec.Env:
-    """Set its parameters, or else call its factory with other arguments."""
+    """Return `env` with `options` as its parameters, or else rebuilt with them by its factory."""
     if not options:
         return env
     if isinstance(env, HostEnv):

@@ -34,7 +34,10 @@ def load_config(path: PathLike) -> Any:
 
 
 def checkpoints(folder: Path) -> list[Path]:
-    """The run's own, oldest first. Damaged ones are listed too, so that none is passed over."""
+    """List a run's own checkpoints, oldest first.
+
+    Damaged ones are listed too, so that none is silently skipped.
+    """
     named = {path: _NAME.fullmatch(path.name) for path in (folder / CHECKPOINTS).glob("*")}
     ranks = {path: (int(name[1]), int(name[2] or 0)) for path, name in named.items() if name}
     return [path for path in sorted(ranks, key=ranks.__getitem__) if _is_own(path) is not False]

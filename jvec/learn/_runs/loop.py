@@ -51,10 +51,10 @@ def run(
     data: PathLike | None = None,
     eval_env_options: Mapping[str, Any] | None = None,
 ) -> S:
-    """Spend the learner's budget, keeping metrics and checkpoints in `folder`; return the state.
+    """Train for the learner's budget, with metrics and checkpoints in `folder`. Return the state.
 
     Args:
-        seed: Of `learner.init`; 0 by default.
+        seed: The seed for `learner.init`; 0 by default.
         resume: Go on from the latest checkpoint. Settings left as None stay as they were.
         overwrite: Replace the run that is in `folder`.
         eval_seeds: Evaluate on seeds 0 up to this number; 32 by default, and 0 for no evaluation.
@@ -66,7 +66,7 @@ def run(
         stop_at: Stop once the run has this many frames, so that it can be resumed.
         devices: Devices that share the worlds. Under `jax.distributed`, all of them by default.
         progress: Show progress on standard error.
-        callback: Is given the state and the row of metrics after each update.
+        callback: Called with the state and the row of metrics after each update.
         tensorboard: Write the metrics for TensorBoard too, in `folder/tensorboard`.
         init_from: A run or checkpoint, from whose weights and statistics this one starts.
         data: An .npz file, or "minari:ID", with which an off-policy learner's buffer starts.

@@ -86,7 +86,10 @@ def rewind(path: Path, updates: int, *, warns: bool = True) -> Row:
 
 
 def training_row(metrics: Metrics) -> Row:
-    """From one update's metrics, already on the host. Nested names are joined, as in "a/b"."""
+    """Turn one update's metrics, already on the host, into a row of the run's log.
+
+    Nested names are joined, as in "a/b".
+    """
     episodes, row = metrics.get("episodes"), {}
     scalars = {name: x for name, x in metrics.items() if not isinstance(x, EpisodeStats)}
     for path, value in jax.tree.leaves_with_path(scalars):
@@ -127,7 +130,7 @@ def evaluation_row(results: dict[str, jvec.Evaluation]) -> Row:
 
 
 def number(value: Any) -> float | None:
-    """JSON has no NaN or infinity."""
+    """Return `value` as a float, or None if it is NaN or infinite, which JSON cannot hold."""
     return float(value) if math.isfinite(value) else None
 
 

@@ -31,14 +31,14 @@ def open_run(
     best: bool = False,
     imports: Iterable[str] = (),
 ) -> tuple[Any, PyTree]:
-    """The learner and the latest state of a run. `folder` may also be one of its checkpoints.
+    """Load a run's learner and latest state. `folder` may also be one of its checkpoints.
 
     A run on code of your own needs the `imports` that define it, or else the `learner`, which is
     checked against the stored options.
 
     With `weights_only`, only what `policy` uses is read, and the rest of the state has shapes and
-    no values. The environment, its worlds and the optimiser may then have changed. `best` reads the
-    weights that had the best evaluation, in that way.
+    no values. The environment, its worlds and the optimiser may then differ from the run's. `best`
+    reads the weights that had the best evaluation, and implies `weights_only`.
     """
     for module in [imports] if isinstance(imports, str) else imports:
         allow(module)
@@ -75,6 +75,7 @@ def stored_settings(folder: Path, given: dict[str, Any]) -> Settings:
 
 
 def build_learner(folder: PathLike, config: dict[str, Any], *, to_train: bool = True) -> Any:
+    """Rebuild the learner of the run in `folder` from its stored `config`."""
     try:
         learner = build_algorithm(config["learner"], to_train=to_train)
     except NeedsCode as error:
@@ -96,7 +97,10 @@ def build_learner(folder: PathLike, config: dict[str, Any], *, to_train: bool = 
 def check_learner(
     folder: PathLike, config: dict[str, Any], learner: Any, weights_only: bool = False
 ) -> Any:
-    """Refuse a learner that is not the run's, but for a larger budget or another back end."""
+    """Return `learner`, or raise `ValueError` if its options differ from the run's.
+
+    A larger budget or another back end is allowed.
+    """
     stored, free = config["learner"], ["backend"]
     if not stored["options"].get("frames_as_depth", True):  # the weights decide this one
         learner = learner.replace(frames_as_depth=False)

@@ -15,13 +15,16 @@ _HEADING = "# Written by jvec, which may write it again.\n"
 
 
 def write_toml(path: Path, options: dict[str, Any]) -> None:
-    """Another's file of that name stays as it is."""
+    """Write `options` to `path` as TOML, unless a file that jvec did not write is already there."""
     if not path.exists() or is_written_by_jvec(path):
         files.write_text(path, _HEADING + tomli_w.dumps(_plain(options)))
 
 
 def is_written_by_jvec(path: Path) -> bool:
-    """An empty file counts, as there is nothing in it to lose."""
+    """Whether the file starts with the heading that `write_toml` writes.
+
+    An empty file counts too, as there is nothing in it to lose.
+    """
     text = path.read_text("utf-8-sig", errors="replace")
     return not text or text.startswith(_HEADING)
 

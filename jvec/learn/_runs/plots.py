@@ -28,13 +28,13 @@ def plot_runs(
     labels: Sequence[str] | None = None,
     smooth: int = 1,
 ) -> "Figure":
-    """Draw a metric against frames, and return the figure, for its `savefig`.
+    """Plot a metric against frames, and return the figure, which `savefig` can save.
 
     Runs that differ only in their seeds share a curve: their mean, in a band that is its 95%
-    interval. `runs` is the folders of runs or sweeps, or a dict from a label to those of
-    one curve. `labels` rename the curves, in order. `metric` is a key of `metrics.jsonl`: by
-    default "eval_return", or "mean_return" if a run makes no evaluation. `smooth` averages each
-    run over so many points. Each environment gets a panel of its own, unless `ax` is given.
+    interval. `runs` is the folders of runs or sweeps, or a dict from a label to those of one curve.
+    `labels` rename the curves, in order. `metric` is a key of `metrics.jsonl`: by default
+    "eval_return", or "mean_return" if a run makes no evaluation. `smooth` averages each run over
+    that many points. Each environment gets a panel of its own, unless `ax` is given.
     """
     groups, smooth = find_groups(runs), as_count("smooth", smooth)
     metric, names = choose_metric(groups, metric), list(dict.fromkeys(x.name for x in groups))

@@ -20,9 +20,9 @@ def report(
     """A row of statistics for each group of runs that differ only in their seeds.
 
     A run's score is its last value of `metric`, which is "eval_return" by default. A run that
-    diverged is `failed`, and has none. `improvement` is the chance that a run beats one of the
-    `baseline` group, by default the environment's first; a failed run loses. Each figure has a 95%
-    interval. A dict of folders names the groups itself.
+    diverged counts as `failed`, and has no score. `improvement` is the chance that a run beats one
+    of the `baseline` group, by default the environment's first group; a failed run loses. Each
+    figure has a 95% interval. If `runs` is a dict, its keys name the groups.
     """
     groups = find_groups(runs)
     metric, names = choose_metric(groups, metric), [group.name for group in groups]

@@ -96,7 +96,7 @@ class RunGroup:
 
 
 def read_runs(folders: Folders) -> list[Row]:
-    """A row for each update of each run in `folders`, as for `pandas.DataFrame(rows)`.
+    """Return a row for each update of each run in `folders`, ready for `pandas.DataFrame(rows)`.
 
     Beside the metrics it has `run`, `env`, `group`, `seed`, `seconds`, and the options that differ.
     """
@@ -170,7 +170,7 @@ def _split(env: str, runs: list[Run]) -> Iterator[RunGroup]:
 
 
 def show(value: Any) -> str:
-    """An option's value, short enough for a name."""
+    """Format an option's value compactly, for use in a name."""
     if isinstance(value, tuple | list):
         return "x".join(map(show, value))
     if isinstance(value, float) and float(f"{value:g}") == value:

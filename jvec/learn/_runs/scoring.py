@@ -16,16 +16,20 @@ _CHANGE_REWARDS = *SHAPING, wrappers.Versus
 
 
 def is_greedy_better(folder: PathLike, *, best: bool = False) -> bool:
-    """Whether a run reports its greedy actions, and not sampled ones: the `greedy=` to play with.
+    """Whether a run reports the score of greedy actions rather than of sampled ones.
 
-    It is that of the latest evaluation, or with `best`, of the best. Without one, it is True.
+    Pass the result as `greedy=`. It comes from the latest evaluation, or with `best`, from the best
+    one. If the run has no evaluation, it is True.
     """
     path = (best and best_checkpoint(Path(folder))) or folder
     return read_config(path)[1].get("eval_policy") != POLICY_NAMES[False]
 
 
 def count_choosing_seeds(folder: Path, best: bool) -> int:
-    """The seeds from 0 on which these weights were chosen as the best. 0 if they were not."""
+    """Return how many seeds, counting from 0, were used to select these weights as the best.
+
+    It is 0 if the weights were not selected that way.
+    """
     latest, chosen = (
         read_config(x)[1] for x in (folder, (best and best_checkpoint(folder)) or folder)
     )
@@ -35,7 +39,10 @@ def count_choosing_seeds(folder: Path, best: bool) -> int:
 
 
 def reward_wrappers(env: jvec.Env) -> Iterator[jvec.Wrapper]:
-    """From the outside in. A user's wrapper may change the rewards if it has a `step`."""
+    """Yield the wrappers of `env` that may change its rewards, outermost first.
+
+    A user's wrapper counts if it defines `step`.
+    """
     while isinstance(env, jvec.Wrapper):
         stepping = next(cls for cls in type(env).__mro__ if "step" in vars(cls))
         if isinstance(env, _CHANGE_REWARDS) or not stepping.__module__.startswith("jvec."):
@@ -53,6 +60,7 @@ def stored_reward_wrappers(config: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def without_shaping(env: jvec.Env) -> jvec.Env:
+    """Return `env` without its `ClipReward` and `TransformReward` wrappers."""
     if not isinstance(env, jvec.Wrapper):
         return env
     inner = without_shaping(env.env)

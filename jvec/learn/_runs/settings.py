@@ -22,7 +22,7 @@ _SECONDS_BETWEEN_SAVES = 60
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """Stored with a run, so that it resumes as it began. Intervals are in frames."""
+    """A run's settings, stored with it so that it resumes as it began. Intervals are in frames."""
 
     seed: int
     eval_seeds: int
@@ -33,24 +33,27 @@ class Settings:
     init_from: str | None = None
     data: str | None = None
     eval_env_options: dict[str, Any] | None = None
-    """Described, as JSON."""
+    """The environment's options for evaluations, in the JSON form that `describe` gives."""
 
     @property
     def is_plain(self) -> bool:
-        """Whether it has none of the settings that set a run's scores apart."""
+        """Whether `init_from`, `data` and `eval_env_options`, which affect scores, are unset."""
         return all(getattr(self, name) is None for name in OF_THE_EXPERIMENT)
 
     @classmethod
     def new(cls, learner: Algorithm[Any], given: dict[str, Any]) -> "Settings":
+        """Return the default settings for `learner`, overridden by those `given`."""
         # A whole number of updates, so that evaluations are evenly spaced.
         interval = -(-count_updates(learner) // _EVALUATIONS) * learner.frames_per_update
         return dataclasses.replace(cls(0, _EVAL_SEEDS, interval, None, 2), **given)
 
     def evaluates(self, learner: Algorithm[Any], update: int) -> bool:
+        """Whether an evaluation is due after this update."""
         is_due = update == count_updates(learner) or _passes(learner, update, self.eval_every)
         return is_due and self.eval_seeds > 0
 
     def saves(self, learner: Algorithm[Any], update: int, saved_time: float) -> bool:
+        """Whether a checkpoint is due after this update, given the time of the last one."""
         if self.checkpoint_every is None:
             return time.monotonic() - saved_time >= _SECONDS_BETWEEN_SAVES
         return _passes(learner, update, self.checkpoint_every)

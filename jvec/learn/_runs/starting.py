@@ -21,9 +21,9 @@ _NOT_IN_THE_SHAPES = ("activation",)  # options that change what the same weight
 
 
 def init_from(learner: Algorithm[S], state: S, run: PathLike) -> S:
-    """A fresh `state`, with the weights and statistics of another run or one of its checkpoints.
+    """Load the weights and statistics of another run, or of a checkpoint, into a fresh `state`.
 
-    That run's environment and options may differ, if every array fits. It needs none of its code.
+    That run's environment and options may differ, if every array fits. Its code is not needed.
     """
     learner, (path, config) = checked(learner), read_config(run)
     where, own = f"the weights of {run} do not fit", describe(learner)["options"]

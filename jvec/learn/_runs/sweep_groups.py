@@ -32,21 +32,30 @@ _RECORD = ".jvec-group.json"  # in each run's folder: the names of its group's f
 
 @dataclasses.dataclass(frozen=True)
 class Member:
+    """One run of a sweep: its learner, its folder and its settings."""
+
     learner: Algorithm[Any]
     folder: Path
     settings: Settings
     resume: bool
 
     def saved_updates(self) -> int | None:
-        """Of its latest checkpoint, or None. Until it is locked, another process may change it."""
+        """Return the update count of the latest checkpoint to resume from, or None.
+
+        Another process may change it until the run's folder is locked.
+        """
         saved = folders.checkpoints(self.folder) if self.resume else []
         return int(saved[-1].name.partition(".")[0]) if saved else None
 
     def is_finished(self) -> bool:
+        """Whether the checkpoint to resume from has reached the end of the budget."""
         return (self.saved_updates() or 0) >= count_updates(self.learner)
 
     def earlier_group(self) -> list[str]:
-        """The runs that it last trained with. In another batch its floats would round otherwise."""
+        """Return the runs that this one was last batched with.
+
+        In a different batch, its floating-point results would round differently.
+        """
         path = self.folder / _RECORD
         return json.loads(path.read_bytes()) if self.resume and path.exists() else []
 

@@ -41,11 +41,11 @@ def sweep(
     """Train each learner on each seed, in an ordinary run folder such as `folder/NAME,seed=0`.
 
     `seeds` is a count or a list. Runs that differ only in seeds and traced options are vmapped, at
-    most `group_size` at a time, or fewer if memory is short. `resume` goes on with every run.
+    most `group_size` at a time, or fewer if memory is short. `resume` continues every run.
     `settings` are `run`'s `eval_seeds`, `eval_every`, `checkpoint_every`, `keep` and `tensorboard`.
-    With its `init_from`, `data` or `eval_env_options`, the runs go one at a time.
+    With `run`'s `init_from`, `data` or `eval_env_options`, the runs go one at a time.
 
-    Returns each run's folder, with None if it finished, or else why it diverged.
+    Returns a dict from each run's folder to None if it finished, or else to why it diverged.
     """
     return train_sweep(
         plan_sweep(learners, Path(folder), seeds, resume, settings), group_size, progress
@@ -53,6 +53,8 @@ def sweep(
 
 
 def train_sweep(members: list[Member], group_size: int, progress: bool) -> dict[Path, str | None]:
+    """Train the unfinished runs from `plan_sweep`, and return their outcomes as `sweep` does."""
+
     def note_failure(folder: Path, error: FloatingPointError) -> None:
         warnings.warn(f"{folder.name} {error}", stacklevel=2)
         outcomes[folder] = str(error)
@@ -84,7 +86,7 @@ def plan_sweep(
     settings: dict[str, Any],
     left_out: Container[Path] = (),
 ) -> list[Member]:
-    """Check everything, and write nothing."""
+    """Check a sweep's arguments and folders, and return its runs. Nothing is written."""
     if processes.are_several():
         raise ValueError("a sweep runs in one process; give each process a sweep of its own")
     known = {field.name for field in dataclasses.fields(Settings)} - {"seed"}
@@ -117,7 +119,7 @@ def plan_sweep(
 
 
 def list_seeds(seeds: Any) -> list[int]:
-    """From a count or a list."""
+    """Return `seeds` as a list. A count `n` gives the seeds from 0 to `n - 1`."""
     if not isinstance(seeds, Iterable) or isinstance(seeds, str):
         seeds = range(as_count("seeds", seeds, maximum=MAX_RUNS))
     return list(seeds)

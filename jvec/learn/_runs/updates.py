@@ -32,6 +32,7 @@ def donates(algorithm: Algorithm[Any]) -> bool:
 
 
 def initial_state(algorithm: Algorithm[Any], seed: int) -> PyTree:
+    """Return the algorithm's first state for `seed`, checked to have `params` and `updates`."""
     key = jax.random.key(seed)
     state = compiled_init(algorithm, key) if donates(algorithm) else algorithm.init(key)
     if missing := [name for name in ("params", "updates") if not hasattr(state, name)]:
@@ -72,7 +73,10 @@ def prepare_update(
 def first_update(
     algorithm: Algorithm[Any], state: PyTree, devices: Devices | None
 ) -> tuple[PyTree, Metrics]:
-    """From a fresh state, which it may use up. The results are checked against the protocol."""
+    """Run one update from a fresh state, and check the results against the `Algorithm` protocol.
+
+    `state` may be donated, so do not use it afterwards.
+    """
     after, metrics = prepare_update(algorithm, state, devices)()
     training_row(processes.to_host(metrics))
     if (count := int(after.updates)) != 1:

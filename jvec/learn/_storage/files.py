@@ -45,7 +45,10 @@ def uninterrupted() -> Iterator[None]:
 
 
 def clear_scratch(parent: Path) -> None:
-    """Delete what killed writers left. The caller must be the only writer in `parent`."""
+    """Delete the scratch folders that killed processes left in `parent`.
+
+    The caller must be the only writer there.
+    """
     for folder in parent.glob(f"{SCRATCH}*"):
         shutil.rmtree(folder, ignore_errors=True)
 
@@ -82,7 +85,7 @@ def write_text(path: Path, text: str) -> None:
 
 @contextlib.contextmanager
 def locked(folder: Path, seconds: float = 0.3) -> Iterator[None]:
-    """Be the only writer in `folder`, or raise after so many seconds.
+    """Hold the lock on writing to `folder`, or raise `BlockingIOError` after waiting `seconds`.
 
     The system frees the lock when its holder dies. On a mount without `flock` the lock is a file
     that names its holder, and only that holder's machine can tell that it has died.

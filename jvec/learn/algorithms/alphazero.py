@@ -24,7 +24,7 @@ _STORED = "reward", "terminated", "truncated", "done", "t", "episode", "extras"
 
 
 class AlphaZero(Learner, kw_only=True):
-    """For one agent, or for a zero-sum game of perfect information in which two take turns.
+    """AlphaZero, for one agent or a two-player zero-sum game with turns and perfect information.
 
     The environment must be `fully_observed`. It needs the extra `mctx`.
     """
@@ -42,7 +42,7 @@ class AlphaZero(Learner, kw_only=True):
     simulations: int = parameter(16, at_least=1, at_most=10_000, static=True)
     """Positions that a search visits for each move in training."""
     play_simulations: int = parameter(64, at_least=0, at_most=10_000, static=True)
-    """The same for the trained policy. With 0, the network chooses alone."""
+    """Positions that the trained policy searches for each move. With 0, it uses no search."""
     lam: float = parameter(0.7, at_least=0, at_most=1)
     """The lambda of the value targets."""
     buffer_size: int = parameter(2**17, at_least=1, static=True)
@@ -52,10 +52,10 @@ class AlphaZero(Learner, kw_only=True):
     batch_size: int = parameter(512, at_least=1, at_most=MAX_COUNT, static=True)
     """Positions in each gradient step."""
     random_move_chance: float = parameter(0.05, at_least=0, at_most=1)
-    """Of a random legal move in training, which leads to positions that good play avoids."""
+    """The chance of a random legal move in training, to reach positions that good play avoids."""
 
     def check(self) -> None:
-        """Refuse what cannot be searched, and options that do not fit together."""
+        """Raise if the environment cannot be searched, or the options do not fit together."""
         require("mctx", "mctx")
         if not self._source().is_pure:
             raise ValueError("AlphaZero searches copies of a world, which a host simulator lacks")
@@ -67,7 +67,10 @@ class AlphaZero(Learner, kw_only=True):
             raise ValueError(f"buffer_size must hold a rollout, {self.frames_per_update:,} frames")
 
     def policy(self, state: TrainState, *, greedy: bool = True) -> Searching:
-        """It searches `play_simulations` positions. Unless `greedy`, it adds the Gumbel noise."""
+        """Return the current policy, which searches `play_simulations` positions for each move.
+
+        Unless `greedy`, the search adds Gumbel noise.
+        """
         plain = super().policy(state, greedy=greedy)
         return Searching(**vars(plain), simulations=self.play_simulations)
 

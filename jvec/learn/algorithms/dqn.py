@@ -20,18 +20,18 @@ from jvec.typing import Metrics, Params
 class DQN(OffPolicy, WithMemory, EpsilonOptions, kw_only=True):
     """Double DQN with n-step returns and a Huber loss. It never chooses or values a masked action.
 
-    An action of several parts is worth the mean of theirs.
+    The value of an action with several components is the mean of their values.
     """
 
     hidden: tuple[int, ...] = (128, 128)
     batch_size: int = 64
     tau: float = 1.0
     target_period: int = parameter(250, at_least=1, at_most=MAX_COUNT, static=True)
-    """Gradient steps between moves of the target network."""
+    """Gradient steps between updates of the target network."""
     double: bool = parameter(True, static=True)
     """Let the trained network choose the next action, and the target network value it."""
     sequence_length: int = parameter(16, at_least=1, static=True)
-    """With memory, batch_size counts sequences, and this is the most steps in each."""
+    """The most steps in a replayed sequence, if recurrent. batch_size then counts sequences."""
 
     def make_model(self, group: Group) -> Towers:
         if not all(choices for _, choices in group.action_parts):
@@ -43,7 +43,11 @@ class DQN(OffPolicy, WithMemory, EpsilonOptions, kw_only=True):
         return EpsilonGreedy(policy, epsilon)
 
     def draw_batch(self, buffer: replay.Buffer, key: Array, beta: Array) -> tuple[Sample, Array]:
-        """With memory, they are `[time, sample, agent]`, and start from the stored memory."""
+        """Draw the samples of one gradient step, and the frames whose priorities they set.
+
+        With a recurrent network, the samples are `[time, sample, agent]` sequences that start from
+        the stored memory.
+        """
         if self.recurrent is None:
             return super().draw_batch(buffer, key, beta)
         # The last targets need the memories of some further steps.

@@ -54,19 +54,20 @@ class Learner(Options, kw_only=True):
     _mesh: Any = dataclasses.field(default=None, repr=False, metadata={"pytree_node": False})
 
     def init(self, key: Any) -> TrainState:
-        """Fresh weights and worlds, from a key or an integer seed."""
+        """Return a state with fresh weights and worlds, from a key or an integer seed."""
         return _init(checked(self), as_keys(key))
 
     def warm_start(self, state: TrainState) -> TrainState:
-        """Start the optimiser and any target networks afresh, from weights that were replaced."""
+        """Reinitialise the optimiser and any target networks, after the weights were replaced."""
         return _warm_start(checked(self), state)
 
     def update(
         self, state: TrainState, *, devices: Devices | None = None
     ) -> tuple[TrainState, Metrics]:
-        """`learn(*collect(state))`. Return the new state, and a dict of metrics.
+        """Collect one rollout and learn from it. Return the new state, and a dict of metrics.
 
-        Once `anneal` has taken the rate to zero it raises, or under `jit` gives NaN weights.
+        This is `learn(*collect(state))`. Once `anneal` has taken the learning rate to zero it
+        raises, or under `jit` gives NaN weights.
         """
         learner, state = self._check_and_shard(state, devices)
         if not learner._source().is_pure:
@@ -79,14 +80,17 @@ class Learner(Options, kw_only=True):
     def collect(
         self, state: TrainState, *, devices: Devices | None = None
     ) -> tuple[TrainState, jvec.Step]:
-        """Roll out once. Return the state with its worlds moved on, and the whole transitions."""
+        """Collect one rollout. Return the state with its worlds advanced, and the trajectory."""
         learner, state = self._check_and_shard(state, devices)
         return (_compiled_collect if learner._source().is_pure else _collect)(learner, state)
 
     def learn(
         self, state: TrainState, traj: jvec.Step, *, devices: Devices | None = None
     ) -> tuple[TrainState, Metrics]:
-        """`improve` each group from what `collect` returned. It is pure on host simulators too."""
+        """Learn from what `collect` returned, by calling `improve` for each group of agents.
+
+        It is a pure function, even with host simulators.
+        """
         wanted = self.rollout_length, self.num_envs
         if not isinstance(traj, jvec.Step) or traj.extras is None or traj.done.shape != wanted:
             raise TypeError(f"traj must be what this learner's collect returns, {wanted} steps")
@@ -106,7 +110,7 @@ class Learner(Options, kw_only=True):
         return _train(learner, state, updates)
 
     def policy(self, state: TrainState, *, greedy: bool = True) -> Trained:
-        """The policy as it stands, with frozen statistics. Unless `greedy`, it explores."""
+        """Return the current policy, with frozen statistics. Unless `greedy`, it explores."""
         if np.ndim(state.updates):
             raise ValueError(
                 f"this state holds several learners, in the shape {state.updates.shape}. Map over "
@@ -117,14 +121,14 @@ class Learner(Options, kw_only=True):
     def evaluate(
         self, state: TrainState, seeds: Any, *, greedy: bool = True, **options: Any
     ) -> jvec.Evaluation:
-        """`jvec.evaluate` of `policy`, which takes the `options`."""
+        """Play one episode of `policy` for each seed. `options` go to `jvec.evaluate`."""
         return play_seeds(self, self.policy(state, greedy=greedy), seeds, **options)
 
     def value_errors(self, state: TrainState, traj: jvec.Step) -> PyTree:
-        """How much better each step went than its value said, for what `collect` returned.
+        """Return the error of the value estimate at each step of a trajectory from `collect`.
 
-        They are shaped like `traj.reward`: advantages, or for an off-policy learner the sizes of
-        the one-step errors. With `traj.info["level"]`, they give a score for each level.
+        The errors are shaped like `traj.reward`: advantages, or for an off-policy learner the sizes
+        of the one-step errors. With `traj.info["level"]`, they give a score for each level.
         """
         return _value_errors(checked(self), state, traj)
 
@@ -140,10 +144,14 @@ class Learner(Options, kw_only=True):
 
     @property
     def donates(self) -> bool:
-        """Whether a run writes over the state. On a host it then calls `collect` and `learn`."""
+        """Whether a run donates the state to each update, which then overwrites it.
+
+        With host simulators, such a run calls `collect` and `learn` in place of `update`.
+        """
         return self._source().is_pure or type(self).update is Learner.update
 
     def check(self) -> None:
+        """Raise if the options do not fit together, or do not suit the environment."""
         super().check()
         self._source().check(self.num_envs)
         if self.curriculum is not None and not self._source().is_pure:
@@ -152,11 +160,11 @@ class Learner(Options, kw_only=True):
     # What an algorithm defines.
 
     def init_custom(self, key: Array) -> PyTree:
-        """The first `state.custom`, which is a subclass's own."""
+        """Return the initial `state.custom`, where a subclass keeps any state of its own."""
         return None
 
     def init_group(self, state: TrainState, group: Group) -> TrainState:
-        """Complete one group's first state. The optimiser also moves what it adds to `params`."""
+        """Complete one group's initial state. Anything that it adds to `params` is trained too."""
         return state
 
     @property
@@ -165,7 +173,7 @@ class Learner(Options, kw_only=True):
         return False
 
     def make_model(self, group: Group) -> Any:
-        """The group's networks. An override returns anything that the option `model` takes."""
+        """Build the group's networks. An override may return anything that `model=` takes."""
         raise NotImplementedError
 
     def explore(self, policy: Joint, progress: Array) -> Any:
@@ -173,7 +181,7 @@ class Learner(Options, kw_only=True):
         return policy
 
     def value(self, output: Output) -> Array | None:
-        """The value of an observation, for an algorithm that notes it in its rollouts."""
+        """Return the value in a model's `output`, if the algorithm records it in rollouts."""
         return None
 
     def improve(
@@ -187,9 +195,9 @@ class Learner(Options, kw_only=True):
     def descend(
         self, loss: Callable[..., Any], state: Any, samples: Sample, group: Group, part: str = ""
     ) -> tuple[Any, dict[str, Array]]:
-        """One step of the optimiser down the mean of `loss`. The metrics are each sample's.
+        """Take one optimiser step on the mean of `loss`. Return the state and per-sample metrics.
 
-        An algorithm with several optimisers names the `part` of the weights that moves.
+        An algorithm with several optimisers names the `part` of the weights to update.
         """
         names = self._parts()[part] if part else None
 
@@ -218,7 +226,7 @@ class Learner(Options, kw_only=True):
         return jnp.minimum(state.updates.astype(jnp.float32) / float(self.num_updates), 1)
 
     def make_torso(self, group: Group, hidden: tuple[int, ...]) -> Any:
-        """The option `network`, or the `Torso` that it names."""
+        """Return the `network` option if it is a module, or else the `Torso` that it names."""
         if self.network == "conv" and not group.sees_images:
             raise ValueError('network="conv" needs an observation of [height, width, depth]')
         if not isinstance(self.network, str):
@@ -227,7 +235,7 @@ class Learner(Options, kw_only=True):
         return Torso(hidden, channels, self.activation, self.layer_norm)
 
     def groups(self) -> PyTree:
-        """A `Group` for each leaf of the rewards."""
+        """Return a `Group` for each group of agents, in a pytree like the rewards."""
         layout = self._source().layout()
         convolves = self.frames_as_depth and self.network in ("auto", "conv")
         stacks = frame_stacks(self.env) if convolves else {}

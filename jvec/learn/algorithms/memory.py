@@ -14,7 +14,7 @@ from jvec.typing import Memory
 
 class WithMemory(Learner, kw_only=True):
     recurrent: str | nn.RNNCellBase | None = parameter(None, static=True)
-    """"gru", "lstm" or a cell, which follows the network."""
+    """"gru", "lstm" or a flax RNN cell, to put after the network."""
     memory_size: int = parameter(64, at_least=1, at_most=MAX_WIDTH, static=True)
     """The width of a "gru" or "lstm"."""
 
@@ -31,7 +31,7 @@ class WithMemory(Learner, kw_only=True):
         return jax.tree.map(lambda group: group.initial_memory()["actor"], self.groups())
 
     def make_tower(self, group: Group, head: nn.Module, central: bool = False) -> Tower:
-        """The network, then any recurrent cell, and then `head`."""
+        """Build a stack of the network, any recurrent cell, and `head`."""
         cell = self.recurrent
         cell = CELLS[cell](self.memory_size) if isinstance(cell, str) else cell
         torso = group.module(self.make_torso(group, self.hidden), central)

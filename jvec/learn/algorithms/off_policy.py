@@ -51,7 +51,7 @@ class OffPolicy(Learner, kw_only=True):
     n_steps: int = parameter(1, at_least=1, static=True)
     """Rewards summed before a target bootstraps."""
     tau: float = parameter(0.005, above=0, at_most=1)
-    """The share of the way that the target networks move towards the trained ones."""
+    """The Polyak coefficient: how far target networks move towards the trained ones per update."""
     prioritized: bool = parameter(False, static=True)
     """Draw transitions by their last error, rather than uniformly."""
     priority_exponent: float = parameter(0.6, at_least=0, at_most=1)
@@ -68,6 +68,7 @@ class OffPolicy(Learner, kw_only=True):
             )
 
     def is_warming_up(self, progress: Array) -> Array:
+        """Whether play is still uniformly random, at this fraction of the budget."""
         return progress < (self._warmup_updates - 0.5) / self.num_updates
 
     def gradient_step(

@@ -21,21 +21,21 @@ class Options(Node):
     env: jvec.Env
     _: dataclasses.KW_ONLY
     total_frames: int = parameter(1_000_000, at_least=1, static=True)
-    """The budget, which is rounded up to whole updates."""
+    """The training budget in frames, which is rounded up to whole updates."""
     num_envs: int = parameter(64, at_least=1, at_most=MAX_COUNT, static=True)
-    """Worlds."""
+    """The number of worlds that run in parallel."""
     rollout_length: int = parameter(128, at_least=1, at_most=MAX_COUNT, static=True)
     """Steps of each world between updates."""
     learning_rate: float = parameter(1e-3, at_least=0)
     """The optimiser's step size."""
     anneal: bool = parameter(True, static=True)
-    """Lower the learning rate in a straight line, to zero at the end of the budget."""
+    """Lower the learning rate linearly, to zero at the end of the budget."""
     optimizer: str | optimizers.Optimizer | None = dataclasses.field(
         default=None, metadata={"pytree_node": False, "only_trains": True}
     )
     """"adam" or "muon"; in Python, also an optax optimiser, or a function of the learning rate."""
     max_gradient_norm: float = parameter(0.5, above=0)
-    """Longer gradients are scaled down to this."""
+    """Gradients are clipped to this global norm."""
     gamma: float = parameter(0.99, at_least=0, at_most=1)
     """The discount."""
     network: Any = parameter("auto", static=True)
@@ -45,15 +45,15 @@ class Options(Node):
     hidden: tuple[int, ...] = parameter((64, 64), static=True)
     """Widths of the dense layers."""
     channels: tuple[int, ...] = parameter((16,), static=True)
-    """Depths of the 3 x 3 convolutions."""
+    """Output channels of each 3 x 3 convolution."""
     frames_as_depth: bool = parameter(True, static=True)
-    """Convolve a `FrameStack`'s images and grids with the frames as depth."""
+    """Treat the frames of a `FrameStack`'s images and grids as channels, and convolve them."""
     activation: str = parameter("tanh", static=True)
     """"tanh", "relu" or "swish"."""
     layer_norm: bool = parameter(False, static=True)
     """Normalise each hidden layer."""
     normalize_observations: bool = parameter(True, static=True)
-    """Standardise numeric observations by their running mean and deviation."""
+    """Standardise numeric observations by their running mean and standard deviation."""
     backend: Backend = parameter("auto", static=True)
     """"auto", "kernel" or "xla": what steps the environment, and runs the dense layers."""
     curriculum: Any = parameter(None, static=True)
@@ -96,11 +96,12 @@ class Options(Node):
 
     @property
     def frames_per_update(self) -> int:
+        """The frames in one update: `num_envs * rollout_length`."""
         return self.num_envs * self.rollout_length
 
     @property
     def num_updates(self) -> int:
-        """How many updates spend the budget."""
+        """The number of updates in `total_frames`, rounded up."""
         return count_updates(self)  # type: ignore[arg-type]
 
     def check(self) -> None:
@@ -118,7 +119,7 @@ class Options(Node):
             )
 
     def make_optimiser(self, progress: Array | float = 0.0) -> Any:
-        """The optax optimiser, once this share of the budget has been spent."""
+        """Build the optax optimiser, with the learning rate for this fraction of the budget."""
         rate = self.learning_rate * (1 - progress if self.anneal else 1)
         return optimizers.assemble(self.optimizer, rate, self.max_gradient_norm)
 
@@ -139,11 +140,12 @@ class EpsilonOptions(Node, kw_only=True):
     epsilon_start: float = parameter(1.0, at_least=0, at_most=1)
     """The chance of a random action at first."""
     epsilon_end: float = parameter(0.05, at_least=0, at_most=1)
-    """The chance of a random action once it has fallen."""
+    """The final chance of a random action."""
     exploration_fraction: float = parameter(0.2, above=0, at_most=1)
-    """The share of the budget over which that chance falls."""
+    """The fraction of the budget over which the chance of a random action falls."""
 
     def epsilon(self, progress: Array) -> Array:
+        """Return the chance of a random action, at this fraction of the budget."""
         fallen = (progress / self.exploration_fraction).clip(max=1)
         return self.epsilon_start + fallen * (self.epsilon_end - self.epsilon_start)
 

@@ -13,18 +13,21 @@ from jvec.typing import Metrics, Params
 
 
 class PPO(OnPolicy, kw_only=True):
-    """PPO with a separate actor and critic. For several agents it is IPPO, or else MAPPO."""
+    """PPO with a separate actor and critic.
+
+    For several agents it is IPPO, or MAPPO with `central_critic`.
+    """
 
     clip: float = parameter(0.2, above=0)
     """How far the ratio of probabilities may move from 1."""
     entropy_weight: float = parameter(0.01, at_least=0)
-    """The bonus for keeping the policy random."""
+    """The weight of the entropy bonus in the loss."""
     value_weight: float = parameter(0.5, at_least=0)
-    """Of the critic's error in the loss."""
+    """The weight of the critic's error in the loss."""
     central_critic: bool = parameter(False, static=True)
     """Show the critic the global state too, which makes it MAPPO."""
     initial_log_std: float = parameter(0.0, static=True)
-    """Of a `Box` action's noise, in units where the box reaches from -1 to 1."""
+    """The initial log standard deviation of a `Box` action, with the box scaled to -1 to 1."""
 
     @property
     def sees_global_state(self) -> bool:

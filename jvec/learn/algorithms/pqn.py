@@ -15,7 +15,8 @@ from jvec.typing import Metrics, Params
 class PQN(OnPolicy, EpsilonOptions, kw_only=True):
     """Q(lambda) learning from fresh rollouts, with no replay buffer and no target network.
 
-    Layer normalisation keeps it stable. An action of several parts is worth the mean of theirs.
+    Layer normalisation keeps it stable. The value of an action with several components is the mean
+    of their values.
     """
 
     rollout_length: int = 32

@@ -27,7 +27,7 @@ class SAC(OffPolicy, kw_only=True):
     initial_temperature: float = parameter(1.0, above=0)
     """The weight of the entropy at first."""
     target_entropy: float = parameter(-1.0)
-    """For each component of the action, in units where its box reaches from -1 to 1."""
+    """The target entropy for each component of the action, with its box scaled to -1 to 1."""
 
     def make_model(self, group: Group) -> Towers:
         return actor_and_critics(self, group, is_random=True)

@@ -19,7 +19,10 @@ _OF_STEP = "obs", "action", "reward", "next_obs", "terminated", "alive", "acting
 
 
 class TrainState(struct.PyTreeNode):
-    """Everything that training needs to go on. The first three have an entry for each group."""
+    """The full state of training.
+
+    `params`, `optimiser` and `moments` have an entry for each group of agents.
+    """
 
     params: Params
     optimiser: PyTree
@@ -42,7 +45,7 @@ class OffPolicyState(TrainState):
     """A `TrainState` with a replay buffer."""
 
     targets: Params
-    """The slow copies of the networks, for each group."""
+    """The weights of the target networks, for each group."""
     buffer: replay.Buffer
 
 
@@ -51,28 +54,28 @@ class Sample(struct.PyTreeNode):
 
     obs: Obs
     action: Any
-    """A list with a vector for each part of the action. A `Box` reaches from -1 to 1."""
+    """A list with a vector for each part of the action. A `Box` is scaled to -1 to 1."""
     reward: Any
     next_obs: Obs
     counts: Array
     """False for a dead or waiting agent, whose sample the learner leaves out of every mean."""
     context: dict[str, Any]
-    """Any `"action_mask"` and `"global_state"`."""
+    """The `"action_mask"` and the `"global_state"`, where there are any."""
     target: Any = None
-    """For the value, in the network's own units."""
+    """The value target, in the units of the network's output."""
     advantage: Any = None
     log_prob: Any = None
-    """Of the action, when it was chosen."""
+    """The log-probability of the action when it was chosen."""
     memory: Memory = None
     is_first: Any = None
     """Whether the step is its episode's first."""
     next_context: Any = None
     discount: Any = None
-    """Of the value of `next_obs`. It is 0 after a termination."""
+    """The discount on the value of `next_obs`. It is 0 after a termination."""
     span: Any = None
     """For a replayed sequence, the steps from `obs` to `next_obs`."""
     weight: Any = None
-    """It corrects the bias of prioritised replay."""
+    """The importance weight, which corrects the bias of prioritised replay."""
     noise: Any = None
     """Standard normal, and shaped like the action."""
     search_weights: Any = None

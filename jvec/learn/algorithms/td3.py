@@ -23,16 +23,16 @@ from jvec.typing import Metrics, Params
 
 
 class TD3(OffPolicy, kw_only=True):
-    """TD3. Noise is in units where the action's box reaches from -1 to 1."""
+    """Twin delayed DDPG (TD3). Noise is in units where the action's box is scaled to -1 to 1."""
 
     exploration_noise: float = parameter(0.1, at_least=0)
-    """The deviation of the noise on actions that are played."""
+    """The standard deviation of the noise on actions that are played."""
     target_noise: float = parameter(0.2, at_least=0)
-    """The deviation of the noise on a target's next action."""
+    """The standard deviation of the noise on a target's next action."""
     target_noise_clip: float = parameter(0.5, at_least=0)
-    """The most that this noise can be."""
+    """The largest magnitude of the noise on a target's next action."""
     policy_delay: int = parameter(2, at_least=1, at_most=MAX_COUNT, static=True)
-    """Steps of the critics for each of the actor and the target networks."""
+    """Critic updates for each update of the actor and the target networks."""
 
     def make_model(self, group: Group) -> Towers:
         return actor_and_critics(self, group, is_random=False)

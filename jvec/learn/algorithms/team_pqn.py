@@ -32,9 +32,10 @@ class Mixer(nn.Module):
 
 
 class TeamPQN(PQN, kw_only=True):
-    """The agents' values are mixed into one for the team, which learns from their mean reward.
+    """PQN with value decomposition (VDN or QMIX), trained on the team's mean reward.
 
-    The team's value rises with each agent's, so each can still choose its action alone.
+    The agents' values are mixed into one for the team. The team's value rises with each agent's, so
+    each can still choose its action alone.
     """
 
     mixer: str = parameter("vdn", static=True)

@@ -40,9 +40,9 @@ def collect(
     step_cap: int | None = None,
     backend: Backend = "auto",
 ) -> Dataset:
-    """The episodes that `jvec.evaluate` plays with these arguments, in the order of the seeds.
+    """Record the episodes that `jvec.evaluate` plays with these arguments, in the seeds' order.
 
-    One that is still going after `step_cap` steps ends there with a timeout.
+    An episode that is still going after `step_cap` steps ends there with a timeout.
     """
     if not as_source(env).is_pure:
         raise ValueError("collect needs a JAX environment, and this one runs on the host")

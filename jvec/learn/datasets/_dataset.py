@@ -23,17 +23,17 @@ class Dataset:
     actions: PyTree
     rewards: PyTree
     next_observations: PyTree
-    """The true successors, before any reset."""
+    """The observation after each step, before any reset."""
     terminals: PyTree
-    """The agent has ended by the rules, on this step or before it."""
+    """Whether the agent has terminated, on this step or before it."""
     timeouts: np.ndarray
     """`[frame]`: the episode was cut off here without having terminated."""
     action_masks: PyTree = None
     next_action_masks: PyTree = None
     acting: PyTree = None
-    """With turns: it was the agent's."""
+    """In a game with turns, whether it was the agent's turn."""
     seeds: np.ndarray | None = None
-    """`[episode]`."""
+    """`[episode]`: each episode's seed."""
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -59,17 +59,17 @@ class Dataset:
 
     @functools.cached_property
     def lengths(self) -> np.ndarray:
-        """`[episode]`. The last episode need not have ended."""
+        """`[episode]`: the steps in each episode. The last episode need not have ended."""
         return np.diff(np.union1d(np.flatnonzero(self._done) + 1, [0, len(self)]))
 
     @property
     def returns(self) -> PyTree:
-        """`[episode, agent]`."""
+        """`[episode, agent]`: each episode's undiscounted return."""
         starts = self.lengths.cumsum() - self.lengths
         return jax.tree.map(lambda x: np.add.reduceat(x, starts, dtype=float), self.rewards)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """By their names in a file, such as "observations/position"."""
+        """Return the arrays by their names in a file, such as "observations/position"."""
         return by_name(
             {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         )
@@ -77,7 +77,8 @@ class Dataset:
     def as_trajectory(self, env: jvec.Env | None = None) -> jvec.Step:
         """The episodes as one world's `[time, 1]` steps. Any masks are in `extras`.
 
-        Given `env`, they get its pytrees and dtypes, and must be steps that it could make.
+        Given `env`, the steps are converted to its pytree structures and dtypes, and must be valid
+        for it.
         """
         parts = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         if env is not None:

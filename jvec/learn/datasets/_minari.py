@@ -68,7 +68,7 @@ def to_minari(data: Dataset, id: str, env: jvec.Env, **metadata: Any) -> Any:
 
 
 def check_minari_id(id: str, env: jvec.Env) -> Any:
-    """Refuse what `to_minari` cannot write. Return the folder that the dataset would get."""
+    """Return the folder that the dataset would get, or raise if `to_minari` cannot write it."""
     if getattr(agents_of(env), "shape", None) != ():
         raise ValueError(f"Minari holds one agent's episodes, and {name_of(env)} has several")
     try:
@@ -99,7 +99,10 @@ def from_minari(id: str) -> Dataset:
 
 
 def make_env(description: str, imports: Iterable[str] = (), **options: Any) -> Any:
-    """What Minari's `recover_environment` calls. `imports` allows modules of your own."""
+    """Rebuild a dataset's environment for Gymnasium. Minari's `recover_environment` calls this.
+
+    `imports` names the modules of your own that it may use.
+    """
     for module in [imports] if isinstance(imports, str) else imports:
         allow(module)
     try:

@@ -16,7 +16,10 @@ _FIELDS = {field.name: field.default for field in dataclasses.fields(Dataset)}
 
 
 def save(data: Dataset, path: PathLike, *, overwrite: bool = False) -> None:
-    """The file appears whole or not at all. It replaces another only with `overwrite`."""
+    """Write a dataset to an .npz file.
+
+    The file appears whole or not at all, and replaces an existing one only with `overwrite`.
+    """
     check_dataset_path(path := Path(path), overwrite)
     # NumPy's files have no bfloat16.
     arrays: Any = {k: x.astype("f") if x.dtype.kind == "V" else x for k, x in data.arrays().items()}
@@ -27,6 +30,7 @@ def save(data: Dataset, path: PathLike, *, overwrite: bool = False) -> None:
 
 
 def check_dataset_path(path: Path, overwrite: bool) -> None:
+    """Raise unless `path` names an .npz file that is new, or that `overwrite` allows replacing."""
     if path.suffix != ".npz":
         raise ValueError(f"a dataset's file must end in .npz, got {path}")
     if path.is_dir():

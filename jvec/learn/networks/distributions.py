@@ -17,52 +17,61 @@ _UNBOUNDED = 1e30  # the width from which a Box is not scaled
 
 
 class Categorical(NamedTuple):
+    """Independent categorical distributions, one for each component of a `Discrete` action."""
+
     logits: Array
     """`[..., part, n]`. A value-based learner reads them as action values."""
 
     def masked(self, legal: Array) -> "Categorical":
-        """Rule out the other choices, unless there would be none left."""
+        """Mask out the choices that are not `legal`, unless that would leave none."""
         legal = legal.reshape(self.logits.shape)
         return Categorical(jnp.where(legal | ~legal.any(-1, keepdims=True), self.logits, _ILLEGAL))
 
     def uniform(self) -> "Categorical":
-        """Equal odds for all legal choices."""
+        """Return the uniform distribution over the legal choices."""
         return Categorical(jnp.where(self.logits == _ILLEGAL, _ILLEGAL, 0 * self.logits))
 
     def sample(self, key: Array) -> Array:
+        """Draw a choice for each component."""
         return jvec.random.categorical(key, self.logits)
 
     def mode(self) -> Array:
-        """The likeliest choice. NaN logits give -1, so that they earn a NaN and never a score."""
+        """Return the likeliest choice. NaN logits give -1, so that the reward is NaN too."""
         return jnp.where(jnp.isnan(self.logits).any(-1), -1, self.logits.argmax(-1)).astype("int32")
 
     def log_prob(self, choice: Array) -> Array:
+        """Return the log-probability of `choice`, summed over the components."""
         return _pick(jax.nn.log_softmax(self.logits), choice).sum(-1)
 
     def entropy(self) -> Array:
+        """Return the entropy, summed over the components."""
         log_probs = jax.nn.log_softmax(self.logits)
         return -(jnp.exp(log_probs) * log_probs).sum((-2, -1))
 
 
 class Gaussian(NamedTuple):
-    """In units where a bounded `Box` reaches from -1 to 1."""
+    """A diagonal Gaussian over a `Box` action, in units where a bounded box spans -1 to 1."""
 
     mean: Array
     """`[..., part]`."""
     log_std: Array
 
     def sample(self, key: Array) -> Array:
+        """Draw a value for each component."""
         noise = jvec.random.normal(key, self.mean.shape, self.mean.dtype)
         return self.mean + jnp.exp(self.log_std) * noise
 
     def mode(self) -> Array:
+        """Return the mean."""
         return self.mean
 
     def log_prob(self, choice: Array) -> Array:
+        """Return the log-density of `choice`, summed over the components."""
         distance = (choice - self.mean) * jnp.exp(-self.log_std)
         return -(distance**2 / 2 + self.log_std + math.log(2 * math.pi) / 2).sum(-1)
 
     def entropy(self) -> Array:
+        """Return the entropy, summed over the components."""
         return (self.log_std + math.log(2 * math.pi * math.e) / 2).sum(-1)
 
 
@@ -96,16 +105,20 @@ class Joint(NamedTuple):
     parts: list[Any]
 
     def sample(self, key: Array) -> list[Array]:
+        """Draw each part of the action independently."""
         keys = [key] if len(self.parts) == 1 else jvec.random.split(key, len(self.parts))
         return [part.sample(key) for part, key in zip(self.parts, keys, strict=True)]
 
     def mode(self) -> list[Array]:
+        """Return the mode of each part."""
         return [part.mode() for part in self.parts]
 
     def log_prob(self, action: list[Array]) -> Any:
+        """Return the log-probability of `action`, summed over the parts."""
         return sum(part.log_prob(x) for part, x in zip(self.parts, action, strict=True))
 
     def entropy(self) -> Any:
+        """Return the entropy, summed over the parts."""
         return sum(part.entropy() for part in self.parts)
 
     def from_noise(self, noise: list[Array]) -> tuple[list[Array], Any]:
@@ -114,12 +127,12 @@ class Joint(NamedTuple):
         return [choice for choice, _ in drawn], sum(log_prob for _, log_prob in drawn)
 
     def value_of(self, action: list[Array]) -> Array:
-        """With the logits read as action values, the mean of those of the action's components."""
+        """Return the mean value of the action's components, reading the logits as Q-values."""
         values = [_pick(part.logits, x) for part, x in zip(self.parts, action, strict=True)]
         return jnp.concatenate(values, -1).mean(-1)
 
     def best_value(self) -> Array:
-        """`value_of` the best action."""
+        """Return `value_of` for the greedy action."""
         return jnp.concatenate([part.logits.max(-1) for part in self.parts], -1).mean(-1)
 
 

@@ -32,32 +32,33 @@ class Statistics(NamedTuple):
 
 
 class Apply(Protocol):
-    """What a loss calls the model with. It normalises `obs`, and adds the sample's context."""
+    """The function with which a loss calls the model. It normalises `obs`, and adds the context."""
 
-    def __call__(self, params: Params, obs: Obs, action: list[Array] | None = None) -> Output: ...
+    def __call__(self, params: Params, obs: Obs, action: list[Array] | None = None) -> Output:
+        """Return the model's output for `obs`, or given an `action`, that of the Q-networks."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Group:
-    """Alike agents: their spaces, and the model that they share."""
+    """A group of agents of one kind: their spaces, and the model that they share."""
 
     agents: Shape
     """The shape of their rewards."""
     seen: Seen
-    """The shapes of one world's."""
+    """The shapes of what the group sees in one world: `"obs"`, and any context."""
     input_space: dict[str, Any]
-    """Of `"obs"`, and of `"global_state"` for a central critic."""
+    """The spaces of `"obs"`, and of `"global_state"` for a central critic."""
     action_space: Any
     place: tuple[int, int]
-    """Its index among the groups, and their number."""
+    """This group's index, and the number of groups."""
     stacks: dict[Shape, int]
-    """For the shapes of the observations whose frames become depth, how many axes of frames."""
+    """The number of frame axes, by shape, of the observations whose frames become channels."""
     model: Any = None
     backend: Backend = "auto"
 
     @property
     def action_parts(self) -> tuple[tuple[int, int | None], ...]:
-        """For each leaf of an agent's action, its size, and its choices or None for a `Box`."""
+        """`(size, number of choices)` for each leaf of an agent's action. A `Box` has None."""
         return tuple(
             (math.prod(self._own_shape(space)), getattr(space, "n", None))
             for space in jax.tree.leaves(self.action_space)
@@ -65,29 +66,35 @@ class Group:
 
     @property
     def is_recurrent(self) -> bool:
+        """Whether the model has a recurrent cell."""
         return isinstance(self.model, Towers) and self.model["actor"].cell is not None
 
     @property
     def sees_images(self) -> bool:
+        """Whether any input of the networks is `[height, width, depth]`."""
         return any(x.ndim == 3 for x in jax.tree.leaves(jax.eval_shape(self.blank_inputs)))
 
     @property
     def is_alone(self) -> bool:
-        """Whether the world has one agent, which its episode therefore never outlives."""
+        """Whether the world has only one agent, so that the episode ends when that agent does."""
         return math.prod(self.agents) * self.place[1] == 1
 
     def own_key(self, key: Array) -> Array:
-        """This group's share of a key that every group has."""
+        """Derive this group's own key from a key that all groups share."""
         index, count = self.place
         return key if count == 1 else jvec.random.split(key, count)[index]
 
     def module(self, network: Any, central: bool = False) -> Module:
-        """Any kind of network, for this group's inputs. A `central` one sees the global state."""
+        """Adapt any kind of network, such as a linen, NNX or Equinox module, to the group.
+
+        A `central` network also sees the global state.
+        """
         return from_user(
             network, lambda: self.blank_inputs() if central else self.blank_inputs()["obs"]
         )
 
     def initial_params(self, key: Array) -> Params:
+        """Return freshly initialised weights for the model."""
         action = [jnp.zeros(size, jnp.float32) for size, _ in self.action_parts]
         params = self.model.init(self.own_key(key), self.blank_inputs(), action)
         for index, space in enumerate(jax.tree.leaves(self.action_space)):
@@ -97,11 +104,13 @@ class Group:
         return params
 
     def initial_memory(self) -> dict[str, Memory]:
-        """For each network that runs during a rollout."""
+        """Return the agents' initial memory for each network that runs during a rollout."""
         memory = self.model.memory()
         return jax.tree.map(lambda x: jnp.broadcast_to(x, self.agents + x.shape), memory)
 
     def initial_statistics(self, of_inputs: bool, of_returns: bool) -> Statistics:
+        """Return fresh running statistics of the inputs and of the returns, where asked for."""
+
         def moments(space: Any) -> Moments | None:
             is_number = isinstance(space, jvec.Box) and space.dtype != bool
             return Moments.standard(self._own_shape(space)) if of_inputs and is_number else None
@@ -110,7 +119,7 @@ class Group:
         return Statistics(inputs, Moments.standard() if of_returns else None)
 
     def count_inputs(self, statistics: Statistics, traj: jvec.Step) -> Statistics:
-        """The statistics, with what the living saw in a collected rollout."""
+        """Return `statistics`, updated with the live agents' inputs in a collected rollout."""
 
         def include(_: Any, moments: Moments | None, x: Array) -> Moments | None:
             return moments and moments.including(x, traj.alive)
@@ -129,7 +138,7 @@ class Group:
     ) -> tuple[Output, Memory]:
         """The model's output and next memory, for any leading axes. Illegal actions are masked.
 
-        Given an `action`, it runs the critics of actions instead.
+        Given an `action`, it runs the Q-networks (SAC's and TD3's critics) instead.
         """
         leaf, space = (jax.tree.leaves(x["obs"])[0] for x in (seen, self.input_space))
         axes = leaf.shape[: leaf.ndim - len(self._own_shape(space))]
@@ -144,7 +153,7 @@ class Group:
     def map_loss(
         self, loss: Callable[..., Any], params: Params, statistics: Statistics, samples: Any
     ) -> dict[str, Array]:
-        """`loss(params, sample, apply)` of every sample: its metrics, with `"loss"` among them."""
+        """Call `loss(params, sample, apply)` on each sample. Return the metrics and `"loss"`."""
 
         def of_sample(sample: Any, unrolled: Output | None) -> dict[str, Array]:
             def apply(weights: Params, obs: Obs, action: list[Array] | None = None) -> Output:
@@ -162,7 +171,10 @@ class Group:
         return over(samples.counts.shape, of_sample)(samples, unrolled)
 
     def apply_next(self, params: Params, statistics: Statistics, samples: Any) -> Output:
-        """The output for each `next_obs` of a replayed batch, remembering the steps before it."""
+        """Return the model's output for each `next_obs` of a replayed batch.
+
+        A recurrent model is given its memory of the steps before it.
+        """
         memory = None
         if self.is_recurrent:
             time, *others = jnp.indices(samples.span.shape, sparse=True)
@@ -171,12 +183,12 @@ class Group:
         return self.apply(params, statistics, samples.next_seen, memory)[0]
 
     def action(self, choices: list[Array]) -> Action:
-        """The environment's action for one world's choices."""
+        """Convert the policy's choices for one world to the environment's action."""
         spaces, structure = jax.tree.flatten(self.action_space)
         return jax.tree.unflatten(structure, map(to_action, spaces, choices))
 
     def choices(self, action: Action) -> list[Array]:
-        """The inverse of `action`, but for clipping."""
+        """Convert the environment's action to choices: the inverse of `action`, up to clipping."""
         choices = jax.tree.leaves(jax.tree.map(to_choice, self.action_space, action))
         return [x.reshape(*self.agents, -1) for x in choices]
 
@@ -186,7 +198,7 @@ class Group:
         return self.encode(self.initial_statistics(False, False), obs)
 
     def encode(self, statistics: Statistics, seen: Seen) -> dict[str, Any]:
-        """Floats throughout: one-hot for a `Discrete`, and normalised where there are moments."""
+        """Encode inputs as floats: one-hot for a `Discrete`, normalised if it has statistics."""
 
         def encode(space: Any, moments: Moments | None, x: Array) -> Array:
             if isinstance(space, jvec.Discrete):

@@ -66,7 +66,10 @@ class Deferred(NamedTuple):
 
 
 class Torso(nn.Module):
-    """Dense layers over all leaves. With `channels`, `[height, width, depth]` ones convolve."""
+    """A feature network: dense layers over all the leaves of one observation, flattened.
+
+    With `channels`, leaves of shape `[height, width, depth]` first go through convolutions.
+    """
 
     hidden: tuple[int, ...]
     channels: tuple[int, ...] = ()
@@ -74,10 +77,12 @@ class Torso(nn.Module):
     layer_norm: bool = False
 
     def __call__(self, obs: Obs) -> Array:
+        """Return the feature vector of one observation."""
         return self.defer(obs).compute()
 
     @nn.compact
     def defer(self, obs: Obs) -> Deferred:
+        """Return the features with the dense layers not yet run, so a head can fuse with them."""
         parts = []
         for index, x in enumerate(jax.tree.leaves(obs)):
             for layer, channels in enumerate(self.channels if x.ndim == 3 else ()):
@@ -98,7 +103,7 @@ class Head(nn.Module):
     """It takes features, which may be `Deferred`."""
 
     def project(self, features: Array | Deferred, sizes: dict[str, int], gain: float) -> Any:
-        """The output of a dense layer for each name. They run side by side, as one."""
+        """Apply a dense layer for each name in `sizes`, fused into one, and list their outputs."""
         features = features if isinstance(features, Deferred) else Deferred(features)
         layers = [_layer(name, features.width, size, gain) for name, size in sizes.items()]
         outputs = features.compute(jax.tree.map(lambda *x: jnp.concatenate(x, -1), *layers))
@@ -106,16 +111,18 @@ class Head(nn.Module):
 
 
 class ActionHead(Head):
-    """A distribution for each part of the action."""
+    """A policy head, which gives a distribution for each part of the action."""
 
     parts: tuple[tuple[int, int | None], ...]
-    """`Group.action_parts`."""
+    """The parts of the action, as in `Group.action_parts`."""
     gain: float = 0.01
-    """The deviation of its outputs at first. A small one makes the policy nearly uniform."""
+    """The scale of the initial weights. A small one makes the policy nearly uniform at first."""
     initial_log_std: float = 0.0
 
     @nn.compact
     def __call__(self, features: Array | Deferred) -> Joint:
+        """Return the distribution over actions for these features."""
+
         def part(name: str, outputs: Array, shape: Any) -> Categorical | Gaussian:
             if shape[1]:
                 return Categorical(outputs.reshape(shape))
@@ -127,10 +134,11 @@ class ActionHead(Head):
 
 
 class ValueHead(Head):
-    """A scalar, from features."""
+    """A value head: a dense layer from features to a scalar."""
 
     @nn.compact
     def __call__(self, features: Array | Deferred) -> Array:
+        """Return the value for these features."""
         return self.project(features, {"value": 1}, 1.0)[0][0]
 
 

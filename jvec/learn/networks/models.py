@@ -17,7 +17,7 @@ from jvec.typing import Memory, Params, PyTree, Shape
 
 
 class Output(NamedTuple):
-    """What a model says of one observation."""
+    """A model's output for one observation."""
 
     policy: Any
     """A `Joint`. A model may also give one distribution, or the logits of one `Discrete`."""
