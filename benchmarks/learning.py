@@ -60,7 +60,8 @@ TASKS = {
     "MinAtar/SpaceInvaders-v1": Task(1, "145, pgx's PPO"),
     "MPE/simple_spread_v4 --algorithm mappo": Task(),
     "MPE/simple_spread_v4 --algorithm pqn-vdn": Task(),
-    "LBF/Foraging-10x10-3p-3f-v3 --algorithm mappo": Task(1, "0.33, Papoudakis et al.'s MAPPO"),
+    "LBF/Foraging-10x10-3p-3f-v3 --algorithm mappo": Task(3, "0.33, Papoudakis et al.'s MAPPO"),
+    "jaxmarl/HeuristicEnemySMAX --algorithm pqn-vdn --env-options scenario=2s3z": Task(),
     "ConnectFour-v0": Task(),
 }
 """By the arguments of `jvec train`."""

@@ -125,7 +125,7 @@ def evaluate(
     notes = []
     if against and rival and any(_differ_in_rewards(x, rival) for x in players):
         *players, rival = _on_own_rewards([*players, rival])
-        notes = ["their wrappers pay differently, so the rewards are the environment's own"]
+        notes = ["their reward wrappers differ, so the rewards are the environment's own"]
 
     reports = []
     for player in players:

@@ -138,9 +138,10 @@ def test_every_kind_of_space_trains_in_float32_with_x64_on(id, algorithm, x64):
 
 
 def test_every_preset_names_an_environment_and_gives_way_to_options():
+    other_libraries = {"LunarLander-v3", "craftax/*", "jaxmarl/*SMAX"}
     for name in ("ppo", "pqn", "dqn", "sac", "td3"):
         cls, _, presets = ALGORITHMS[name]
-        for pattern in presets.keys() - {"LunarLander-v3", "craftax/*"}:  # other libraries' ids
+        for pattern in presets.keys() - other_libraries:
             (id, *_) = fnmatch.filter(jvec.list_envs(), pattern)
             assert learn.make(id, name) != cls(jvec.make(id))
     for id in jvec.list_envs():

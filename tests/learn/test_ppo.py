@@ -65,15 +65,16 @@ class ShowsReward(learn.PPO):
         return state.replace(custom=samples.reward[:, 0]), samples
 
 
-def test_a_shaped_reward_fades_into_the_true_one_which_alone_is_reported():
+@pytest.mark.parametrize(("shaping_end", "shares"), [(0, (0, 0.25, 0.5)), (0.6, (0, 0.1, 0.2))])
+def test_a_shaped_reward_fades_into_the_true_one_which_alone_is_reported(shaping_end, shares):
     shaping = "sign_*=3, sign_far=-1, alive=0.5"
     learner = ShowsReward(
         Signposted(), shaped_reward=shaping, rollout_length=2, total_frames=32, **SMALL
-    )
+    ).replace(shaping_end=shaping_end)
     state, early = learner.init(0), np.array([-6.5, -13.5])
-    for progress in 0, 0.25, 0.5:
+    for share in shares:
         state, metrics = learner.update(state)
-        np.testing.assert_allclose(state.custom, early + progress * (1 - early))
+        np.testing.assert_allclose(state.custom, early + share * (1 - early), 1e-6)
         assert (metrics["mean_reward"], metrics["episodes"].mean_return) == (1, 2)
 
 

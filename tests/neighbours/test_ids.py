@@ -51,6 +51,7 @@ def test_options_go_to_the_constructor_or_to_the_parameters():
     assert (env.observation_space.shape, env.max_steps) == ((6, 5), 3)
     assert jvec.make("gymnax/Pendulum-v1", max_torque=3).action_space == jvec.Box(-3, 3, (1,))
     assert len(jvec.make("jaxmarl/HeuristicEnemySMAX", scenario="2s3z").agent_names) == 5
+    assert learn.make("jaxmarl/HeuristicEnemySMAX", "pqn-vdn").optimizer == "muon"  # its preset
 
 
 @pytest.mark.parametrize(

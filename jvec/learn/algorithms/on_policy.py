@@ -35,6 +35,8 @@ class OnPolicy(WithMemory, kw_only=True):
     """Learn values in units of the returns' running mean and deviation."""
     shaped_reward: str | None = parameter(None, static=True)
     """What to learn from at first, as in "reward=1, distance=-0.1". It fades into the reward."""
+    shaping_end: float = parameter(0.0, at_least=0, at_most=1)
+    """The share of `shaped_reward` that is left at the end of the budget."""
     team_reward: bool = parameter(False, static=True)
     """Let each agent learn from the mean reward of its group."""
 
@@ -59,7 +61,8 @@ class OnPolicy(WithMemory, kw_only=True):
         """One group's `[time, world, agent]` steps, with their advantages and value targets."""
         if self.shaped_reward is not None:
             early = shaping.shaped(self.shaped_reward, traj)
-            traj = traj.replace(reward=early + self.progress(state) * (traj.reward - early))
+            faded = self.progress(state) * (1 - self.shaping_end)
+            traj = traj.replace(reward=early + faded * (traj.reward - early))
         if self.team_reward:
             mean = traj.reward.mean(range(traj.done.ndim, traj.reward.ndim), keepdims=True)
             traj = traj.replace(reward=jnp.broadcast_to(mean, traj.reward.shape))

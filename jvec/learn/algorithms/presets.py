@@ -123,14 +123,13 @@ PPO: Presets = {
     "Battle-v0": {"total_frames": _M // 4, "rollout_length": 64},
     "Flocking-v0": _QUICK | {"total_frames": _M // 8, "num_envs": 32, "gamma": 0.95},
     # On their own rewards, agents compete for food, and the team eats less.
-    "LBF/*": _WIDE
+    "LBF/*": _QUICK
     | {
         "total_frames": 4 * _M,
-        "epochs": 2,
-        "learning_rate": 2e-3,
+        "learning_rate": 5e-3,
         "gamma": 0.95,
         "lam": 0.8,
-        "activation": "relu",
+        "hidden": (128, 128),
         "team_reward": True,
     },
     "MPE/*": {"total_frames": _M // 2, "rollout_length": 50, "gamma": 0.95},
@@ -193,9 +192,11 @@ PPO: Presets = {
     # The true reward is clipped at 0, and its costs of moving the feet teach it to stand still.
     "Playground/Go1*": {
         "rollout_length": 24,
-        "entropy_weight": 0.015,  # noise makes the gait robust. At 0.025 it grows without limit
-        "shaped_reward": "reward_*=0.02, reward_feet_*=0, reward_feet_air_time=0.02, "
-        "reward_termination=1, tracking_error=-0.02",
+        "lam": 0.9,
+        "entropy_weight": 0.012,  # noise makes the gait robust. At 0.025 it grows without limit
+        "shaped_reward": "reward_*=0.02, reward_feet_*=0, reward_feet_air_time=0.02, reward=0.5, "
+        "reward_orientation=0.1, reward_termination=10, tracking_error=-0.02, alive=0.03",
+        "shaping_end": 1.0,  # the true reward makes too little of a fall
     },
     "Playground/G1*": {
         "total_frames": 18 * _M,
@@ -235,6 +236,17 @@ PQN: Presets = {
 
 TEAM_PQN: Presets = {
     "MPE/*": {"total_frames": _M, "rollout_length": 25, "gamma": 0.9, "learning_rate": 3e-3},
+    "jaxmarl/*SMAX": _MUON
+    | {
+        "total_frames": 2 * _M,
+        "num_envs": 128,
+        "epochs": 2,
+        "learning_rate": 5e-3,
+        "lam": 0.85,
+        "epsilon_end": 0.02,
+        "exploration_fraction": 0.1,
+        "hidden": (128, 128),
+    },
 }
 
 DQN: Presets = {

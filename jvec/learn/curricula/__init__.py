@@ -27,7 +27,8 @@ NAMED: dict[str, tuple[Any, dict[str, Any]]] = {
     "plr": (LevelReplay, {}),
     "robust-plr": (
         LevelReplay,
-        {"robust": True, "score": "positive_value_loss", "replay_probability": 0.8},
+        {"robust": True, "score": "positive_value_loss", "replay_probability": 0.8}
+        | {"capacity": 8192, "temperature": 3.0, "staleness": 0.7},  # or it sees too few levels
     ),
     "sfl": (Learnability, {}),
     "widening": (Widening, {}),
