@@ -6,7 +6,7 @@ NEWEST := .venv-newest
 TESTS ?= tests
 PYTEST := pytest -q -n auto --maxprocesses 4 --dist worksteal --durations 10
 
-.PHONY: demo test test-library test-envs test-slow test-neighbours test-gpu-code test-rest examples lint docs models format clean
+.PHONY: demo test test-library test-envs test-slow test-neighbours test-gpu-code test-rest examples lint docs site models format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/first_rollout.py
@@ -51,8 +51,13 @@ lint: $(VENV)/.installed-lint
 # The pages and pictures that are made from the code.
 docs: $(VENV)/.installed
 	$(BIN)/jvec list --markdown > docs/environments/catalogue.md
-	$(BIN)/python docs/make_api.py > docs/api.md
 	$(BIN)/python docs/make_gallery.py
+
+# The manual as a searchable site, in build/site. A broken link is an error.
+site: $(VENV)/.installed-site
+	rm -rf build/manual && mkdir -p build/manual
+	tar cf - README.md CHANGELOG.md docs examples envs/*/models/NOTICE | tar xf - -C build/manual
+	$(BIN)/mkdocs build
 
 # The built-in physics models, from the reference packages.
 models: $(VENV)/.installed-test

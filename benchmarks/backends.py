@@ -1,43 +1,40 @@
-"""The built-in environments but MuJoCo's on both back ends, as a Markdown table."""
+"""Every built-in id that needs no physics on both back ends, as a Markdown table."""
 
+import json
+import os
+import subprocess
+import sys
 from statistics import geometric_mean, median
 
 import tyro
 
 import jvec
 
-from harness import Contender, median_ratio, print_heading, print_row, race
-
-LENGTH = 128
+from harness import FRESH, median_ratio, print_heading, print_row
 
 
 def main(only: tuple[str, ...] = ("",), worlds: int = 1024, rounds: int = 7) -> None:
-    """The first result is tracing, compiling and one rollout, in a fresh process.
+    """It runs `jvec bench --backend both`. physics.py has the other ids.
 
     Args:
         only: Run the ids that contain one of these.
         worlds: The batch size.
         rounds: Timed turns for each back end.
     """
-    print_heading(
-        "Id", "auto, M steps/s", "XLA, M steps/s", "auto / XLA", "First result s, auto : XLA"
-    )
-    ratios, waits = [], []
-    for id in jvec.list_envs():
-        if id.endswith("-v5") or not any(part in id for part in only):  # physics.py has those
-            continue
-        work = {"id": id, "worlds": worlds, "length": LENGTH}
-        contenders = [
-            Contender(backend, "with_jvec:rollout", work | {"backend": backend})
-            for backend in ("auto", "xla")
-        ]
-        both = auto, xla = tuple(race(contenders, rounds).values())
-        ratios.append(median_ratio(xla.seconds, auto.seconds))
-        waits.append([result.compile_seconds + median(result.seconds) for result in both])
-        speeds = (f"{worlds * LENGTH / 1e6 / median(result.seconds):.3g}" for result in both)
-        print_row(id, *speeds, f"{ratios[-1]:.3g}", " : ".join(f"{s:.2f}" for s in waits[-1]))
-    medians = " : ".join(f"{median(column):.2f}" for column in zip(*waits, strict=True))
-    print_row("Geometric mean; median", "", "", f"{geometric_mean(ratios):.3g}", medians)
+    ids = [id for id in jvec.list_envs() if any(part in id for part in only)]
+    ids = [id for id in ids if not hasattr(type(jvec.make(id)), "model")]
+    flags = ["--backend=both", f"--batch-sizes={worlds}", f"--repeats={rounds}", "--json"]
+    command = [sys.executable, "-m", "jvec", "bench", *ids, *flags]
+    rows = json.loads(subprocess.check_output(command, env=os.environ | FRESH))["results"]
+    print_heading("Id", "Kernel, M steps/s", "XLA, M steps/s", "Kernel / XLA", "Compile s")
+    ratios = []
+    for both in zip(rows[1::2], rows[::2], strict=True):
+        ratios.append(median_ratio(*(row["turns"] for row in both)))
+        speeds = (f"{row['steps_per_second'] / 1e6:.3g}" for row in both)
+        waits = " : ".join(f"{row['compile_seconds']:.1f}" for row in both)
+        print_row(both[0]["env"], *speeds, f"{ratios[-1]:.3g}", waits)
+    waits = " : ".join(f"{median(x['compile_seconds'] for x in rows[i::2]):.1f}" for i in (1, 0))
+    print_row("Geometric mean; median", "", "", f"{geometric_mean(ratios):.3g}", waits)
 
 
 if __name__ == "__main__":

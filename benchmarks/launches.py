@@ -1,6 +1,7 @@
 """What a step costs on an H100, in launches, as XLA's GPU compiler makes it. It needs no GPU.
 
-Run it with JAX_PLATFORMS=cpu, in the environment of `make test-gpu-code` with gymnax and pgx added.
+Run it with JAX_PLATFORMS=cpu, in the environment of `make test-gpu-code` with pgx added, and
+gymnax 1.1 for `peers` or rejax for `update`.
 """
 
 import contextlib
@@ -15,7 +16,7 @@ import tyro
 import jvec
 from jvec._kernel.cuda import launch
 
-from contenders import with_jvec
+from contenders import training, with_jvec
 from gpu_compiler import Counts, assemble, compile_for_h100, count_launches
 from harness import print_heading, print_row
 
@@ -62,7 +63,7 @@ def peers() -> None:
 
 def update() -> None:
     """Launches in one update of PPO on CartPole."""
-    print_heading("Back end", "Collecting, each step", "Whole update", "Synchronisations")
+    print_heading("Learner", "Collecting, each step", "Whole update", "Synchronisations")
     for backend in ("kernel", "xla"):
         learner = jvec.learn.make("CartPole-v1", num_envs=WORLDS, backend=backend)
         state = jax.eval_shape(learner.init, 0)
@@ -71,6 +72,8 @@ def update() -> None:
             for function in (type(learner).collect, type(learner).update)
         )
         print_row(backend, f"{collect.launches / LENGTH:.1f}", whole.launches, whole.synchronised)
+    rival = count_launches(compile_for_h100(*training.with_rejax(WORLDS, LENGTH, 1).program))
+    print_row("rejax", "", rival.launches, rival.synchronised)
 
 
 def kernels(ids: tuple[str, ...] = (), /) -> None:

@@ -97,7 +97,7 @@ def measure(id: str, env: jvec.Env, rounds: int) -> dict[str, Any]:
     works = [ours, *on_xla, *in_own_library(id, env, WORLDS, LENGTH)]
     for work in works[1:]:
         work.compile()
-    kept = [work.run() for work in works]
+    kept = [list(map(np.array, work.run())) for work in works]  # the next run writes over them
     seconds: list[list[float]] = []
     while len(seconds) < rounds and np.sum(seconds) < LONGEST:
         seconds.append([timed_turn(work.run) for work in works])

@@ -4,24 +4,38 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 
 from contenders import Work
 
 
 def compiled_work(
-    function: Callable[[Any, Any], tuple[Any, Any]], parameters: Any, carry: Any
+    function: Callable[[Any, Any], tuple[Any, Any]],
+    parameters: Any,
+    carry: Any,
+    reuses_memory: bool = True,
 ) -> Work:
-    """Time `function(parameters, carry) -> carry, kept`. Each run goes on from the last."""
+    """Time `function(parameters, carry) -> carry, kept`. Each run goes on from the last.
+
+    If it `reuses_memory`, a run writes over what the last one kept. Fresh memory costs page faults,
+    whose time is erratic and can outweigh the work.
+    """
     executable: Any = None
-    parameters = jax.device_put(parameters)  # or every call would send them
+    parameters, spare = jax.device_put(parameters), None  # or every call would send them
 
     def compile() -> None:
-        nonlocal executable
-        executable = jax.jit(function).lower(parameters, carry).compile()
+        nonlocal executable, spare
+        traced = jax.jit(function)  # which both of the following share
+        if reuses_memory:
+            kept = traced.eval_shape(parameters, carry)[1]
+            spare = jax.tree.map(lambda x: jax.device_put(np.empty(x.shape, x.dtype)), kept)
+        reusing = jax.jit(lambda *given: traced(*given[:2]), donate_argnums=2, keep_unused=True)
+        executable = reusing.lower(parameters, carry, spare).compile()
 
     def run() -> list[jax.Array]:
-        nonlocal carry
-        carry, kept = jax.block_until_ready(executable(parameters, carry))
+        nonlocal carry, spare
+        carry, kept = jax.block_until_ready(executable(parameters, carry, spare))
+        spare = kept if reuses_memory else None
         return jax.tree.leaves(kept)
 
     return Work(run, compile, program=(function, parameters, carry))

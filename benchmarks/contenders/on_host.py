@@ -26,6 +26,8 @@ def vector_work(envs: Any, space: Any, obs: Any, length: int) -> Work:
         return list(obs.values()) if isinstance(obs, dict) else [obs]
 
     generator, shape = np.random.default_rng(0), (length, len(parts(obs)[0]))
+    seen = [np.empty((length, *x.shape), x.dtype) for x in parts(obs)]
+    rewards, terminated, truncated = (np.empty(shape, kind) for kind in (np.float32, bool, bool))
 
     def run() -> list[np.ndarray]:
         nonlocal obs
@@ -36,9 +38,6 @@ def vector_work(envs: Any, space: Any, obs: Any, length: int) -> Work:
             actions = generator.uniform(space.low, space.high, shape + space.shape).astype(
                 space.dtype
             )
-        seen = [np.empty((length, *x.shape), x.dtype) for x in parts(obs)]
-        rewards = np.empty(shape, np.float32)
-        terminated, truncated = np.empty(shape, bool), np.empty(shape, bool)
         for t, action in enumerate(actions):
             for kept, part in zip(seen, parts(obs), strict=True):
                 kept[t] = part

@@ -33,29 +33,33 @@ def rollout(id: str, worlds: int, length: int, backend: Any = "auto", **options:
     return _rollout(jvec.make(id, **options), worlds, length, backend)
 
 
+def fresh_rollout(id: str, worlds: int, length: int) -> Work:
+    """Each run's results take new memory."""
+    return _rollout(jvec.make(id), worlds, length, "auto", reuses_memory=False)
+
+
 def adapted_rollout(id: str, worlds: int, length: int) -> Work:
     """One of gymnax's own environments."""
     return _rollout(jvec.interop.from_gymnax(id), worlds, length, "auto")
 
 
-def _rollout(env: jvec.Env, worlds: int, length: int, backend: Any) -> Work:
+def _rollout(env: jvec.Env, worlds: int, length: int, backend: Any, **options: bool) -> Work:
     def run(env: jvec.Env, state: jvec.State) -> Any:
         policy = jvec.random_policy(env)
         return jvec.rollout(env, policy, state, length, record=keep, backend=backend)
 
-    return compiled_work(run, env, jvec.reset(env, 0, worlds))
+    return compiled_work(run, env, jvec.reset(env, 0, worlds), **options)
 
 
 def floor(id: str, worlds: int, length: int) -> Work:
-    """No computing: every core fills its share of new arrays like those that `rollout` keeps."""
+    """No computing: every core fills its share of arrays like those that `rollout` keeps."""
     env, cores = jvec.make(id), psutil.cpu_count() or 1
     state, policy = jvec.reset(env, 0, worlds), jvec.random_policy(env)
     shapes = jax.eval_shape(lambda: jvec.rollout(env, policy, state, length, record=keep)[1])
     pool = ThreadPoolExecutor(cores)
+    arrays = [np.empty(x.shape, x.dtype) for x in jax.tree.leaves(shapes)]
 
     def run() -> list[np.ndarray]:
-        arrays = [np.empty(x.shape, x.dtype) for x in jax.tree.leaves(shapes)]
-
         def fill(core: int) -> None:
             for array in arrays:
                 array[core * length // cores : (core + 1) * length // cores].view(np.uint8).fill(1)

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import jvec
 
@@ -31,9 +30,3 @@ def test_every_exported_name_exists():
     parts = (jvec.envs, jvec.interop, jvec.interop.host, jvec.learn, jvec.random, jvec.testing)
     for module in (jvec, jvec.physics, jvec.trajectories, jvec.wrappers, *parts):
         assert all(hasattr(module, name) for name in module.__all__)
-
-
-def test_the_api_page_is_current():
-    docs = Path(__file__).parents[2] / "docs"
-    page = subprocess.check_output([sys.executable, docs / "make_api.py"], text=True, timeout=60)
-    assert (docs / "api.md").read_text() == page, "run `make docs`"

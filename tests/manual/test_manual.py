@@ -1,7 +1,5 @@
 """The examples and pages that need only jvec. tests/neighbours runs the rest."""
 
-import re
-
 import pytest
 
 from manual_runner import NEIGHBOUR_PAGES, PAGES, ROOT, blocks, run
@@ -19,10 +17,3 @@ def test_example(example, tmp_path):
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda path: path.name)
 def test_page(page, tmp_path):
     run(page, tmp_path)
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
-def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.S)
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
