@@ -40,7 +40,9 @@ def main(runs: tuple[Path, ...], /) -> None:
         if env.replace(randomize=False) == jvec.envs.QuadrupedJoystick():
             with tempfile.TemporaryDirectory() as scratch:
                 jvec.learn.export(learner, state, file := Path(scratch, "policy.onnx"))
-                session = onnxruntime.InferenceSession(file)
+                options = onnxruntime.SessionOptions()
+                options.intra_op_num_threads = 1  # others would spin while MuJoCo steps
+                session = onnxruntime.InferenceSession(file, options)
             starts, commands = jax.device_get((start.world, traj.obs[..., -3:]))
             theirs = [show(*in_mujoco(session, starts, commands, count)) for count in (1, 2)]
         print_row(folder.name, ours, *theirs)

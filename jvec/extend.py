@@ -29,7 +29,7 @@ from jvec._core.support.limits import (
     count_bytes,
     show_bytes,
 )
-from jvec._core.support.loading import load_object, plugins, require
+from jvec._core.support.loading import load_object, plugins, printing_to_stderr, require
 from jvec._core.support.node import Node, check_field_names, is_static, public_fields
 from jvec._core.world.checks import call_step, check_action, describe_array, pair_leaves
 from jvec._core.world.diagnostics import numeric_info, with_entries
@@ -87,6 +87,7 @@ __all__ = [  # noqa: RUF022 (by subject)
     # Importing
     "load_object",
     "plugins",
+    "printing_to_stderr",
     "require",
     # Pytrees and arrays
     "Node",

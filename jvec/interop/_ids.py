@@ -5,6 +5,7 @@ import importlib
 from typing import Any
 
 from jvec import Env
+from jvec.extend import printing_to_stderr
 
 _TAKE_MAX_STEPS = "jaxmarl", "xminigrid"  # in their own constructors
 
@@ -22,8 +23,9 @@ def make(id: str, /, **options: Any) -> Env:
     package, _, name = id.partition("/")
     adapt = getattr(_adapter(package), f"from_{package}")
     parameters = set() if package in _TAKE_MAX_STEPS else {"max_steps"}
-    if options and package in ("craftax", "gymnax"):
-        parameters |= {field.name for field in dataclasses.fields(adapt(name).params)}
-    later = {option: options.pop(option) for option in parameters & options.keys()}
-    env: Env = adapt(name, **options).replace(**later)
+    with printing_to_stderr():
+        if options and package in ("craftax", "gymnax"):
+            parameters |= {field.name for field in dataclasses.fields(adapt(name).params)}
+        later = {option: options.pop(option) for option in parameters & options.keys()}
+        env: Env = adapt(name, **options).replace(**later)
     return env

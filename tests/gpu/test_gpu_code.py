@@ -1,11 +1,14 @@
 """NVIDIA's assembler and XLA's GPU compiler take what jvec makes. Nothing here runs on a GPU."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import pytest
 from launches import LENGTH, count_rollout, recorded_ptx
 
 import jvec
+from jvec._kernel.cuda.launch import FFI_TARGET
 
 from gpu_compiler import assemble, compile_for_h100, count_launches
 
@@ -39,7 +42,15 @@ def test_with_a_network_the_step_is_a_kernel():
     with recorded_ptx() as texts:
         program = compile_for_h100(type(learner).collect, learner, jax.eval_shape(learner.init, 0))
     assert texts
+    assert program.count(f'custom_call_target="{FFI_TARGET}"') == 1 + 7  # and one to observe first
     assert count_launches(program).synchronised == 0
+
+
+def test_words_are_moved_whole_and_wide_rows_through_shared_memory():
+    with recorded_ptx() as texts:
+        count_rollout("Othello-v0", "kernel")
+    assert len(re.findall(r"\s(?:ld|st)\.", texts[0])) < 700  # byte by byte, they are over 1,400
+    assert "st.shared" in texts[0]
 
 
 @pytest.mark.parametrize(("id", "most"), [("CartPole-v1", 4), ("MinAtar/Breakout-v1", 5)])

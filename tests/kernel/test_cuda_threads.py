@@ -10,7 +10,7 @@ import pytest
 import jvec
 from jvec._core.engine import backends
 from jvec._kernel import Kernel
-from jvec._kernel.cpu import runtime
+from jvec._kernel.cpu import machine, runtime
 from jvec._kernel.cuda import launch
 
 import cuda_emulator
@@ -116,6 +116,17 @@ def test_a_refused_launch_gives_the_drivers_error(status, name):
         jax.errors.JaxRuntimeError, match=rf"launch a kernel with {name} \({status}\)"
     ):
         jax.block_until_ready(run())
+
+
+def test_the_handler_tells_xla_that_it_may_be_recorded_in_a_cuda_graph():
+    """The structs are XLA_FFI_Metadata, its extension, and the start of a call frame."""
+    code = machine.assemble(launch.source(), machine.host())
+    library, metadata = machine.Library(code, ["jvec_launch"]), np.zeros(7, np.int64)
+    extension = np.array([32, 1, 0, metadata.ctypes.data])
+    frame = np.array([168, extension.ctypes.data])
+    handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(library.addresses["jvec_launch"])
+    assert handler(frame.ctypes.data) is None
+    assert metadata.view(np.int32)[6:9].tolist() == [0, 3, 1]  # the version, and the trait
 
 
 def test_a_world_too_large_for_a_thread_is_refused():

@@ -1,6 +1,8 @@
 """Other libraries' environments by id, from Python and in the commands."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -44,6 +46,12 @@ def test_a_run_trains_resumes_and_opens_with_no_import(command, id, options):
     assert learn.open_run("run")[0].env.max_steps == 4
     assert id in command("report run")
     assert ("eval_info/won" in learn.read_metrics("run")[-1]) == ("SMAX" in id)
+
+
+def test_what_libraries_print_stays_out_of_a_commands_output():
+    ids = "jaxmarl/MPE_simple_v3", "craftax/Craftax-Classic-Symbolic-v1"
+    program = f"import jvec; jvec.list_envs('jaxmarl'); [*map(jvec.make, {ids})]"
+    assert subprocess.check_output([sys.executable, "-c", program], timeout=300) == b""
 
 
 def test_options_go_to_the_constructor_or_to_the_parameters():

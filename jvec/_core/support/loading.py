@@ -1,17 +1,33 @@
 """Importing what may not be there: an extra, a plugin, or a user's "module:name"."""
 
+import contextlib
 import functools
 import importlib
+import sys
+from collections.abc import Iterator
 from importlib import metadata
 from typing import Any
 
 from jvec._core.support.arguments import suggest
 
 
+@contextlib.contextmanager
+def printing_to_stderr() -> Iterator[None]:
+    """Keep another library's messages out of a command's output, which may be JSON."""
+    original = sys.__stdout__
+    vars(sys)["__stdout__"] = sys.stderr  # JaxMARL sets `sys.stdout` to this as it is imported
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        vars(sys)["__stdout__"] = original
+
+
 def require(module: str, extra: str) -> Any:
     """Import `module`, or say which extra of jvec installs it."""
     try:
-        return importlib.import_module(module)
+        with printing_to_stderr():
+            return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
             f"this needs {module}, which could not be imported ({error}). "

@@ -192,10 +192,9 @@ PPO: Presets = {
     # The true reward is clipped at 0, and its costs of moving the feet teach it to stand still.
     "Playground/Go1*": {
         "rollout_length": 24,
-        "lam": 0.9,
-        "entropy_weight": 0.012,  # noise makes the gait robust. At 0.025 it grows without limit
-        "shaped_reward": "reward_*=0.02, reward_feet_*=0, reward_feet_air_time=0.02, reward=0.5, "
-        "reward_orientation=0.1, reward_termination=10, tracking_error=-0.02, alive=0.03",
+        "entropy_weight": 0.009,  # noise makes the gait robust, but with more it may run away
+        "shaped_reward": "reward_*=0.02, reward_feet_*=0, reward_feet_air_time=0.02, "
+        "reward_orientation=0.06, reward_termination=4, tracking_error=-0.02, alive=0.02",
         "shaping_end": 1.0,  # the true reward makes too little of a fall
     },
     "Playground/G1*": {
