@@ -87,7 +87,6 @@ CASES = [
         for worlds in (64, 4096)
     ),
     *(Case(f"MPE/{ours}", 1024, {"JaxMARL": f"MPE_{theirs}"}) for ours, theirs in MPE.items()),
-    same_id("MPE/simple_spread_v4", 1024, "floor"),
     *(
         Case(id, 512, {"pgx": f"minatar-{name}", "floor": id} | GYMNAX_GAMES.get(game, {}))
         for game, name in MINATAR.items()

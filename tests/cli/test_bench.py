@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -138,6 +139,17 @@ def test_both_back_ends_are_saved_compared_and_drawn(tmp_path, capsys):
     assert (
         picture.read_text().count("<!-- Catch-v0 rows=6, 2 steps: ") == 4
     )  # a label for each curve
+
+
+def test_an_environment_with_no_kernel_costs_only_that_row():
+    class Prints(jvec.envs.Catch):
+        def step(self, key, world, action):
+            jax.debug.callback(lambda _: None, action)
+            return super().step(key, world, action)
+
+    with mock.patch.object(jvec, "make", return_value=Prints()):
+        xla, kernel = timing.measure(timing.Job("", {}, None, 2, 2), ("xla", "kernel"), None, 1, 1)
+    assert (xla["ran_on"], kernel["error"].split(":")[0]) == ("xla", "no kernel")
 
 
 RELEASED = {

@@ -77,6 +77,10 @@ def measure(
             if getattr(error, "error_code_string", "RESOURCE_EXHAUSTED") != "RESOURCE_EXHAUSTED":
                 raise
             rows[backend]["error"] = f"out of memory: {str(error).splitlines()[0].strip()}"
+        except ValueError as error:
+            if not timers:  # or else XLA took this work, and only the kernel refuses it
+                raise
+            rows[backend]["error"] = f"no kernel: {error}"
     deadline = time.perf_counter() + time_limit
     for _ in range(repeats):
         for timer in timers.values():
