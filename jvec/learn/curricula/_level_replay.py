@@ -11,7 +11,7 @@ from jax import Array
 
 import jvec
 from jvec import parameter
-from jvec.extend import as_keys, select, suggest
+from jvec.extend import as_keys, select, small_scan, suggest
 from jvec.learn.curricula._curriculum import Curriculum, has_ended, new_seeds, per_world
 from jvec.trajectories._stats import mean_where
 from jvec.typing import Metrics, PyTree
@@ -119,7 +119,7 @@ class LevelReplay(Curriculum):
             return select(row[1], 0.0, before + row[0]), before + row[0]
 
         rows = jnp.stack([per_world(terms, traj), per_world(counted, traj)], -1)
-        partial, totals = jax.lax.scan(add, state.partial, (rows, traj.done))
+        partial, totals = small_scan(add, state.partial, (rows, traj.done))
         scores = (totals[..., 0] / jnp.maximum(totals[..., 1], 1)).ravel()
         ended = has_ended(traj).ravel()
         clock = state.episodes + jnp.cumsum(ended, dtype=jnp.uint32)
