@@ -79,6 +79,26 @@ def test_with_a_network_each_step_is_one_launch_and_the_results_are_the_same():
     assert_same(run(11, run(11, state)[0])[0], run(22, state)[0], 0)
 
 
+def test_an_evaluation_with_a_network_observes_ahead_even_as_slots_take_new_seeds(monkeypatch):
+    env, weights = jvec.make("CartPole-v1"), jax.random.normal(jax.random.key(0), (4, 200))
+
+    def run():
+        """The lengths, and the calls of a kernel in each loop that has any."""
+
+        def policy(key, obs):
+            return (obs @ weights)[::2].max() > (obs @ weights)[1::2].max()
+
+        play = jax.jit(lambda: jvec.evaluate(env, policy, range(50), num_envs=8, backend="kernel"))
+        loops = play.lower().as_text().split("stablehlo.while")
+        return play().lengths, [count for x in loops if (count := x.count(launch.FFI_TARGET))]
+
+    lengths, calls = run()
+    monkeypatch.setattr(backends, "is_on_accelerator", lambda: False)
+    wanted, calls_without = run()
+    assert (calls, calls_without) == ([1, 1], [2])  # the first is before the loop over steps
+    assert_same(lengths, wanted)
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
 @pytest.mark.parametrize("size", [4, 8, 12, 33, 144, 400])
 def test_rows_of_any_width_in_buffers_that_are_aligned_only_to_their_elements(dtype, size):

@@ -171,7 +171,7 @@ class Steps:
             kept = step if record is None else as_arrays(captured.call(record, step))
             return kept, (invalid, t) if checked else None
 
-        self.player = Player(looks_ahead=backends.is_on_accelerator())
+        self.player = Player(looks_ahead=True)
         self.keep = backends.traced_once(keep)
 
     def advance(self, shared: Shared, carry: Carry, choice: Choice = XLA) -> tuple[Carry, Any]:
@@ -189,10 +189,9 @@ class Steps:
             state, prefetched = restarts.from_prefetched(env, state, done, prefetched)
             return state
 
-        state, step, invalid, following = self.player.play(env, policy, state, restart, choice, obs)
+        state, step, invalid, obs = self.player.play(env, policy, state, restart, choice, obs)
         keep = over_batch(functools.partial(self.keep, captured), state.t.ndim)
-        after = Carry(state, prefetched, None if obs is None else following)
-        return after, keep(step.t, step, invalid)
+        return Carry(state, prefetched, obs), keep(step.t, step, invalid)
 
     def choose(self, backend: Backend, shared: Shared, state: State) -> Choice:
         """The kernels for worlds like `state`."""
@@ -226,7 +225,6 @@ def _scan(
     if is_lazy is None:
         is_lazy = not (choice.whole or choice.parts) and has_costly_reset(shared[0], count)
     prefetched = None if is_lazy else restarts.PrefetchedResets.stale(state)
-    looks_ahead = choice.parts and steps.player.looks_ahead
-    obs = steps.player.observe(shared[0], state, choice) if looks_ahead else None
+    obs = steps.player.first_obs(shared[0], state, choice)
     last, series = scan_time(step_batch, Carry(state, prefetched, obs), plan.length)
     return trim(last.state), series

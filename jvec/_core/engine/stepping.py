@@ -31,13 +31,13 @@ class Played(NamedTuple):
 class Player:
     """With `keeps_obs`, one kernel steps and observes. Otherwise a second observes for a policy.
 
-    With `looks_ahead`, a step also observes for the next one, which saves that one a launch.
+    With `looks_ahead`, a step on an accelerator also observes for the next, which saves a launch.
     """
 
     def __init__(self, *, keeps_obs: bool = False, looks_ahead: bool = False) -> None:
         parts: Any = _observe, transition.act, transition.advance
         self._observe, self._act, self._advance = map(backends.traced_once, parts)
-        self._keeps_obs, self.looks_ahead = keeps_obs, looks_ahead
+        self._keeps_obs, self._looks_ahead = keeps_obs, looks_ahead and backends.is_on_accelerator()
 
     def choose(
         self,
@@ -84,6 +84,10 @@ class Player:
         obs = over_batch(functools.partial(self._observe, env), len(shape))(bare)
         return backends.prefer(choice.parts[1] if choice.parts else None, obs, shape, env, bare)
 
+    def first_obs(self, env: Env, state: State, choice: Choice) -> Obs:
+        """What a loop gives `play` at first: None, unless a kernel looks ahead."""
+        return self.observe(env, state, choice) if choice.parts and self._looks_ahead else None
+
     def play(
         self,
         env: Env,
@@ -93,18 +97,19 @@ class Player:
         choice: Choice = XLA,
         obs: Obs = None,
     ) -> Played:
-        """`step` by the policy's action. `obs` is the state's, if that is known."""
-        obs = self.observe(env, state, choice) if obs is None else obs
+        """`step` by the policy's action. Given the state's `obs`, it returns the next state's."""
+        seen = self.observe(env, state, choice) if obs is None else obs
         act = over_batch(functools.partial(self._act, env, policy), state.t.ndim)
-        action, memory, extras = act(state, obs)
+        action, memory, extras = act(state, seen)
         played = self.step(env, state.replace(memory=memory), action, restart, choice)
-        return played._replace(step=played.step.replace(obs=obs, extras=extras))
+        step = played.step.replace(obs=seen, extras=extras)
+        return played._replace(step=step, obs=None if obs is None else played.obs)
 
     def _step(self, env: Env, state: State, action: Action, restart: Restart | None) -> Played:
         advance = over_batch(functools.partial(self._advance, env), state.t.ndim)
         after, step, invalid = advance(state, action)
         after = restart(after, step.done) if restart else after
-        obs = self.observe(env, after) if self.looks_ahead else None
+        obs = self.observe(env, after) if self._looks_ahead else None
         return Played(after, step if self._keeps_obs else step.replace(obs=None), invalid, obs)
 
 

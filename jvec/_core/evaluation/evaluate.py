@@ -34,7 +34,7 @@ from jvec._core.world.parameters import prepare
 from jvec._core.world.policy import Policy, PolicyLike, as_policy
 from jvec._core.world.state import State, Step, select
 from jvec._kernel import Kernel
-from jvec.typing import Memory, PyTree
+from jvec.typing import Memory, Obs, PyTree
 
 DEFAULT_NUM_ENVS = 4096
 DEFAULT_STEP_CAP = 10_000
@@ -204,7 +204,7 @@ class _Slot(NamedTuple):
 
 
 def _play(backend: Backend, shared: Any, starts: tuple[Array, Any], width: int) -> dict[str, Any]:
-    player, start = Player(), backends.one_world(starts, 1)
+    player, start = Player(looks_ahead=True), backends.one_world(starts, 1)
     slot = jax.eval_shape(_Slot.begin, shared, start)
 
     def play_in_lane(shared: Any, start: Any, slot: _Slot) -> tuple[_Slot, Any, Array]:
@@ -241,9 +241,10 @@ def _play_queue(
     def begin(index: Array) -> _Slot:
         return _Slot.begin(shared, jax.tree.map(lambda leaf: leaf[index], starts))
 
-    def advance(slots: _Slot) -> _Slot:
-        state, step, *_ = player.play(env, policy, slots.state, choice=choice)
-        return select(slots.is_free, slots, slots.after(state, step, step_cap))
+    def advance(carry: tuple[_Slot, Obs]) -> tuple[_Slot, Obs]:
+        slots, obs = carry
+        state, step, _, obs = player.play(env, policy, slots.state, choice=choice, obs=obs)
+        return select(slots.is_free, slots, slots.after(state, step, step_cap)), obs
 
     def play_round(carry: tuple[_Slot, Array, Array, Any]) -> tuple[_Slot, Array, Array, Any]:
         slots, seed_indices, started, outcomes = carry  # a slot with no seed is past the end
@@ -258,7 +259,8 @@ def _play_queue(
 
         # Handing out seeds costs several steps, so it waits until a quarter of the slots is free.
         enough = jnp.where(started < count, jnp.minimum(count - started, -(-width // 4)), width)
-        slots = jax.lax.while_loop(lambda s: s.is_free.sum() < enough, advance, slots)
+        playing = slots, player.first_obs(env, slots.state, choice)
+        slots, _ = jax.lax.while_loop(lambda x: x[0].is_free.sum() < enough, advance, playing)
 
         rows = jnp.where(slots.is_free, seed_indices, count)
         outcomes = jax.tree.map(
