@@ -31,6 +31,7 @@ from jvec._core.support.limits import (
 )
 from jvec._core.support.loading import load_object, plugins, printing_to_stderr, require
 from jvec._core.support.node import Node, check_field_names, is_static, public_fields
+from jvec._core.support.reductions import reduce_last
 from jvec._core.world.checks import call_step, check_action, describe_array, pair_leaves
 from jvec._core.world.diagnostics import numeric_info, with_entries
 from jvec._core.world.env import as_arrays, name_of
@@ -139,6 +140,7 @@ __all__ = [  # noqa: RUF022 (by subject)
     "count_cores",
     "draw_once",
     "place_worlds",
+    "reduce_last",
     "small_scan",
     "sparse",
     "vary_like",

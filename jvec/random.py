@@ -18,6 +18,8 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
+from jvec._core.support.reductions import reduce_last
+
 __all__ = [
     "among",
     "bernoulli",
@@ -129,14 +131,14 @@ def categorical(key: Array, logits: ArrayLike) -> Array:
     """
     logits = jnp.asarray(logits)
     logits = logits.astype(jnp.promote_types(logits.dtype, jnp.float32))
-    weights = jnp.exp(logits - logits.max(-1, keepdims=True))
-    cumulative = jnp.cumsum(weights, -1)
+    weights = jnp.exp(logits - reduce_last(jnp.maximum, logits)[..., None])
+    cumulative, indices = jnp.cumsum(weights, -1), jnp.arange(weights.shape[-1], dtype=jnp.int32)
     total = cumulative[..., -1:]
     threshold = uniform(key, total.shape, total.dtype) * total
     # Running totals are not summed in one order, so rounding can put the threshold above all.
-    last = jnp.where(weights > 0, jnp.arange(weights.shape[-1]), 0).max(-1, keepdims=True)
-    is_passed = (cumulative > threshold) & (weights > 0) | (jnp.arange(weights.shape[-1]) == last)
-    index = jnp.argmax(is_passed, -1).astype(jnp.int32)
+    last = reduce_last(jnp.maximum, jnp.where(weights > 0, indices, 0))
+    is_passed = (cumulative > threshold) & (weights > 0)
+    index = reduce_last(jnp.minimum, jnp.where(is_passed, indices, last[..., None]))
     return jnp.where(jnp.isnan(total[..., 0]), -1, index)
 
 

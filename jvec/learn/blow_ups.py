@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 import jvec
-from jvec.extend import any_agent, sanitize_action, select, small_scan
+from jvec.extend import any_agent, reduce_last, sanitize_action, select, small_scan
 from jvec.typing import Metrics, PyTree
 
 _LARGEST = 1e10  # MuJoCo's bound too. Sums of squares of larger numbers soon overflow float32
@@ -90,7 +90,8 @@ def _has_blown_up(tree: PyTree, counted: PyTree) -> Array:
 
     def in_group(counted: Array, group: PyTree) -> list[Array]:
         floats = (x.astype(jnp.float32) for x in jax.tree.leaves(group) if _is_float(x))
-        return [select(counted, ~(abs(x) < _LARGEST), False).any() for x in floats]
+        flags = (select(counted, ~(abs(x) < _LARGEST), False) for x in floats)
+        return [reduce_last(jnp.logical_or, x.ravel()) for x in flags]
 
     found = jax.tree.leaves(jax.tree.map(in_group, counted, tree))
     return functools.reduce(jnp.logical_or, found, jnp.zeros((), bool))

@@ -6,6 +6,7 @@ in it, or else from `batch_shape`.
 
 import functools
 import math
+import operator
 from typing import Any
 
 import jax
@@ -91,12 +92,12 @@ def _permutation(key: Array, size: int) -> Array:
         return jax.random.permutation(key, size)
     positions = jnp.arange(size, dtype=jnp.uint32)
 
-    def reorder(order: Array, key: Array) -> tuple[Array, None]:
-        words = jax.lax.sort(random.bits(key, size) << width | positions)
-        return order[words % 2**width], None
+    def shuffle(key: Array) -> Array:
+        return jax.lax.sort(random.bits(key, size) << width | positions) % 2**width
 
     rounds = math.ceil((2 * width + 10) / (32 - width))
-    return jax.lax.scan(reorder, positions.astype(jnp.int32), random.split(key, rounds))[0]
+    orders = jax.vmap(shuffle)(random.split(key, rounds)).astype(jnp.int32)
+    return functools.reduce(operator.getitem, jnp.unstack(orders))
 
 
 def _flatten(tree: PyTree, shape: Shape) -> Any:

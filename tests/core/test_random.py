@@ -77,6 +77,17 @@ def test_categorical():
     ]
 
 
+@pytest.mark.parametrize(
+    ("size", "drawn"),
+    [(2, [1, 1, 0, 0, 1, 0, 0, 1]), (8, [7, 7, 2, 3, 4, 0, 0, 6]), (9, [7, 7, 2, 6, 3, 1, 2, 4])],
+)
+def test_a_key_draws_the_same_choices_in_every_release(size, drawn):
+    """Up to 8 logits are reduced one by one, and more as an axis."""
+    logits = jax.random.normal(jax.random.key(1), (8, size))
+    assert random.categorical(jax.random.key(0), logits).tolist() == drawn
+    assert random.categorical(KEY, logits.at[:, -1].set(jnp.nan)).tolist() == [-1] * 8
+
+
 def test_misuse():
     with pytest.raises(ValueError, match="expected one key"):
         random.uniform(jax.random.split(KEY))

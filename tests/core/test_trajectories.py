@@ -292,6 +292,11 @@ def test_minibatches_keep_agents_together_and_lose_nothing(batch, length):
     assert any((other != got[1]).any() for other in others)
 
 
+def test_a_key_draws_the_same_shuffle_in_every_release():
+    shuffled = tools.minibatches(0, jnp.arange(8192), 1, batch_shape=())
+    assert shuffled[0, :5].tolist() == [3047, 4688, 2539, 6954, 5471]
+
+
 def test_shuffles_are_uniform():
     def shuffles(frames, count):
         shuffle = functools.partial(tools.minibatches, num_minibatches=1, batch_shape=())

@@ -43,7 +43,9 @@ def test_with_a_network_the_step_is_a_kernel():
         program = compile_for_h100(type(learner).collect, learner, jax.eval_shape(learner.init, 0))
     assert texts
     assert program.count(f'custom_call_target="{FFI_TARGET}"') == 1 + 7  # and one to observe first
-    assert count_launches(program).synchronised == 0
+    counts = count_launches(program)
+    assert counts.synchronised == 0
+    assert counts.kernels <= 10 * 7  # three more a step if sampling does not fuse
 
 
 def test_words_are_moved_whole_and_wide_rows_through_shared_memory():

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 import jvec
@@ -224,6 +225,54 @@ def test_statistics_are_those_of_the_living_and_evaluation_leaves_them_frozen():
     first = MAPPO.evaluate(state, range(5), greedy=False)
     assert_same(MAPPO.evaluate(state, range(5), greedy=False), first, 0)
     assert first.returns["boss"].tolist() == [4] * 5
+
+
+@pytest.mark.parametrize("scale", [0.0, 0.01, 3.0])
+def test_gradients_are_clipped_as_by_optax_and_keep_their_dtypes(scale):
+    def clipped(optimiser, scale):
+        gradients = {
+            "a": scale * jnp.arange(6.0).reshape(2, 3),
+            "b": jnp.bfloat16([scale]),
+            "c": None,
+        }
+        return optimiser.update(gradients, optimiser.init(gradients))[0]
+
+    ours = learn.make("CartPole-v1", optimizer=optax.identity()).make_optimiser()
+    got, wanted = (clipped(x, scale) for x in (ours, optax.clip_by_global_norm(0.5)))
+    np.testing.assert_allclose(got["a"], wanted["a"], 1e-6)
+    assert got["b"].dtype == jnp.bfloat16
+    assert np.isfinite(jax.grad(lambda scale: clipped(ours, scale)["a"].sum())(scale))
+
+
+@pytest.mark.parametrize("choices", [1, 3, 8, 9])
+def test_a_categorical_has_the_values_and_slopes_of_a_softmax(choices):
+    logits = 30 * jax.random.normal(jax.random.key(choices), (5, 2, choices))
+    choice = jnp.full((5, 2), choices - 1)
+
+    def ours(logits):
+        policy = learn.networks.Categorical(logits)
+        return policy.log_prob(choice), policy.entropy()
+
+    def plain(logits):
+        log_probs = jax.nn.log_softmax(logits)
+        return log_probs[..., -1].sum(-1), -(jnp.exp(log_probs) * log_probs).sum((-2, -1))
+
+    assert_same(*(jax.jit(lambda x, f=f: (f(x), jax.jacrev(f)(x)))(logits) for f in (ours, plain)))
+
+
+def test_each_metric_is_averaged_apart_over_the_samples_that_count():
+    learner = learn.PPO(Corridor(), rollout_length=2, **SMALL | {"minibatches": 1})
+    x = jnp.arange(8.0).reshape(2, 4)
+    samples = learn.Sample(x, None, None, None, counts=x < 4, context={})
+
+    def averages(metrics):
+        return learner.for_each_minibatch(lambda s, b: (s, metrics(b.obs)), state, samples)[1]
+
+    state = learner.init(0)
+    got = averages(lambda x: {"x": x, "inner": {"flag": x > 2, "one": 1}, "bad": x * jnp.nan})
+    assert np.isnan(got.pop("bad"))
+    assert got == {"x": 1.5, "inner": {"flag": 0.25, "one": 1}}
+    assert averages(lambda x: {}) == {}
 
 
 def test_a_policy_says_what_it_needs():

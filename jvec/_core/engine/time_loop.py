@@ -17,7 +17,7 @@ Advance = Callable[[PyTree], tuple[PyTree, PyTree]]
 
 _MOST_STEPS = 8  # in one turn of the loop
 _MOST_OPERATIONS = 12_000  # likewise; they set the time to compile
-_SMALL_STEPS = 16  # in one turn of a `small_scan`
+_SMALL_STEPS = 32  # in one turn of a `small_scan`
 
 
 def scan_time(advance: Advance, carry: PyTree, length: int) -> tuple[PyTree, PyTree]:

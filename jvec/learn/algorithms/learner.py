@@ -30,7 +30,7 @@ from jvec.extend import (
 )
 from jvec.learn import blow_ups
 from jvec.learn._protocol import checked, play_seeds
-from jvec.learn.algorithms.optimizers import check_budget, nan_past_budget
+from jvec.learn.algorithms.optimizers import check_budget, global_norm, nan_past_budget
 from jvec.learn.algorithms.options import Options
 from jvec.learn.algorithms.policies import Exploring, Trained
 from jvec.learn.algorithms.state import Sample, TrainState, join, share_of
@@ -219,7 +219,7 @@ class Learner(Options, kw_only=True):
             params=put(optax.apply_updates(weights, steps)),
             optimiser=state.optimiser | {part: memory} if part else memory,
         )
-        return state, metrics | {"gradient_norm": optax.tree.norm(gradients)}
+        return state, metrics | {"gradient_norm": global_norm(gradients)}
 
     def progress(self, state: TrainState) -> Array:
         """The share of the budget that has been spent."""

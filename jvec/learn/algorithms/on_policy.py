@@ -97,18 +97,25 @@ class OnPolicy(WithMemory, kw_only=True):
     ) -> tuple[TrainState, Metrics]:
         """Call `step(state, minibatch) -> state, metrics` through the epochs, and average those."""
 
-        def take_step(carry: Any, minibatch: Sample) -> tuple[Any, Metrics]:
+        structure: Any = None  # of the metrics, which are stacked so that they share each launch
+
+        def take_step(carry: Any, minibatch: Sample) -> tuple[Any, Array]:
+            nonlocal structure
             after, metrics = step(state.replace(**carry), minibatch)
             carry = {name: getattr(after, name) for name in carry}
-            return carry, jax.tree.map(minibatch.mean, metrics)
+            series, structure = jax.tree.flatten(metrics)
+            shape = minibatch.counts.shape
+            stacked = jnp.array([jnp.broadcast_to(x, shape) for x in series]).reshape(-1, *shape)
+            return carry, jax.vmap(minibatch.mean)(stacked)
 
-        def epoch(carry: Any, key: Array) -> tuple[Any, Metrics]:
+        def epoch(carry: Any, key: Array) -> tuple[Any, Array]:
             return jax.lax.scan(take_step, carry, self._shuffle(key, samples))
 
         keys = jax.random.split(state.key, 1 + self.epochs)
         carry = {name: getattr(state, name) for name in ("params", "optimiser", "custom")}
-        carry, metrics = jax.lax.scan(epoch, carry, keys[1:])
-        return state.replace(**carry, key=keys[0]), jax.tree.map(jnp.mean, metrics)
+        carry, means = jax.lax.scan(epoch, carry, keys[1:])
+        metrics = jax.tree.unflatten(structure, jnp.unstack(means.mean((0, 1))))
+        return state.replace(**carry, key=keys[0]), metrics
 
     def _estimate(self, traj: jvec.Step) -> tuple[Array, Array, Array]:
         """Advantages and value targets, and the live steps whose returns the rollout leaves open.

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import optax
 from jax import Array
+from jax.flatten_util import ravel_pytree
 
 from jvec.extend import MAX_COUNT, is_traced, nan_if
 from jvec.typing import PyTree
@@ -25,11 +26,21 @@ def find(optimizer: str | Optimizer | None) -> Optimizer:
 
 def assemble(optimizer: str | Optimizer | None, rate: Any, max_norm: float) -> Any:
     """Clip the gradients, and then apply the optimiser."""
-    clip = optax.clip_by_global_norm(max_norm)
+    clip = optax.stateless(lambda gradients, _: _clip(gradients, max_norm))
     if optimizer is None:  # one flat chain, as checkpoints name its state by position
         return optax.chain(clip, optax.scale_by_adam(eps=1e-5), optax.scale(-rate))
     found = find(optimizer)
     return optax.chain(clip, found(rate) if callable(found) else found)
+
+
+def global_norm(gradients: PyTree) -> Any:
+    """Of one joined vector, which a GPU sums in one launch and not in one for each leaf."""
+    return optax.tree.norm(ravel_pytree(gradients)[0])
+
+
+def _clip(gradients: PyTree, max_norm: float) -> PyTree:
+    joined, unravel = ravel_pytree(gradients)  # as in `global_norm`
+    return unravel(optax.clip_by_global_norm(max_norm).update(joined, optax.EmptyState())[0])
 
 
 def check_budget(made: Array, wanted: int, budget: int | None) -> None:

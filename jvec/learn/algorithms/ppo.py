@@ -50,7 +50,9 @@ class PPO(OnPolicy, kw_only=True):
             centred = minibatch.advantage - minibatch.mean(minibatch.advantage)
             standard = centred / (jnp.sqrt(minibatch.mean(centred**2)) + 1e-8)
             # One sample alone would have an advantage of 0.
-            advantage = jnp.where(minibatch.counts.sum() > 1, standard, minibatch.advantage)
+            advantage = jnp.where(
+                minibatch.counts.sum(dtype=jnp.float32) > 1, standard, minibatch.advantage
+            )
             return self.descend(self.loss, state, minibatch.replace(advantage=advantage), group)
 
         state, samples = self.make_samples(state, traj)

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 import jvec
+from jvec.extend import reduce_last
 
 _ILLEGAL = -1e30  # finite, so that an entropy of 0 * log 0 is not NaN
 _UNBOUNDED = 1e30  # the width from which a Box is not scaled
@@ -41,12 +42,18 @@ class Categorical(NamedTuple):
 
     def log_prob(self, choice: Array) -> Array:
         """Return the log-probability of `choice`, summed over the components."""
-        return _pick(jax.nn.log_softmax(self.logits), choice).sum(-1)
+        return _sum(_pick(self._log_probs, choice))
 
     def entropy(self) -> Array:
         """Return the entropy, summed over the components."""
-        log_probs = jax.nn.log_softmax(self.logits)
-        return -(jnp.exp(log_probs) * log_probs).sum((-2, -1))
+        log_probs = self._log_probs
+        return -_sum(_sum(jnp.exp(log_probs) * log_probs))
+
+    @property
+    def _log_probs(self) -> Array:
+        largest = jax.lax.stop_gradient(reduce_last(jnp.maximum, self.logits))
+        shifted = self.logits - largest[..., None]
+        return shifted - jnp.log(_sum(jnp.exp(shifted)))[..., None]
 
 
 class Gaussian(NamedTuple):
@@ -68,11 +75,11 @@ class Gaussian(NamedTuple):
     def log_prob(self, choice: Array) -> Array:
         """Return the log-density of `choice`, summed over the components."""
         distance = (choice - self.mean) * jnp.exp(-self.log_std)
-        return -(distance**2 / 2 + self.log_std + math.log(2 * math.pi) / 2).sum(-1)
+        return -_sum(distance**2 / 2 + self.log_std + math.log(2 * math.pi) / 2)
 
     def entropy(self) -> Array:
         """Return the entropy, summed over the components."""
-        return (self.log_std + math.log(2 * math.pi * math.e) / 2).sum(-1)
+        return _sum(self.log_std + math.log(2 * math.pi * math.e) / 2)
 
 
 class SquashedGaussian(NamedTuple):
@@ -189,7 +196,11 @@ class UniformAtFirst(NamedTuple):
 
 def _pick(values: Array, choice: Array) -> Array:
     """`values[..., choice]`, by a comparison, whose gradient needs no scatter."""
-    return jnp.where(choice[..., None] == jnp.arange(values.shape[-1]), values, 0).sum(-1)
+    return _sum(jnp.where(choice[..., None] == jnp.arange(values.shape[-1]), values, 0))
+
+
+def _sum(x: Array) -> Array:
+    return reduce_last(jnp.add, x)
 
 
 def to_action(space: jvec.Discrete | jvec.Box, choice: Array) -> Array:
