@@ -13,7 +13,7 @@ import pytest
 
 import jvec
 from jvec._cli import main
-from jvec._cli.bench import agreement, timing, verifying
+from jvec._cli.bench import agreement, command, timing, verifying
 from jvec._core.support import limits
 
 pytestmark = pytest.mark.slow
@@ -215,6 +215,18 @@ def test_verify_on_the_mock_driver_goes_on_after_failures(tmp_path):
     assert timed[:4] == [(work, x) for work in ("rollout", "train") for x in ("xla", "kernel")]
     assert timed[4:] == [("rollout", "xla")]
     assert "card.json exists" in subprocess.run(command, **options).stderr
+
+
+@pytest.mark.parametrize(("platform", "worlds"), [("cpu", 256), ("gpu", 4096)])
+def test_verify_takes_every_family_at_a_size_that_the_device_can_finish(
+    monkeypatch, platform, worlds
+):
+    jobs = []
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    monkeypatch.setattr(verifying, "verify", lambda given, *_: jobs.extend(given))
+    monkeypatch.setattr(jax, "default_backend", lambda: platform)
+    command.bench([], verify=True)
+    assert [(job.env, job.batch_size) for job in jobs] == [(x, worlds) for x in verifying.FAMILIES]
 
 
 def test_verify_stops_a_task_that_hangs_and_skips_what_is_left(monkeypatch):

@@ -45,7 +45,8 @@ def bench(
     Args:
         envs: Environment ids, such as CartPole-v1, or module:name.
         env_options: Parameters of each environment, as in max_steps=200.
-        batch_sizes: Numbers of worlds; by default 64, 1024 and 4096.
+        batch_sizes: Numbers of worlds; by default 64, 1024 and 4096. --verify takes 4096, or 256 on
+            a CPU.
         sweep: Go from 64 worlds to a million instead, by factors of 4.
         train: Time updates instead: a rollout, and learning from it.
         length: Steps in each rollout.
@@ -87,7 +88,9 @@ def bench(
         raise ValueError("--algorithm goes with --train")
     if not time_limit > 0:
         raise ValueError(f"--time-limit must be above 0, got {time_limit}")
-    sizes = batch_sizes or (SWEEP if sweep else (4096,) if verify else (64, 1024, 4096))
+    if verify and not batch_sizes:
+        batch_sizes = (verifying.default_worlds(),)
+    sizes = batch_sizes or (SWEEP if sweep else (64, 1024, 4096))
     for flag, values in {"batch-sizes": sizes, "length": [length], "repeats": [repeats]}.items():
         for value in values:
             as_count(f"--{flag}", value)

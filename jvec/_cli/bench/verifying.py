@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import psutil
 
 from jvec._cli.bench import agreement, timing
@@ -35,6 +36,11 @@ FAMILIES = (
 _TOTAL_SECONDS = 470  # which leaves time to start and to stop, within 8 minutes
 _TASK_SECONDS = 100
 _TIMING_SECONDS = 3  # for the turns of one task
+
+
+def default_worlds() -> int:
+    """On a CPU, one rollout of 4,096 Hoppers on XLA would take most of a task's time."""
+    return 256 if jax.default_backend() == "cpu" else 4096
 
 
 def verify(
