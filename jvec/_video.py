@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import tempfile
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -79,7 +80,7 @@ class VideoFile:
     def write(self, frame: Callable[[int], np.ndarray]) -> None:
         """Write the file, calling `frame(t)` for each uint8 `[height, width, 3]` picture.
 
-        A failure to draw or encode a frame leaves an existing file as it was.
+        A failure to draw, encode or save leaves an existing file as it was.
         """
         self.check_fits(frame(0))
 
@@ -88,7 +89,10 @@ class VideoFile:
             return Image.fromarray(pixels).resize(self._shape_for(pixels), Image.Resampling.LANCZOS)
 
         encode = {".gif": self._as_gif, ".mp4": self._as_mp4, ".png": self._as_png}[self._kind]
-        self._path.write_bytes(encode(picture))
+        data, path = encode(picture), self._path.resolve()
+        with tempfile.TemporaryDirectory(prefix=".jvec-partial-", dir=path.parent) as folder:
+            (draft := Path(folder, path.name)).write_bytes(data)
+            draft.replace(path)
 
     def _shape_for(self, frame: np.ndarray) -> tuple[int, int]:
         """The width and height at which it is saved."""
