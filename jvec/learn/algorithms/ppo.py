@@ -49,10 +49,9 @@ class PPO(OnPolicy, kw_only=True):
         def step(state: TrainState, minibatch: Sample) -> tuple[TrainState, Metrics]:
             centred = minibatch.advantage - minibatch.mean(minibatch.advantage)
             standard = centred / (jnp.sqrt(minibatch.mean(centred**2)) + 1e-8)
+            count = minibatch.counts.sum(dtype=jnp.float32)  # as in `mean`, so XLA sums it once
             # One sample alone would have an advantage of 0.
-            advantage = jnp.where(
-                minibatch.counts.sum(dtype=jnp.float32) > 1, standard, minibatch.advantage
-            )
+            advantage = jnp.where(count > 1, standard, minibatch.advantage)
             return self.descend(self.loss, state, minibatch.replace(advantage=advantage), group)
 
         state, samples = self.make_samples(state, traj)
