@@ -3,7 +3,6 @@
 import io
 import math
 import os
-import tempfile
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from jvec import _files
 from jvec._core.support.arguments import as_count, as_shape
 from jvec._core.support.limits import check_bytes
 from jvec._core.support.loading import require
@@ -89,10 +89,9 @@ class VideoFile:
             return Image.fromarray(pixels).resize(self._shape_for(pixels), Image.Resampling.LANCZOS)
 
         encode = {".gif": self._as_gif, ".mp4": self._as_mp4, ".png": self._as_png}[self._kind]
-        data, path = encode(picture), self._path.resolve()
-        with tempfile.TemporaryDirectory(prefix=".jvec-partial-", dir=path.parent) as folder:
-            (draft := Path(folder, path.name)).write_bytes(data)
-            draft.replace(path)
+        data = encode(picture)
+        with _files.replacing(self._path.resolve()) as draft:
+            draft.write_bytes(data)
 
     def _shape_for(self, frame: np.ndarray) -> tuple[int, int]:
         """The width and height at which it is saved."""

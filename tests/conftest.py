@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+from unittest import mock
 
 import jax
 import pytest
@@ -60,3 +61,12 @@ def _free_compiled_programs():
     """Each program maps memory, and a process may hold only so many mappings."""
     yield
     jax.clear_caches()
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _forget_registered_ids():
+    """Other modules expect the built-in ids alone."""
+    from jvec._core.world import registry  # only now, as `pytest_configure` sets its variables
+
+    with mock.patch.dict(registry._entries()):
+        yield

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from jvec import _files
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -37,5 +39,6 @@ def check_picture(path: Path, flag: str) -> None:
 def save_picture(figure: "Figure", path: Path) -> None:
     import matplotlib
 
-    with matplotlib.rc_context({"pdf.fonttype": 42}):  # publishers refuse the default Type 3 fonts
-        figure.savefig(path, dpi=200)
+    fonts = matplotlib.rc_context({"pdf.fonttype": 42})  # publishers refuse the default Type 3
+    with fonts, _files.replacing(path.resolve()) as draft:
+        figure.savefig(draft, dpi=200, format=path.suffix[1:].lower())

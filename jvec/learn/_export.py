@@ -11,12 +11,12 @@ from jax.extend import core
 from jax.interpreters import partial_eval
 
 import jvec
+from jvec import _files
 from jvec.extend import as_arrays, as_policy, require
 from jvec.learn._export_onnx import has_converter, to_onnx
 from jvec.learn._export_sampling import Decision, decide_greedily, draw
 from jvec.learn._export_wrappers import Actor, Inputs, Probe, refusal, unwrap
 from jvec.learn._protocol import Algorithm, acting_env, checked, initial_memory
-from jvec.learn._storage import files
 from jvec.learn._storage.files import PathLike
 from jvec.learn.algorithms.searching import Searching
 from jvec.learn.sources import as_source
@@ -63,9 +63,8 @@ def export(
     else:
         result = _to_exported(program)
     if path is not None:
-        with files.scratch(Path(path).parent) as draft:  # a failure leaves an existing file whole
-            (draft / "file").write_bytes(contents if is_onnx else result.serialize())
-            (draft / "file").replace(path)
+        with _files.replacing(Path(path)) as draft:
+            draft.write_bytes(contents if is_onnx else result.serialize())
     return result
 
 

@@ -1,5 +1,6 @@
 """The helpers that the `jvec` command uses beyond `jvec.learn`, for your own tools around runs."""
 
+from jvec._files import clear_scratch
 from jvec.learn._export import check_export_path, has_distribution
 from jvec.learn._own_code import NeedsCode, allow, load_named, load_stored, source_of
 from jvec.learn._protocol import (
@@ -25,7 +26,7 @@ from jvec.learn._runs.settings import Settings
 from jvec.learn._runs.sweep_groups import Member
 from jvec.learn._runs.sweeps import MAX_RUNS, list_seeds, plan_sweep, train_sweep
 from jvec.learn._runs.updates import first_update, initial_state
-from jvec.learn._storage.files import clear_scratch, locked
+from jvec.learn._storage.files import locked
 from jvec.learn.datasets._minari import check_minari_id
 from jvec.learn.datasets._npz import check_dataset_path
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jvec import _files
 from jvec.extend import as_count
 from jvec.physics._description import ADDED_FIELDS, Description
 from jvec.physics._invweight import with_own_invweights
@@ -56,7 +57,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     except ValueError as error:
         raise ValueError(f"cannot save the model: {error}") from error
     lines = (f"{json.dumps(name)}: {json.dumps(value)}" for name, value in values.items())
-    path.write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
+    _files.write_text(path.resolve(), "{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def _read_json(path: Path) -> Description:

@@ -16,6 +16,7 @@ from typing import Any
 import jax
 import psutil
 
+from jvec import _files
 from jvec._cli.bench import agreement, timing
 from jvec._cli.imports import import_modules, in_working_folder
 from jvec._cli.machine import describe_machine
@@ -56,7 +57,7 @@ def verify(
 
     def note(kind: str, row: dict[str, Any], what: str, outcome: Callable[[], str]) -> None:
         report[kind].append(row)
-        path.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+        _files.write_text(path, json.dumps(report, indent=2) + "\n")
         if "error" in row or not row.get("agrees", True):
             failed[row["env"]] = None
         text = f"FAILED: {row['error'].splitlines()[0]}" if "error" in row else outcome()

@@ -11,11 +11,12 @@ from typing import Any
 
 import jax
 
+from jvec import _files
 from jvec.learn._protocol import Algorithm
 from jvec.learn._runs import metrics as metrics_file
 from jvec.learn._runs.config import describe_algorithm
 from jvec.learn._storage import checkpoints as storage
-from jvec.learn._storage import files, manifest, processes
+from jvec.learn._storage import manifest, processes
 from jvec.learn._storage.files import PathLike
 from jvec.learn._storage.manifest import CheckpointError
 from jvec.typing import PyTree
@@ -141,8 +142,8 @@ def begin(folder: Path, config: Config, state: PyTree, overwrite: bool) -> None:
 
 
 def clear_scratch(folder: Path) -> None:
-    files.clear_scratch(folder)
-    files.clear_scratch(folder / CHECKPOINTS)
+    _files.clear_scratch(folder)
+    _files.clear_scratch(folder / CHECKPOINTS)
 
 
 def save_state(folder: Path, config: Config, state: PyTree, *, prune: bool = True) -> Path:

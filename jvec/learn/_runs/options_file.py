@@ -5,10 +5,10 @@ from typing import Any
 
 import tomli_w
 
+from jvec import _files
 from jvec.learn import curricula
 from jvec.learn._runs.config import algorithm_name, class_of
 from jvec.learn._runs.settings import OF_THE_EXPERIMENT
-from jvec.learn._storage import files
 
 _NAMES = {cls.__name__: name for name, (cls, options) in curricula.NAMED.items() if not options}
 _HEADING = "# Written by jvec, which may write it again.\n"
@@ -17,7 +17,7 @@ _HEADING = "# Written by jvec, which may write it again.\n"
 def write_toml(path: Path, options: dict[str, Any]) -> None:
     """Write `options` to `path` as TOML, unless a file that jvec did not write is already there."""
     if not path.exists() or is_written_by_jvec(path):
-        files.write_text(path, _HEADING + tomli_w.dumps(_plain(options)))
+        _files.write_text(path, _HEADING + tomli_w.dumps(_plain(options)))
 
 
 def is_written_by_jvec(path: Path) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TextIO
 
-from jvec import Evaluation
+from jvec import Evaluation, _files
 from jvec.extend import require
 from jvec.learn._protocol import Algorithm
 from jvec.learn._runs import folder as folders
@@ -18,7 +18,7 @@ from jvec.learn._runs.metrics import Row
 from jvec.learn._runs.options_file import readable_options, write_toml
 from jvec.learn._runs.scoring import reward_wrappers
 from jvec.learn._runs.settings import Settings
-from jvec.learn._storage import checkpoints, files, processes
+from jvec.learn._storage import checkpoints, processes
 from jvec.typing import Metrics, PyTree
 
 
@@ -77,7 +77,7 @@ class Recorder:
         return row
 
     def save(self, state: PyTree) -> None:
-        processes.on_first(lambda: files.sync(self.folder / metrics_file.NAME))
+        processes.on_first(lambda: _files.sync(self.folder / metrics_file.NAME))
         self.save_best()
         folders.save_state(self.folder, self._config, state)
 

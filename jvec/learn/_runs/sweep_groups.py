@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jvec import _files
 from jvec.extend import available_bytes, count_bytes
 from jvec.learn._protocol import Algorithm, count_updates, score
 from jvec.learn._runs import divergence, updates
@@ -127,7 +128,7 @@ class _Lockstep:
         saved = [self._lock(member) for member in members]
         record = json.dumps([member.folder.name for member in members]) + "\n"
         for member in members:
-            files.write_text(member.folder / _RECORD, record)
+            _files.write_text(member.folder / _RECORD, record)
 
         counts, last = [count or 0 for count in saved], count_updates(members[0].learner)
         self.updates = min(counts)

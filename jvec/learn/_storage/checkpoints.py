@@ -19,6 +19,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jvec
+from jvec import _files
 from jvec.extend import is_key, is_traced
 from jvec.learn._storage import files, migrations, processes
 from jvec.learn._storage import manifest as manifests
@@ -61,20 +62,22 @@ def _save(path: Path, tree: PyTree, config: Any, overwrite: bool) -> None:
             arrays[str(index)] = leaf if is_global else np.asarray(leaf)
 
     def begin() -> str:
-        draft = cleanup.enter_context(files.scratch(path.parent))
+        draft = cleanup.enter_context(_files.scratch(path.parent))
+        if path.exists():
+            shutil.copymode(path, draft)  # a private folder stays private
         return str(draft / f"arrays-{secrets.token_hex(4)}")
 
     def finish(draft: Path, store: str) -> None:
         worlds = _environments(tree)
         manifests.write(draft, config=config, environments=worlds, store=store, leaves=leaves)
-        files.sync(*draft.rglob("*"), draft)
+        _files.sync(*draft.rglob("*"), draft)
         if replaces:
             _replace(path, draft, store)
         else:
             if path.exists():
                 path.rmdir()  # this and the rename both fail if another writer came first
             draft.rename(path)
-            files.sync(path.parent)
+            _files.sync(path.parent)
 
     path = path.resolve()
     with files.uninterrupted(), contextlib.ExitStack() as cleanup:
@@ -133,7 +136,7 @@ def delete(path: Path) -> None:
     found = sorted(path.rglob("*"), reverse=True)  # contents before their folders
     folders = {folder for file in own for folder in file.parents}
     if path.is_symlink() or folders.union(own).issuperset(found):
-        files.remove(path)
+        _files.remove(path)
         return
     for file in filter(set(own).__contains__, found):
         file.unlink()
@@ -181,9 +184,9 @@ def _replace(path: Path, draft: Path, store: str) -> None:
     with files.locked(path):
         if (draft / store).exists():
             (draft / store).rename(path / store)
-        files.sync(path)
+        _files.sync(path)
         (draft / manifests.NAME).replace(path / manifests.NAME)
-        files.sync(path)
+        _files.sync(path)
         for old in path.glob(STORES):
             if old.name != store:
                 shutil.rmtree(old, ignore_errors=True)
@@ -210,7 +213,7 @@ def _import_orbax() -> Any:
     )
     # A failed write raises. Its other tasks then log the same failure, or find their loop closed.
     for name in ("absl", "asyncio"):
-        logging.getLogger(name).addFilter(lambda record: files.SCRATCH not in record.getMessage())
+        logging.getLogger(name).addFilter(lambda record: _files.SCRATCH not in record.getMessage())
     report = sys.unraisablehook
     sys.unraisablehook = lambda error: (
         None

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from flax import traverse_util
 
-from jvec.learn._storage import files
+from jvec import _files
 from jvec.learn._storage.files import PathLike
 from jvec.learn.datasets._dataset import Dataset
 
@@ -23,10 +23,8 @@ def save(data: Dataset, path: PathLike, *, overwrite: bool = False) -> None:
     check_dataset_path(path := Path(path), overwrite)
     # NumPy's files have no bfloat16.
     arrays: Any = {k: x.astype("f") if x.dtype.kind == "V" else x for k, x in data.arrays().items()}
-    with files.scratch(path.parent) as folder:
-        np.savez(draft := folder / "draft.npz", **arrays)
-        files.sync(draft)
-        draft.replace(path)
+    with _files.replacing(path) as draft:
+        np.savez(draft, **arrays)
 
 
 def check_dataset_path(path: Path, overwrite: bool) -> None:
