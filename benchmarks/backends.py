@@ -13,13 +13,13 @@ import jvec
 from harness import FRESH, median_ratio, print_heading, print_row
 
 
-def main(only: tuple[str, ...] = ("",), worlds: int = 1024, rounds: int = 7) -> None:
+def main(only: tuple[str, ...] = ("",), worlds: int = 1024, rounds: int = 31) -> None:
     """It runs `jvec bench --backend both`. physics.py has the other ids.
 
     Args:
         only: Run the ids that contain one of these.
         worlds: The batch size.
-        rounds: Timed turns for each back end.
+        rounds: Timed turns for each back end. They must outlast a burst of other load.
     """
     ids = [id for id in jvec.list_envs() if any(part in id for part in only)]
     ids = [id for id in ids if not hasattr(type(jvec.make(id)), "model")]
