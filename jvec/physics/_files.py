@@ -47,6 +47,8 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     path, values = Path(path), dataclasses.asdict(model.description)
     if path.suffix.lower() != ".json":
         raise ValueError(f"the file's name must end in .json, got {str(path)!r}")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"there is no folder {str(path.parent)!r} to save {path.name} in")
     try:
         for name in (field.name for field in dataclasses.fields(model)[1:]):
             own, part = getattr(model, name), values[name][COLUMNS.get(name, ...)]

@@ -60,6 +60,18 @@ def test_a_mistake_leaves_an_existing_file_alone(tmp_path, env, worlds, name, op
     assert (tmp_path / "a.gif").read_text() == "precious"
 
 
+def test_a_full_disk_leaves_an_existing_file_alone(tmp_path, monkeypatch):
+    def fill_up(path, data):
+        path.write_text("half")
+        raise OSError("No space left on device")
+
+    (path := tmp_path / "a.gif").write_text("precious")
+    monkeypatch.setattr(type(path), "write_bytes", fill_up)
+    with pytest.raises(OSError, match="No space"):
+        jvec.save_gif(Shade(), constant(0), jvec.reset(Shade(), 0), path, length=2)
+    assert [x.read_text() for x in tmp_path.iterdir()] == ["precious"]
+
+
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [

@@ -63,6 +63,12 @@ def test_a_picture_or_a_model_is_written_through_a_link(name, tmp_path):
     assert len(target.read_bytes()) > 100
 
 
+def test_a_model_is_not_saved_into_a_missing_folder(tmp_path):
+    with pytest.raises(FileNotFoundError, match="no folder"):
+        SAVERS["a.json"](tmp_path / "typo" / "a.json")
+    assert not any(tmp_path.iterdir())
+
+
 def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     os.mkfifo(path := tmp_path / "pipe")
     with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
